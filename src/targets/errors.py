@@ -1,0 +1,43 @@
+"""The errors and warnings that users see."""
+
+import difflib
+import os
+import sys
+import warnings
+from collections.abc import Iterable
+
+
+class TargetsError(Exception):
+    """A mistake that a user can mend. The message names the cause and the cure."""
+
+
+class CalculatorError(TargetsError):
+    """A calculator raised, returned something unusable, or does not work row by row."""
+
+
+class DamagedStoreError(TargetsError):
+    """A file that cannot be recomputed is missing or has changed."""
+
+
+class TargetsWarning(UserWarning):
+    """A note on a choice that Targets made."""
+
+
+def warn(message: str) -> None:
+    """Issue a note, attributed to the first caller outside this package."""
+    package = os.path.dirname(__file__) + os.sep
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, TargetsWarning, stacklevel=level)
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or else some of them."""
+    names = list(known)
+    folded = {name.casefold(): name for name in reversed(names)}
+    if close := difflib.get_close_matches(wrong.casefold(), folded, n=1):
+        return f"; did you mean {folded[close[0]]!r}?"
+    if not names:
+        return ""
+    return "; there are: " + ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")

@@ -1,0 +1,1 @@
+"""What a store keeps: Zarr columns, cached values, blobs and the registry."""

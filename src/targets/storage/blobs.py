@@ -1,0 +1,60 @@
+"""Files identified by their content: data files, fitted models and large captured values."""
+
+import hashlib
+import io
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from targets.errors import DamagedStoreError, TargetsError
+
+
+@dataclass(frozen=True)
+class BlobFolder:
+    """A key is the SHA-256 of the content plus the file's suffixes, by which libraries often pick a format."""
+
+    folder: Path
+
+    def put_bytes(self, data: bytes, suffix: str = "") -> str:
+        return self._put(io.BytesIO(data), suffix)
+
+    def put_file(self, path: Path) -> str:
+        try:
+            source = path.open("rb")
+        except OSError as error:
+            raise TargetsError(f"cannot read the file {path}: {error.strerror}") from None
+        with source:
+            return self._put(source, "".join(path.suffixes[-2:]))
+
+    def path(self, key: str) -> Path:
+        """The stored file, checked against its key."""
+        path = self.folder / key
+        if not _holds(path, key[:64]):
+            raise DamagedStoreError(f"{path} is missing or damaged; pass the same file or object again to restore it")
+        return path
+
+    def _put(self, source: BinaryIO, suffix: str) -> str:
+        digest = hashlib.sha256()
+        self.folder.mkdir(exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=self.folder, prefix=".") as copy:
+            while piece := source.read(1 << 22):
+                digest.update(piece)
+                copy.write(piece)
+            path = self.folder / (digest.hexdigest() + suffix)
+            if not _holds(path, digest.hexdigest()):
+                copy.flush()
+                os.fchmod(copy.fileno(), 0o444 & self.folder.stat().st_mode)
+                os.fsync(copy.fileno())
+                os.link(copy.name, copy.name + ".whole")
+                os.replace(copy.name + ".whole", path)
+        return path.name
+
+
+def _holds(path: Path, digest: str) -> bool:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest() == digest
+    except FileNotFoundError:
+        return False
