@@ -1,0 +1,13 @@
+"""Catalog files and in-memory tables, to and from Arrow batches.
+
+Batches hold only integers, float32, float64, bool, large_string and vectors (fixed-size lists of numbers or
+booleans, with nulls per element). A field's metadata may hold b"unit", b"ucd" and b"description".
+"""
+
+from targets.formats.conversions import to_astropy, to_pandas
+from targets.formats.parts import Reading
+from targets.formats.reading import read
+from targets.formats.text_writers import write_csv
+from targets.formats.writing import check_destination, write
+
+__all__ = ["Reading", "check_destination", "read", "to_astropy", "to_pandas", "write", "write_csv"]

@@ -1,0 +1,136 @@
+"""Fields, vectors, and the way between Arrow and NumPy arrays."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from targets.errors import TargetsError
+
+TEXT = pa.large_string()
+PROPERTIES = ("unit", "ucd", "description")
+
+
+def described(name: str, kind: pa.DataType, **given: object) -> pa.Field:
+    """A field with whichever of unit, ucd and description are given and not blank."""
+    metadata = {key: text for key, value in given.items() if value is not None and (text := str(value).strip())}
+    return pa.field(name, kind, metadata=metadata or None)
+
+
+def properties(field: pa.Field) -> dict[str, str]:
+    metadata = field.metadata or {}
+    return {key: value.decode(errors="replace") for key in PROPERTIES if (value := metadata.get(key.encode()))}
+
+
+def target_id(schema: pa.Schema) -> str:
+    return str((schema.metadata or {}).get(b"target", b"").decode())
+
+
+def unusable(name: str, what: str) -> TargetsError:
+    return TargetsError(
+        f"column {name!r} holds {what}, which a catalog cannot; load the table with astropy or pandas, "
+        "drop or convert that column, and pass the table"
+    )
+
+
+def vector_size(kind: pa.DataType) -> int | None:
+    return int(kind.list_size) if pa.types.is_fixed_size_list(kind) else None
+
+
+def element_type(kind: pa.DataType) -> pa.DataType:
+    return kind if vector_size(kind) is None else kind.value_type
+
+
+def shaped_type(element: pa.DataType, size: int | None) -> pa.DataType:
+    return element if size is None else pa.list_(element, size)
+
+
+def shaped(values: pa.Array, size: int | None) -> pa.Array:
+    """The inverse of `elements`."""
+    return values if size is None else pa.FixedSizeListArray.from_arrays(values, size)
+
+
+def elements(array: pa.Array) -> pa.Array:
+    """A column's values, row after row. A null vector gives null elements."""
+    size = vector_size(array.type)
+    return array if size is None else cell_elements(array, size)
+
+
+def cell_elements(lists: pa.Array, size: int) -> pa.Array:
+    """The elements of lists that are null or `size` long, with `size` nulls for each null list."""
+    values = lists.flatten()
+    if not lists.null_count:
+        return values
+    absent = np.repeat(is_null(lists), size)
+    return values.take(pa.array(np.cumsum(~absent) - 1, mask=absent))
+
+
+def is_null(array: pa.Array) -> NDArray[np.bool_]:
+    return np.asarray(array.is_null())
+
+
+def numpy_type(kind: pa.DataType) -> np.dtype[Any]:
+    return np.empty(0, kind.to_pandas_dtype()).dtype
+
+
+def numbers_and_mask(array: pa.Array) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+    """Values of shape (n,) or (n, k), perhaps read-only, with NaN or zero for nulls; and their mask, if any."""
+    values, size = elements(array), vector_size(array.type)
+    shape = (len(array),) if size is None else (len(array), size)
+    if not values.null_count:
+        return np.asarray(values).reshape(shape), None
+    filler = np.nan if pa.types.is_floating(values.type) else numpy_type(values.type).type(0).item()
+    return np.asarray(values.fill_null(filler)).reshape(shape), is_null(values).reshape(shape)
+
+
+def from_numpy(values: NDArray[Any], mask: NDArray[np.bool_] | None = None) -> pa.Array:
+    """A column from an array in any byte order. Each further axis becomes a level of fixed-size lists."""
+    flat = np.ascontiguousarray(values, values.dtype.newbyteorder("=")).reshape(-1)
+    array = pa.array(flat, mask=mask.reshape(-1) if mask is not None and mask.any() else None)
+    if isinstance(array, pa.ChunkedArray):
+        array = array.combine_chunks()
+    for size in reversed(values.shape[1:]):
+        array = shaped(array, size)
+    return array
+
+
+def decoded(name: str, array: pa.Array) -> pa.Array:
+    try:
+        return array.cast(TEXT)
+    except pa.ArrowInvalid:
+        raise unusable(name, "bytes that are not UTF-8 text") from None
+
+
+def null_where(array: pa.Array, condition: pa.Array) -> pa.Array:
+    return pc.if_else(condition, None, array) if condition.true_count else array
+
+
+def null_if_empty(text: pa.Array) -> pa.Array:
+    return null_where(text, pc.equal(pc.binary_length(text), 0))
+
+
+def text_bytes(text: pa.Array) -> pa.Buffer:
+    """The bytes of all the values of a large_string array, end to end."""
+    if not len(text):
+        return pa.py_buffer(b"")
+    _, offsets, data = text.buffers()
+    start, stop = np.frombuffer(offsets, np.int64)[[text.offset, text.offset + len(text)]]
+    return data[start:stop]
+
+
+def padded_bytes(text: pa.Array, width: int) -> NDArray[np.bytes_]:
+    """Text as UTF-8, filled with NUL to `width` bytes."""
+    return np.frombuffer(text_bytes(pc.ascii_rpad(text.fill_null(""), width, "\0")), f"S{width}")
+
+
+def padded_characters(text: pa.Array, width: int) -> NDArray[np.str_]:
+    """Text as a read-only NumPy array, made without a Python object for each row."""
+    padded = text_bytes(pc.utf8_rpad(text.fill_null(""), width, "\0"))
+    return np.frombuffer(str(padded, "utf-8").encode("utf-32-le"), f"<U{width}")
+
+
+def largest(lengths: pa.Array) -> int:
+    """The width for text of these lengths: at least 1, since NumPy has no narrower type."""
+    return int(pc.max(lengths).as_py() or 1)

@@ -1,0 +1,87 @@
+"""The YAML in which astropy describes columns, in ECSV, Parquet and FITS files alike."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import yaml  # type: ignore[import-untyped, unused-ignore]
+
+from targets.formats.arrays import (
+    TEXT,
+    described,
+    element_type,
+    elements,
+    null_where,
+    numpy_type,
+    properties,
+    shaped,
+    target_id,
+    vector_size,
+)
+from targets.formats.parts import Part
+
+# Its place in a schema's metadata, as in the Parquet files that astropy writes.
+HEADER_KEY = b"table_meta_yaml"
+
+
+def astropy_header(schema: pa.Schema, **extra: str) -> str:
+    header = {**extra, "datatype": [_entry(field) for field in schema]}
+    if target := target_id(schema):
+        header["meta"] = {"target": target}  # type: ignore[assignment]
+    return str(yaml.safe_dump(header, sort_keys=False, default_flow_style=None, width=1 << 20))
+
+
+def _entry(field: pa.Field) -> dict[str, Any]:
+    entry: dict[str, Any] = {"name": field.name, "datatype": "string", **properties(field)}
+    if size := vector_size(field.type):
+        entry["subtype"] = f"{numpy_type(field.type.value_type)}[{size}]"
+    elif field.type != TEXT:
+        entry["datatype"] = numpy_type(field.type).name
+    if "ucd" in entry:
+        entry["meta"] = {"ucd": entry.pop("ucd")}
+    return entry
+
+
+def with_astropy_header(part: Part) -> Part:
+    """The part with the units, UCDs and descriptions of its header, if any, and columns `x.mask` as nulls in `x`."""
+    text = (part.schema.metadata or {}).get(HEADER_KEY)
+    if not text:
+        return part
+    try:
+        # BaseLoader builds only strings, lists and maps, whatever the tags.
+        entries = {entry["name"]: _properties(entry) for entry in yaml.load(text, yaml.BaseLoader)["datatype"]}
+    except (yaml.YAMLError, KeyError, TypeError, ValueError):
+        return replace(part, notes=(*part.notes, "astropy's description of the columns is damaged, and was ignored"))
+    names = part.schema.names
+    masks = {
+        names.index(owner): index
+        for index, field in enumerate(part.schema)
+        if (owner := field.name.removesuffix(".mask")) != field.name
+        and owner in names
+        and element_type(field.type) == pa.bool_()
+    }
+    kept = {index: field for index, field in enumerate(part.schema) if index not in masks.values()}
+    schema = pa.schema(
+        described(field.name, field.type, **entries.get(field.name, {}) | properties(field)) for field in kept.values()
+    )
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        for batch in part.batches():
+            columns = [_masked(batch[index], batch[masks[index]]) if index in masks else batch[index] for index in kept]
+            yield pa.record_batch(columns, schema=schema)
+
+    return replace(part, schema=schema, batches=batches)
+
+
+def _properties(entry: dict[str, Any]) -> dict[str, Any]:
+    meta = entry.get("meta") or {}
+    if isinstance(meta, list):  # An ordered map is a list of maps of one item.
+        meta = {key: value for item in meta for key, value in dict(item).items()}
+    return {"unit": entry.get("unit"), "ucd": dict(meta).get("ucd"), "description": entry.get("description")}
+
+
+def _masked(array: pa.Array, mask: pa.Array) -> pa.Array:
+    if size := vector_size(array.type):
+        return shaped(_masked(elements(array), elements(mask)), size)
+    return null_where(array, mask)

@@ -1,0 +1,84 @@
+"""FITS binary tables."""
+
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from targets.errors import TargetsError
+from targets.formats.arrays import numbers_and_mask, padded_bytes, properties, target_id
+from targets.formats.fits_columns import BLOCK, OFFSET_TYPES, STORED_TYPES, flip_top_bit
+from targets.formats.spooling import Profile, Spool, fixed_numbers, packed
+
+_CODES = {stored[-2:]: code for code, stored in STORED_TYPES.items()} | {"b1": "L"}
+_KEYWORDS = {"unit": "TUNIT", "ucd": "TUCD", "description": "TCOMM"}
+
+
+class _Column:
+    def __init__(self, profile: Profile) -> None:
+        self.profile = profile
+        dtype = profile.dtype
+        # astropy applies TNULL after TZERO and the standard before, so a column avoids having both where it can.
+        if profile.has_nulls and dtype.str[1:] in OFFSET_TYPES:
+            dtype = profile.signed_type() or dtype
+        self.dtype, self.null = profile.stored(dtype)
+        kind = self.dtype.str[1:]
+        self.code, self.zero = OFFSET_TYPES.get(kind) or (_CODES.get(kind, "A"), 0)
+        self.repeat = profile.bytes if profile.is_text else profile.size or 1
+        self.width = self.repeat * (self.dtype.itemsize or 1)
+
+    def keywords(self) -> dict[str, str | int]:
+        keywords: dict[str, str | int] = {
+            "TTYPE": self.profile.field.name,
+            "TFORM": f"{self.repeat if self.repeat > 1 else ''}{self.code}",
+        }
+        if self.profile.size == 1:
+            keywords["TDIM"] = "(1)"
+        if self.zero:
+            keywords |= {"TSCAL": 1, "TZERO": self.zero}
+        if self.null is not None:
+            keywords["TNULL"] = self.null - self.zero
+        return keywords | {_KEYWORDS[key]: value for key, value in properties(self.profile.field).items()}
+
+    def encode(self, array: pa.Array) -> NDArray[Any]:
+        if self.profile.is_text:
+            return padded_bytes(array, self.repeat)
+        stored = fixed_numbers(*numbers_and_mask(array), self.dtype, 0 if self.code == "L" else self.null)
+        return flip_top_bit(stored) if self.zero else stored
+
+
+def check_fits(schema: pa.Schema) -> None:
+    if len(schema) > 999:
+        raise TargetsError(f"FITS holds 999 columns at most, not {len(schema)}; pull fewer, or write Parquet")
+    for name in schema.names:
+        if len(_printable(name).replace("'", "''")) > 68:
+            raise TargetsError(f"{name!r} is too long for a FITS column; give it a name of up to 68 characters with AS")
+
+
+def write_fits(stream: BinaryIO, schema: pa.Schema, spool: Spool) -> None:
+    columns = [_Column(profile) for profile in spool.profiles]
+    row_bytes = sum(column.width for column in columns)
+    cards: dict[str, str | int] = {"XTENSION": "BINTABLE", "BITPIX": 8, "NAXIS": 2, "NAXIS1": row_bytes}
+    cards |= {"NAXIS2": spool.rows, "PCOUNT": 0, "GCOUNT": 1, "TFIELDS": len(columns)}
+    for number, column in enumerate(columns, 1):
+        cards |= {f"{key}{number}": value for key, value in column.keywords().items()}
+    if target := target_id(schema):
+        cards["TARGET"] = target
+    stream.write(_header({"SIMPLE": True, "BITPIX": 8, "NAXIS": 0, "EXTEND": True}) + _header(cards))
+    for batch in spool.batches(row_bytes):
+        stream.write(packed([each.encode(array) for each, array in zip(columns, batch.columns, strict=True)]))
+    stream.write(bytes(-spool.rows * row_bytes % BLOCK))
+
+
+def _header(cards: dict[str, str | int]) -> bytes:
+    from astropy.io import fits
+
+    header = fits.Header(
+        [(key, _printable(value) if isinstance(value, str) else value) for key, value in cards.items()]
+    )
+    return str(header.tostring()).encode()
+
+
+def _printable(text: str) -> str:
+    """A header holds printable ASCII only; anything else is written as its Python escape."""
+    return "".join(each if " " <= each <= "~" else each.encode("unicode_escape").decode() for each in text)
