@@ -16,7 +16,6 @@ STORES = ("STORE_GLOBAL", "STORE_NAME", "STORE_FAST", "STORE_DEREF")
 ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 
 _PLACE_FLAGS = inspect.CO_NESTED | 0x1FE0000  # with those of `from __future__`
-_PLACE_CONSTANTS = {"__qualname__": lambda code: code.co_name, "__firstlineno__": lambda code: 1}
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:
@@ -56,8 +55,8 @@ def _normalised(code: CodeType) -> CodeType:
         used: list[Any] = [None]
         for step, after in loads:
             value = constants[step.arg or 0]
-            if after.opname == "STORE_NAME" and after.argval in _PLACE_CONSTANTS:
-                value = _PLACE_CONSTANTS[after.argval](code)
+            if after.opname == "STORE_NAME":  # a class body records where it was written
+                value = {"__qualname__": code.co_name, "__firstlineno__": 1}.get(after.argval, value)
             raw[step.offset + 1] = len(used)
             used.append(value)
         constants = used

@@ -59,11 +59,25 @@ class Encoder(ValueEncoder):
         if isinstance(value, type):
             found = self.names.find(value)
             return self.reference(*found) if found else self._class(value)
-        if type(value) is functools.partial and isinstance(value.func, FunctionType) and self.labels is not None:
-            with self.inside((*self.labels, *parameters(value.func.__code__)[: len(value.args)])):
-                self.callees.append((self.labels[0] if self.labels else "", value.func.__code__))
-                return super().encode_object(value)
+        if type(value) is functools.partial and isinstance(value.func, FunctionType) and not vars(value):
+            return self._partial(value, value.func.__code__)
+        if isinstance(call := inspect.getattr_static(type(value), "__call__"), FunctionType):
+            self.callees += [(label, call.__code__) for label in self.labels or ()]
         return super().encode_object(value)
+
+    def _partial(self, partial: functools.partial[Any], code: CodeType) -> Node:
+        """Each argument is labelled with its parameter, so that a path can be followed into the function."""
+
+        def argument(value: Any, *labels: str) -> Node:
+            with self.inside(labels):
+                return self.encode(value)
+
+        with self.inside(() if partial.args else self.labels):  # else its callers' arguments would be misplaced
+            function = self.encode(partial.func)
+        names = parameters(code)
+        positional = [argument(value, *names[at : at + 1]) for at, value in enumerate(partial.args)]
+        keywords = [[key, argument(value, f"{code.co_name}:{key}")] for key, value in partial.keywords.items()]
+        return ["partial", function, positional, keywords]
 
     def _function(self, function: FunctionType, library: str | None) -> Node:
         """A library's function comes here only if it has no name to go by, as the wrapper that a decorator makes."""
@@ -236,6 +250,8 @@ class Encoder(ValueEncoder):
                 for name, member in members.items()
                 if name not in generated and getattr(member, "__module__", None) != "collections"
             }
+        if "annotations" in self.extras:
+            members["__annotations__"] = inspect.get_annotations(kind)
         if isinstance(initialiser := members.get("__init__"), FunctionType):
             self.callees.append((kind.__name__, initialiser.__code__))
         with self.inside((), f"an attribute of the class {kind.__name__}, in {self.holder}"):

@@ -18,7 +18,7 @@ from targets.snapshots.sources import FILENAME_PREFIX
 
 _EVENTS = frozenset({"open", "sqlite3.connect", "tempfile.mkdtemp", "os.rename"})
 _BLOB_NAME = re.compile(r"[0-9a-f]{64}(\..*)?")
-_SYSTEM_FOLDERS = ("/proc", "/sys", "/dev", "/etc", "/usr/share/zoneinfo", "~/.astropy", "~/.cache", "~/.config")
+_SYSTEM_FOLDERS = ("/proc", "/sys", "/etc", "/usr/share/zoneinfo", "~/.astropy", "~/.cache", "~/.config")
 
 
 @dataclass
@@ -90,11 +90,12 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _is_allowed(path: Path, call: _Call) -> bool:
-    folders = [*_SYSTEM_FOLDERS, STANDARD_LIBRARY, os.path.join(sys.prefix, "share")]
+    places = {path, *path.parents}
+    if places & call.allowed or SITE_FOLDERS.intersection(path.parts):
+        return True
+    folders = [*_SYSTEM_FOLDERS, str(STANDARD_LIBRARY), os.path.join(sys.prefix, "share")]
     folders += filter(None, map(os.environ.get, ("XDG_CACHE_HOME", "XDG_CONFIG_HOME")))
-    allowed = call.allowed | {Path(os.path.realpath(os.path.expanduser(folder))) for folder in folders}
-    in_memory = path.is_relative_to("/dev/shm") and call.allowed.isdisjoint((path, *path.parents))
-    return bool(SITE_FOLDERS.intersection(path.parts)) or not (in_memory or allowed.isdisjoint((path, *path.parents)))
+    return any(Path(os.path.realpath(os.path.expanduser(folder))) in places for folder in folders)
 
 
 def _named_by_user(path: Path, opener: FrameType) -> bool:
@@ -105,7 +106,7 @@ def _named_by_user(path: Path, opener: FrameType) -> bool:
     frame: FrameType | None = opener
     entry = None
     while frame and not frame.f_code.co_filename.startswith(FILENAME_PREFIX):
-        if frame.f_code.co_filename.startswith("<frozen importlib"):
+        if frame.f_code.co_filename.startswith("<frozen importlib") or frame.f_globals.get("__name__") == "linecache":
             return False
         entry, frame = frame, frame.f_back
     if frame is None or entry is None:

@@ -103,7 +103,9 @@ class LibraryNames:
         if callable(value):
             module, name = getattr(value, "__module__", None), getattr(value, "__qualname__", None)
             if isinstance(module, str) and isinstance(name, str) and is_library(module):
-                found = functools.reduce(lambda at, part: getattr(at, part, None), name.split("."), sys.modules[module])
+                found: object = sys.modules[module]
+                for part in name.split("."):
+                    found = getattr(found, part, None)
                 if found is value:
                     return module, name
         if isinstance(value, type):

@@ -18,6 +18,7 @@ from targets.snapshots.bytecode import ATTRIBUTES, LOADS, STORES, instructions, 
 Labels = set[str]  # what a value came from: variables, attributes, keys and literals; a local is "function:name"
 
 _WRITE_MODE = re.compile(r"[bt]?[wax][bt+]{0,2}")
+_READ_MODE = re.compile(r"[bt]?r[bt+]{0,2}|readonly|O_RDONLY")
 _WRITE_FLAGS = {"O_WRONLY", "O_APPEND", "O_CREAT", "O_TRUNC"}
 _WRITERS = {
     *("write_text", "write_bytes", "touch", "unlink", "remove", "FileHandler", "basicConfig", "savefig", "writeto"),
@@ -29,6 +30,7 @@ _KEEPS_PATH = {
 }
 _NAME_PARTS = {"name", "stem", "suffix", "suffixes", "parent", "parents", "parts"}
 _NAME_CALLS = {"basename", "dirname", "splitext", "joinpath", "with_name", "with_stem", "with_suffix", *dir(str)}
+_NO_RETURN = ("JUMP_FORWARD", "JUMP_BACKWARD", "RETURN_", "RAISE_", "RERAISE")
 _COMPUTING = ("BINARY_OP", "BINARY_SLICE", "COMPARE_OP", "CONTAINS_OP", "FORMAT_")
 
 
@@ -83,6 +85,7 @@ class PathFlow:
     def _follow(self, code: CodeType) -> None:
         """Run the code once from top to bottom, on a stack of labels."""
         stack: list[Labels] = []
+        jumps: dict[int, list[Labels]] = {}  # the stacks that arrive at places further down
         keywords: tuple[str, ...] = ()
 
         def pop(count: int) -> list[Labels]:
@@ -94,6 +97,13 @@ class PathFlow:
         for before, step in zip([steps[0], *steps], steps, strict=False):
             op, effect = step.opname, dis.stack_effect(step.opcode, step.arg, jump=False)
             label = f"{code.co_name}:{step.argval}" if "FAST" in op else step.argval
+            if (arriving := jumps.get(step.offset)) is not None:
+                if not before.opname.startswith(_NO_RETURN) and len(arriving) == len(stack):
+                    arriving = [one | other for one, other in zip(arriving, stack, strict=True)]
+                stack[:] = arriving
+            if step.opcode in dis.hasjrel:
+                kept = len(stack) + dis.stack_effect(step.opcode, step.arg, jump=True)
+                jumps[step.argval] = [*stack, set()][: max(kept, 0)]
             if op == "LOAD_CONST":
                 stack.append(strings(step.argval))
             elif op.startswith(LOADS):
@@ -116,33 +126,33 @@ class PathFlow:
                 keywords = ()
             elif op == "BINARY_SUBSCR" and before.opname == "LOAD_CONST" and isinstance(before.argval, str):
                 stack.append(pop(2)[1])
-            elif op.startswith(("POP_", "RETURN_VALUE", "STORE_", "END_")):
+            elif op.startswith(("POP_", "JUMP_", "RETURN_", "STORE_", "END_")):
                 pop(-effect)
+            elif op in ("SWAP", "COPY"):
+                top = pop(step.arg or 1)
+                stack += [*top, top[0]] if op == "COPY" else [top[-1], *top[1:-1], top[0]]
             elif op == "PUSH_NULL":
                 stack.append(set())
-            elif effect > 0:  # iterating, unpacking, copying
+            elif effect > 0:  # iterating, unpacking
                 stack += [stack[-1] if stack and not op.startswith(("BUILD_", "LOAD_")) else set()] * effect
             else:
                 merged = set().union(*pop(1 - effect))
                 if op.startswith(_COMPUTING):
                     self._mark(merged, Use.AS_TEXT)
-                    merged &= _WRITE_FLAGS
+                    merged &= {*_WRITE_FLAGS, "O_RDONLY"}
                 stack.append(merged)
 
     def _call(self, callee: Labels, arguments: list[Labels], keywords: tuple[str, ...]) -> Labels:
         """Note what a call does with its arguments, and give the labels of its result."""
         given = callee.union(*arguments)
-        if codes := [code for label in callee for code in self._callees.get(label.rpartition(":")[2], ())]:
+        if _writes(callee, arguments, keywords):
+            self._mark(given, Use.WRITTEN)
+        elif codes := [code for label in callee for code in self._callees.get(label.rpartition(":")[2], ())]:
             for code in codes:
                 names = [name for name in parameters(code) if not name.endswith((":self", ":cls"))]
                 names = names[: len(arguments) - len(keywords)] + [f"{code.co_name}:{name}" for name in keywords]
                 for name, argument in zip(names, arguments, strict=False):
                     self._flow(argument, name)
-        elif callee & _WRITERS or (
-            ("open" in callee or "mode" in keywords)
-            and (given & _WRITE_FLAGS or any(map(_WRITE_MODE.fullmatch, given)))
-        ):
-            self._mark(given, Use.WRITTEN)
         elif callee & _NAME_CALLS or ("Path" in callee and len(arguments) > 1):
             self._mark(given, Use.AS_TEXT)
         elif callee & {"read_text", "read_bytes", "open"} or not callee & _KEEPS_PATH:
@@ -150,3 +160,13 @@ class PathFlow:
         else:
             return given - _KEEPS_PATH
         return set()
+
+
+def _writes(callee: Labels, arguments: list[Labels], keywords: tuple[str, ...]) -> bool:
+    if "open" not in callee and "mode" not in keywords:
+        return bool(callee & _WRITERS)
+    if "open" in callee and len(arguments) - len(keywords) > 1 and not any(map(_READ_MODE.fullmatch, arguments[0])):
+        # A mode that is held in a variable counts as writing, since the guard sees any read through `open`.
+        return not any(map(_READ_MODE.fullmatch, arguments[1]))
+    given = set().union(*arguments)
+    return bool(callee & _WRITERS or given & _WRITE_FLAGS) or any(map(_WRITE_MODE.fullmatch, given))

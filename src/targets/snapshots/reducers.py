@@ -87,7 +87,7 @@ def _masked_array(array: Any) -> Recipe | None:
 
 def _named_unit(unit: Any) -> Recipe | None:
     for name in _UNIT_MODULES:
-        known = getattr(sys.modules.get(name), unit.name, None)
+        known: Any = getattr(sys.modules.get(name), unit.name, None)
         if type(known) is type(unit) and known == unit:
             return getattr, (sys.modules[name], unit.name)
     if unit.represents is unit:
@@ -97,6 +97,24 @@ def _named_unit(unit: Any) -> Recipe | None:
 
 def _cosmology(cosmology: Any) -> Recipe:
     return _call(type(cosmology), **cosmology.parameters, name=cosmology.name, meta=dict(cosmology.meta))
+
+
+def _model(model: Any) -> Recipe | None:
+    """An astropy model keeps a scratch array of its parameters, uninitialised at first."""
+    return _without(model, _parameters=model.parameters) if "_parameters" in vars(model) else None
+
+
+def _column_info(info: Any) -> Recipe:
+    """Its order comes from a set."""
+    function, arguments, state = _without(info)
+    return function, arguments, dict(sorted(state.items()))
+
+
+def _estimator(estimator: Any) -> Recipe | None:
+    """One without a seed holds NumPy's global generator, and after loading a copy of that."""
+    if hasattr(estimator, "_rng") and getattr(estimator, "random_state", 0) is None:
+        return _without(estimator, _rng=importlib.import_module("sklearn.utils").check_random_state(None))
+    return None
 
 
 def _spline(spline: Any) -> Recipe | None:
@@ -131,6 +149,10 @@ def _jitted_ufunc(ufunc: Any) -> Recipe:
     return build_decorated, (importlib.import_module("numba").vectorize, (signatures,), options, ufunc.__wrapped__)
 
 
+def _other_compiled(value: Any) -> Recipe:
+    raise TypeError("of Numba's decorators, only jit, njit and vectorize can be captured")
+
+
 # By top-level package and class, so that no library is imported and none of their private modules is named.
 _RECIPES: dict[str, Callable[[Any], Recipe | None]] = {
     "builtins.method": _method,
@@ -150,12 +172,19 @@ _RECIPES: dict[str, Callable[[Any], Recipe | None]] = {
     "astropy.CompositeUnit": lambda unit: (type(unit), (unit.scale, list(unit.bases), list(unit.powers))),
     "astropy.FunctionUnitBase": lambda unit: (type(unit), (unit.physical_unit, unit.function_unit)),
     "astropy.Cosmology": _cosmology,
+    "astropy.Model": _model,
+    "astropy.DataInfo": _column_info,
     "astropy.BaseCoordinateFrame": lambda frame: _without(frame, "cache"),
     "pandas.DataFrame": lambda frame: frame.copy().__reduce_ex__(4),  # a copy has its blocks merged
     "scipy.UnivariateSpline": _spline,
     "scipy.cKDTree": lambda tree: _call(type(tree), tree.data, tree.leafsize, boxsize=tree.boxsize),  # holds pointers
+    "scipy.Delaunay": lambda mesh: _without(
+        mesh, _transform=None, _vertex_to_simplex=None, _vertex_neighbor_vertices=None
+    ),
+    "sklearn.BaseEstimator": _estimator,
     "sklearn.BinaryTree64": _neighbour_tree,
     "sklearn.BinaryTree32": _neighbour_tree,
     "numba.CPUDispatcher": _jitted,
     "numba.DUFunc": _jitted_ufunc,
+    "numba.ReduceMixin": _other_compiled,  # its own pickles refer to the user's modules by name
 }

@@ -1,5 +1,6 @@
 """Make functions and values again from snapshots."""
 
+import abc
 import base64
 import builtins
 import contextlib
@@ -146,6 +147,9 @@ class Decoder:
             array = np.ndarray(shape, kind, data, order=order).copy(order)
         return array.view(np.recarray) if is_records else array
 
+    def _scalar(self, array: Node) -> Any:
+        return self.decode(array)[()]
+
     def _library(self, module: str, name: str) -> Any:
         return functools.reduce(getattr, filter(None, name.split(".")), importlib.import_module(module))
 
@@ -183,11 +187,14 @@ class Decoder:
                 object.__setattr__(made, name, value)
         return made
 
+    def _partial(self, function: Node, arguments: list[Node], keywords: list[Node]) -> Any:
+        return functools.partial(self.decode(function), *self._tuple(*arguments), **self._pairs(*keywords))
+
     def _class(self, call: Node, members: list[Node]) -> Any:
         made = self.numbered(self.call(call))
         for name, member in members:
             type.__setattr__(made, name, self.decode(member))
-        return made
+        return abc.update_abstractmethods(made)
 
     def _module(self, number: int, members: list[Node]) -> ModuleType:
         self.fill(vars(self.namespaces[number]), members)

@@ -1,7 +1,7 @@
 """The saved form of a function or value.
 
 The document is a JSON object. `value` is a tree of nodes: a JSON scalar, or a list that starts with its kind, which
-names a method of `restoring.Decoder`. `code` lists the functions' code, to which the nodes point. `shown` is for people.
+names a method of `restoring.Decoder`. `code` lists the functions' code, to which nodes point. `shown` is for people.
 """
 
 import json
@@ -51,8 +51,8 @@ def brief(node: Node, depth: int = 0) -> str:
     """A node in a few words. It is made from the node, since a `repr` may hold addresses."""
     match node:
         case ["tuple" | "list" | "set" | "frozenset" as kind, *items] if len(items) <= 12 and depth < 3:
-            opening, closing = {"tuple": "()", "list": "[]"}.get(kind, "{}")
-            return opening + ", ".join(brief(item, depth + 1) for item in items) + closing  # type: ignore[str-unpack]
+            brackets = {"tuple": "()", "list": "[]"}.get(kind, "{}")
+            return brackets[0] + ", ".join(brief(item, depth + 1) for item in items) + brackets[1]
         case ["dict", *pairs] if len(pairs) <= 12 and depth < 3:
             return "{" + ", ".join(f"{brief(key, 3)}: {brief(item, depth + 1)}" for key, item in pairs) + "}"
         case ["library", module, name]:

@@ -32,12 +32,13 @@ def describe(function: FunctionType) -> dict[str, Any]:
     """The entry for a function in a document's `code`. Decorators and defaults are not in it."""
     code = function.__code__
     live = normal_form(code)
-    for text in _texts(function):
-        definitions, imported = _parsed(text)
-        candidates = [pair for pair in definitions if getattr(pair[0], "name", "<lambda>") == code.co_name]
-        for node, owner in sorted(candidates, key=lambda pair: abs(pair[0].lineno - code.co_firstlineno)):
-            if any(normal_form(built) == live for built in _compilations(node, owner, imported, function, text)):
-                return _source_entry(node, owner, code)
+    with warnings.catch_warnings(action="ignore"):  # Python has given its warnings on this code already
+        for text in _texts(function):
+            definitions, imported = _parsed(text)
+            candidates = [pair for pair in definitions if getattr(pair[0], "name", "<lambda>") == code.co_name]
+            for node, owner in sorted(candidates, key=lambda pair: abs(pair[0].lineno - code.co_firstlineno)):
+                if any(normal_form(built) == live for built in _compilations(node, owner, imported, function, text)):
+                    return _source_entry(node, owner, code)
     return {"name": code.co_name, "python": _PYTHON, "bytecode": base64.b64encode(live).decode()}
 
 
@@ -46,7 +47,7 @@ def load(entry: Mapping[str, Any], literals: Mapping[str, str]) -> CodeType:
     name, source = entry["name"], entry.get("source", "")
     if source:
         try:
-            statement = _parse(source).body[0]
+            statement = ast.parse(source).body[0]
             flags = _LAZY_ANNOTATIONS if entry.get("lazy_annotations") else 0
             code = _compile(_enclosed(statement, entry.get("class"), entry.get("free", ()), ()), flags)
         except SyntaxError as error:
@@ -76,16 +77,6 @@ def _texts(function: FunctionType) -> Iterator[str]:
         yield sys.orig_argv[sys.orig_argv.index("-c") + 1]
 
 
-def _parse(text: str) -> ast.Module:
-    with _quiet():
-        return ast.parse(text)
-
-
-def _quiet() -> contextlib.AbstractContextManager[Any]:
-    """Python has given its warnings on this code already."""
-    return warnings.catch_warnings(action="ignore")
-
-
 @functools.lru_cache(maxsize=16)
 def _parsed(text: str) -> tuple[list[tuple[Definition, str | None]], list[str]]:
     """Every function in a text with the class around it, and the names that the text imports."""
@@ -97,9 +88,8 @@ def _parsed(text: str) -> tuple[list[tuple[Definition, str | None]], list[str]]:
             yield from walk(child, node.name if isinstance(node, ast.ClassDef) else owner)
 
     try:
-        with _quiet():
-            symbols = symtable.symtable(text, "", "exec").get_symbols()
-        return list(walk(_parse(text), None)), [symbol.get_name() for symbol in symbols if symbol.is_imported()]
+        symbols = symtable.symtable(text, "", "exec").get_symbols()
+        return list(walk(ast.parse(text), None)), [symbol.get_name() for symbol in symbols if symbol.is_imported()]
     except (SyntaxError, ValueError):
         return [], []
 
@@ -114,8 +104,7 @@ def _compilations(
         module = _enclosed(_bare(node), owner, code.co_freevars, imports)
         with contextlib.suppress(SyntaxError, AttributeError, TypeError):
             if any("@pytest_ar" in part.co_names for part in nested(code)):
-                with _quiet():
-                    function.__globals__["@pytest_ar"].rewrite_asserts(module, text.encode())
+                function.__globals__["@pytest_ar"].rewrite_asserts(module, text.encode())
             yield _compile(module, code.co_flags & _LAZY_ANNOTATIONS)
 
 
@@ -144,8 +133,7 @@ def _enclosed(statement: ast.stmt, owner: str | None, free: Sequence[str], impor
 
 
 def _compile(module: ast.Module, flags: int) -> CodeType:
-    with _quiet():
-        codes = list(nested(compile(module, "", "exec", flags, dont_inherit=True, optimize=0)))
+    codes = list(nested(compile(module, "", "exec", flags, dont_inherit=True, optimize=0)))
     scope: Any = module.body[-1]
     return codes[3 if isinstance(scope.body[-1], ast.ClassDef) else 2]
 

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import copy
 import math
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -69,8 +70,11 @@ class ValueEncoder:
             if kind is dict:
                 return ["dict", *self.pairs(value.items())]
             return [kind.__name__, *map(self.encode, value if kind is list else self._ordered(value))]
-        if (numpy := sys.modules.get("numpy")) and kind in (numpy.ndarray, numpy.memmap, numpy.recarray):
-            return self._array(value, numpy)
+        if numpy := sys.modules.get("numpy"):
+            if kind in (numpy.ndarray, numpy.memmap, numpy.recarray):
+                return self._array(value, numpy)
+            if isinstance(value, numpy.generic):
+                return ["scalar", self._array(numpy.asarray(value), numpy)]
         return self.encode_object(value)
 
     def encode_object(self, value: Any) -> Node:
@@ -156,7 +160,8 @@ class ValueEncoder:
 
         def finish(call: Node) -> Node:
             contents = [[self.encode(item) for item in items or ()], self.pairs(pairs or ())]
-            return ["object", type(value).__name__, call, *contents, self.encode(state), self.encode(setter)]
+            name = re.sub(r".*DType$", "dtype", type(value).__name__)  # one int64 is a long, another a long long
+            return ["object", name, call, *contents, self.encode(state), self.encode(setter)]
 
         return self.construct(object() if by_value else value, function, arguments, finish)
 
@@ -208,5 +213,5 @@ def _fill_fields(target: Any, source: Any) -> Any:
 
 
 def _is_immutable(kind: type) -> bool:
-    names = ("dtype", "generic", "UnitBase", "FunctionUnitBase", "Cosmology", "complex", "slice", "range", "method")
+    names = ("dtype", "UnitBase", "FunctionUnitBase", "Cosmology", "complex", "slice", "range", "method")
     return any(base.__name__ in names and is_library(base.__module__) for base in kind.__mro__)
