@@ -72,7 +72,8 @@ def is_null(array: pa.Array) -> NDArray[np.bool_]:
 
 
 def numpy_type(kind: pa.DataType) -> np.dtype[Any]:
-    return np.empty(0, kind.to_pandas_dtype()).dtype
+    dtype: np.dtype[Any] = np.dtype(kind.to_pandas_dtype())
+    return dtype
 
 
 def numbers_and_mask(array: pa.Array) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:

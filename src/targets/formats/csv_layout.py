@@ -11,11 +11,13 @@ from pathlib import Path
 
 from targets.errors import TargetsError
 from targets.formats.compression import open_bytes, plain_suffix
+from targets.formats.text_types import NULL_WORDS
 
 # In order of preference, since a column's name is likelier to hold a comma than a tab.
 _DELIMITERS = "\t;,|"
 _SAMPLE_LINES = 200
-_NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|\.\d+)([eE][+-]?\d+)?")
+# Loose enough for decimal commas, sexagesimal angles and dates: none of them is likely to name a column.
+_NUMBER = re.compile(r"[+-]?\.?\d[\d.,: -]*([eE][+-]?\d+)?")
 _UNDECODED = re.compile("[\udc80-\udcff]")
 
 
@@ -62,8 +64,7 @@ def find_layout(path: Path) -> Layout:
     notes = [f"line {row.first_line} ({row.cells[0][:40]!r}) is taken for a title, and skipped" for row in rows[:start]]
     if width == 1:
         _check_single_column(path, rows)
-    if _is_data(header, body):
-        header = _commented_header(head, header, delimiter)
+    header = _checked_header(header, body, _commented_header(head, header, delimiter), notes)
     offset = sum(len(line.encode()) for line in raw[: header.last_line])
     return Layout(delimiter, header.cells, offset, tuple(notes))
 
@@ -103,24 +104,48 @@ def _is_title(cells: list[str], width: int) -> bool:
     return width > 1 and (2 * len(cells) <= width or not any(cells[1:]))
 
 
-def _is_data(header: _Row, body: list[_Row]) -> bool:
-    """Whether the row has numbers wherever the next row has. A few names such as 3.6 do not make it data."""
-    below = body[0].cells if body else header.cells
-    above_numbers = [name for name, cell in zip(header.cells, below, strict=False) if name and _NUMBER.fullmatch(cell)]
-    return bool(above_numbers) and all(_NUMBER.fullmatch(name) for name in above_numbers)
+def _checked_header(first: _Row, body: list[_Row], commented: _Row | None, notes: list[str]) -> _Row:
+    """The row of names: the first row, or the comment above it if the first row is data."""
+    where = f"line {first.first_line}"
+    if first.last_line > first.first_line and not body:
+        raise TargetsError(f"{where} opens a quote that is not closed; close or remove it")
+    above_numbers = _above_numbers(first, body[0] if body else first)
+    # A few names such as 3.6 do not make a row data.
+    if above_numbers and all(map(_NUMBER.fullmatch, above_numbers)):
+        if commented:
+            return commented
+        raise TargetsError(
+            f"{where} holds numbers where the column names should be; "
+            f"put a line of {len(first.cells)} names above the data"
+        )
+    if commented and not above_numbers and len(first.cells) > 1:
+        notes.append(f"{where} is taken for the column names; if they are in the comment above, remove its '#'")
+    if len(body) > 1 and _is_second_header(*body[:2]):
+        raise TargetsError(
+            f"line {body[0].first_line} looks like units or a second header ({', '.join(body[0].cells)[:60]}); "
+            "remove it, and give any units with `units`"
+        )
+    return first
 
 
-def _commented_header(head: list[str], first: _Row, delimiter: str) -> _Row:
-    """The names in a comment just above the data, as numpy.savetxt writes them."""
+def _above_numbers(row: _Row, below: _Row) -> list[str]:
+    return [cell for cell, under in zip(row.cells, below.cells, strict=False) if cell and _NUMBER.fullmatch(under)]
+
+
+def _is_second_header(row: _Row, below: _Row) -> bool:
+    """Whether the row has no number, and several words above numbers."""
+    words = [word for word in _above_numbers(row, below) if word not in NULL_WORDS and re.search("[a-zA-Z]", word)]
+    return len(words) > 1 and not any(map(_NUMBER.fullmatch, row.cells))
+
+
+def _commented_header(head: list[str], first: _Row, delimiter: str) -> _Row | None:
+    """A comment just above `first` with as many cells, which is how numpy.savetxt writes the names."""
     number = first.first_line - 1
     if number and is_comment(head[number - 1]):
         for row in _rows([head[number - 1].lstrip().removeprefix("#")], delimiter):
             if len(row.cells) == len(first.cells):
                 return _Row(number, number, row.cells)
-    raise TargetsError(
-        f"line {first.first_line} holds numbers where the column names should be; "
-        f"put a line of {len(first.cells)} names above the data"
-    )
+    return None
 
 
 def _check_single_column(path: Path, rows: list[_Row]) -> None:

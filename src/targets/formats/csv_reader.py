@@ -22,15 +22,18 @@ _BLOCK_BYTES = 2 << 20
 def read_csv(path: Path) -> Part:
     layout = find_layout(path)
     evidence = [Evidence() for _ in layout.names]
-    rows = 0
+    rows = hashed = 0
     for columns in _cells(path, layout):
         rows += len(columns[0])
+        hashed += pc.starts_with(columns[0], "#").true_count
         for each, column in zip(evidence, columns, strict=True):
             each.add(column)
             if each.word:
                 _check_quotes(path, layout, column)
     decimal_comma = _has_decimal_commas(path, layout, evidence)
     notes = [*layout.notes, *["commas in numbers are read as decimal marks"] * decimal_comma]
+    if hashed:
+        notes.append(f"rows that start with '#' and have every cell are read as data, not as comments ({hashed} here)")
     fields = {}
     for index, (name, each) in enumerate(zip(layout.names, evidence, strict=True)):
         kind, note = each.verdict(decimal_comma)
@@ -97,7 +100,8 @@ def _fault(path: Path, misfits: list[csv.InvalidRow], error: Exception) -> Targe
         row = misfits[0]
         return TargetsError(
             f"{_line_with(path, row.text, whole=True)} has {row.actual_columns} cells where the header has "
-            f"{row.expected_columns} ({row.text[:60]!r}); mend that line, or fetch the file again if it was cut short"
+            f"{row.expected_columns} ({row.text[:60]!r}); mend that line, start any title above the header with '#', "
+            "or fetch the file again if it was cut short"
         )
     for _ in lines(path):  # Raises at the line that is not UTF-8, if that is the fault.
         pass
@@ -117,7 +121,7 @@ def _check_quotes(path: Path, layout: Layout, column: pa.Array) -> None:
     """Refuse a cell that holds what looks like further rows: its quote was not closed, and would hide them."""
     broken = column.filter(pc.match_substring(column, "\n"))
     for cell in broken.to_pylist():
-        first, *others = cell.split("\n")
+        first, *others = filter(None, cell.splitlines())
         if len(layout.names) > 1 and all(line.count(layout.delimiter) >= len(layout.names) - 1 for line in others):
             where = _line_with(path, '"' + first)
             raise TargetsError(f"{where} opens a quote that runs on over the rows below; close or remove it")
@@ -127,11 +131,11 @@ def _has_decimal_commas(path: Path, layout: Layout, evidence: list[Evidence]) ->
     """Only a file without decimal points can have them: elsewhere "1,2" is likelier a list of references."""
     numeric = [each for each in evidence if not each.word]
     example = next((each.comma for each in numeric if each.comma), None)
-    if example is None or layout.delimiter == "," or any(each.has_floats for each in numeric):
+    if example is None or layout.delimiter == "," or any(each.point_is_decimal for each in numeric):
         return False
-    if not any(each.comma_is_decimal for each in numeric):
+    if any(each.has_floats for each in numeric) or not any(each.comma_is_decimal for each in numeric):
         raise TargetsError(
-            f"the comma in {example!r} on {_line_with(path, example)} may mark decimals or thousands; "
+            f"commas and points may mark decimals or thousands here ({example!r} on {_line_with(path, example)}); "
             "save the file with decimal points and no thousands separators"
         )
     return True

@@ -19,7 +19,7 @@ def read_parquet(path: Path) -> Part:
     if is_gzipped(path):
         raise TargetsError("a gzipped Parquet file cannot be read in pieces; unpack it first")
     with _open(path) as file:
-        schema, rows, batch_rows = file.schema_arrow, file.metadata.num_rows, rows_per_batch(_row_bytes(file.metadata))
+        schema, rows, batch_rows = file.schema_arrow, file.metadata.num_rows, rows_per_batch(_row_bytes(file))
     index = _named_range_index(schema, rows)
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -40,17 +40,13 @@ def _open(path: Path) -> pq.ParquetFile:
     return pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 18, page_checksum_verification=True)
 
 
-def _row_bytes(metadata: pq.FileMetaData) -> float:
-    """About the size of a row in memory. Stored sizes alone would miss what dictionaries and runs expand to."""
-    if not metadata.num_row_groups:
+def _row_bytes(file: pq.ParquetFile) -> float:
+    """About the size of a row in memory. The stored size alone misses what dictionaries and runs expand to."""
+    sample = next(file.iter_batches(1024), None)
+    if sample is None:
         return 1
-    group = metadata.row_group(0)
-    chunks = [group.column(index) for index in range(group.num_columns)]
-    total = sum(
-        max(chunk.total_uncompressed_size * (chunk.physical_type == "BYTE_ARRAY"), 8 * chunk.num_values)
-        for chunk in chunks
-    )
-    return float(total / max(group.num_rows, 1))
+    group = file.metadata.row_group(0)
+    return float(max(sample.nbytes / max(sample.num_rows, 1), group.total_byte_size / max(group.num_rows, 1)))
 
 
 def _named_range_index(schema: pa.Schema, rows: int) -> dict[str, Any] | None:
