@@ -48,7 +48,7 @@ def test_layout_comments_docstrings_and_annotations_do_not_matter(take, define):
     plain = define("def f(x, *, q=1):\n    if x is None: return 0\n    return x + q * 2")
     dressed = define(
         '\n\n@(lambda f: f)\ndef f(x: float, *, q: int = 5) -> float:\n    "Doc."\n    # why\n'
-        "    if x is None:\n        return 0\n    return (x +\n  q*2)"
+        "    if x is None:\n        return 0\n    return (x + q\n  *2)"
     )
     assert take(plain) == take(dressed)
 
@@ -221,6 +221,12 @@ def test_keyword_defaults_are_left_out_even_under_a_decorator(copied):
         return x * q
 
     assert copied(f)(2, q=3) == 12
+
+
+def test_a_dataclass_may_be_defined_inside(copied, define):
+    text = "from __future__ import annotations\nfrom dataclasses import dataclass\n"
+    text += "def f():\n    @dataclass\n    class Fit:\n        slope: Undefined = 3\n    return Fit(4).slope"
+    assert copied(define(text))() == 4
 
 
 def test_imports_in_the_body_count_as_libraries(take, define):

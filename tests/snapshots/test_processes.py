@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from astropy.cosmology import Planck18
 
 from targets.snapshots import restore, source_text
 from targets.storage.blobs import BlobFolder
@@ -135,4 +136,4 @@ save(lambda z: Planck18.distmod(z).value + model.predict([[z]])[0])
     snapshot = python("-c", SAVE + program)
     assert python("-c", SAVE + program, seed=1) == snapshot
     assert snapshot.libraries == ("astropy", "numpy", "scikit-learn")
-    assert restore(snapshot, blobs)(0.1) == pytest.approx(39.3900, abs=2e-3)
+    assert restore(snapshot, blobs)(0.1) == Planck18.distmod(0.1).value + 1

@@ -234,5 +234,9 @@ def test_small_values_are_readable(take):
     assert source_text(take({"a": (1, 2.5), "b": X})) == "{'a': (1, 2.5), 'b': <array of shape (40,)>}"
 
 
+def test_library_objects_go_by_their_public_names(take):
+    assert source_text(take((Path, FlatLambdaCDM))) == "(pathlib.Path, astropy.cosmology.FlatLambdaCDM)"
+
+
 def test_library_versions():
     assert (library_version("numpy"), library_version("no-such-library")) == (np.__version__, "absent")

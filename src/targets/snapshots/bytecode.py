@@ -110,11 +110,12 @@ class Uses:
         self.imports: list[Import] = []
         self.chains: defaultdict[str, Chains] = defaultdict(set)
         for part in nested(code):
-            self._read(instructions(part))
+            self._read(instructions(part), cells=part.co_cellvars + part.co_freevars)
 
-    def _read(self, steps: list[dis.Instruction]) -> None:
+    def _read(self, steps: list[dis.Instruction], cells: tuple[str, ...]) -> None:
         for at, step in enumerate(steps):
-            if step.opname.startswith(LOADS) and step.opname != "LOAD_FAST_AND_CLEAR":
+            passes_cell = step.opname == "LOAD_FAST" and step.argval in cells  # how Python 3.13 builds a closure
+            if step.opname.startswith(LOADS) and not passes_cell:
                 end = at + 1
                 while steps[end].opname in ATTRIBUTES:
                     end += 1

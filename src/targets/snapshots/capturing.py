@@ -55,7 +55,7 @@ def _snapshot(encoder: Encoder, node: Node) -> Snapshot:
     if encoder.files:
         _copy_data_files(encoder)
         node = _settled(node)
-    lines = (f"{name} = {brief(part)}" if name else brief(part) for name, part in encoder.shown)
+    lines = (f"{name} = {brief(part)}" if name else brief(part) for name, part in encoder.shown if name != brief(part))
     shown = [line for line in dict.fromkeys(lines) if not line.endswith(("<module>", "<function>"))]
     if len(text := canonical(node)) > 4 * INLINE_BYTES:
         node = ["stored", encoder.store(text.encode())]

@@ -107,7 +107,9 @@ class LibraryNames:
                 for part in name.split("."):
                     found = getattr(found, part, None)
                 if found is value:
-                    return module, name
+                    # Private modules move between versions: Path is in pathlib._local only in Python 3.13.
+                    public = module.partition("._")[0]
+                    return public if vars(sys.modules[public]).get(name) is value else module, name
         if isinstance(value, type):
             return self._find_in("types", value) or self._find_in(value.__module__, value)
         return self._find_in(type(value).__module__, value)

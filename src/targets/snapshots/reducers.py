@@ -4,6 +4,7 @@ Saved snapshots call this module's `build_` functions by name.
 """
 
 import collections
+import copy
 import copyreg
 import functools
 import importlib
@@ -111,10 +112,12 @@ def _column_info(info: Any) -> Recipe:
 
 
 def _estimator(estimator: Any) -> Recipe | None:
-    """One without a seed holds NumPy's global generator, and after loading a copy of that."""
-    if hasattr(estimator, "_rng") and getattr(estimator, "random_state", 0) is None:
+    """Its generator may be NumPy's global one, or shared with its trees; saving and loading changes both."""
+    if not hasattr(estimator, "_rng"):
+        return None
+    if getattr(estimator, "random_state", 0) is None:
         return _without(estimator, _rng=importlib.import_module("sklearn.utils").check_random_state(None))
-    return None
+    return _without(estimator, _rng=copy.deepcopy(estimator._rng))
 
 
 def _spline(spline: Any) -> Recipe | None:

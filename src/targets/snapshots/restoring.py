@@ -7,6 +7,7 @@ import contextlib
 import functools
 import importlib
 import json
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -55,6 +56,7 @@ class Importer:
 
 
 def _new_namespace() -> ModuleType:
+    sys.modules.setdefault("__snapshot__", ModuleType("__snapshot__"))  # dataclasses look up a class's module
     module = ModuleType("__snapshot__")
     vars(module)["__builtins__"] = vars(builtins) | {"__import__": Importer()}
     return module
