@@ -1,0 +1,40 @@
+"""Targets: ask for attributes of the sources that pass a criterion, and only the rows needed are computed, once."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+from targets.errors import CalculatorError, DamagedStoreError, TargetsError, TargetsWarning
+
+if TYPE_CHECKING:
+    from targets.api.handles import Catalog, Target, View
+    from targets.api.store import Store
+
+__all__ = [
+    "CalculatorError",
+    "Catalog",
+    "DamagedStoreError",
+    "Store",
+    "Target",
+    "TargetsError",
+    "TargetsWarning",
+    "View",
+    "open",
+]
+# Imported on first use, so that `import targets` and `targets --help` are quick
+_MODULES = {"Store": "store", "Target": "handles", "Catalog": "handles", "View": "handles"}
+
+
+def open(folder: str | os.PathLike[str] | None = None) -> "Store":
+    """Open the store in this folder, or in TARGETS_STORE. It is made if it is absent."""
+    from targets.api.store import Store
+
+    if folder is None and not (folder := os.environ.get("TARGETS_STORE")):
+        raise TargetsError("say which store: give its folder, or set TARGETS_STORE")
+    return Store(folder)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'targets' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"targets.api.{_MODULES[name]}"), name)

@@ -1,0 +1,1 @@
+"""The public classes. They build Targets, and delegate."""

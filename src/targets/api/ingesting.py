@@ -1,0 +1,108 @@
+"""Ingesting under a name: new, the same again, replaced or appended to."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from targets.errors import TargetsError, warn
+from targets.model.catalogs import Ingested
+from targets.model.graph import Target
+from targets.model.segments import Segment
+from targets.storage.folder import Storage
+
+
+@dataclass(frozen=True)
+class IngestReport:
+    rows: int
+    columns: int
+    roles: dict[str, str]
+    rows_without_position: int
+    epoch: float | str | None
+
+    @staticmethod
+    def of(catalog: Ingested) -> "IngestReport":
+        unplaced = (
+            sum(each.rows_without_position for each in catalog.segments) if "ra" in catalog.roles else catalog.rows
+        )
+        return IngestReport(catalog.rows, len(catalog.outputs), dict(catalog.roles), unplaced, catalog.epoch)
+
+    def __str__(self) -> str:
+        lines = [f"{self.rows:,} rows, {self.columns:,} columns"]
+        lines.append("roles: " + (", ".join(f"{role}={column}" for role, column in self.roles.items()) or "none"))
+        if "ra" not in self.roles:
+            lines.append("no positions, so no regions on the sky")
+        elif self.rows_without_position:
+            lines.append(f"rows without a position, kept but in no region: {self.rows_without_position:,}")
+        return "\n".join(lines + [f"epoch: {self.epoch}"] * (self.epoch is not None))
+
+
+def check_name(name: Any) -> str:
+    if not isinstance(name, str) or not name.strip() or not name.isprintable():
+        raise TargetsError(f"a name is one line of text, such as 'galaxies', not {name!r}")
+    return name
+
+
+def ingest(
+    storage: Storage,
+    source: Any,
+    name: str | None,
+    declared: Mapping[str, Any],
+    *,
+    epoch: Any,
+    table: str | int | None,
+    append: bool,
+    replace: bool,
+) -> Ingested:
+    """`declared` holds the user's roles, units and nulls."""
+    from targets import formats
+    from targets.ingest.description import Description, Options
+    from targets.ingest.pipeline import write_segment
+
+    if append and replace:
+        raise TargetsError("choose one of append and replace")
+    for option, value in declared.items():
+        if not isinstance(value, Mapping):
+            raise TargetsError(f"{option} is a dict, not {value!r}")
+    existing = None if name is None else storage.registry.named(check_name(name))
+    extended = _extensible(existing, name) if append else None
+    reading = formats.read(source, table)
+    description = Description(reading.schema, Options(**declared), extended)
+    epoch = description.epoch(epoch)
+    if extended and epoch not in (None, extended.epoch):
+        raise TargetsError(f"cannot append: the catalog's epoch is {extended.epoch}; give each row's in a column")
+    taken = TargetsError(f"the name {name!r} is in use for other content; choose another, or ask to replace or append")
+    guarded = existing is not None and not (append or replace)
+    if guarded and not (isinstance(existing, Ingested) and reading.rows in (None, existing.rows)):
+        raise taken
+
+    def settle(segment: Segment) -> Ingested:
+        if extended:
+            return Ingested((*extended.segments, segment), extended.epoch) if segment.rows else extended
+        catalog = Ingested((segment,), epoch)
+        if guarded and catalog != existing:
+            raise taken
+        return catalog
+
+    def unchanged_meanwhile(current: str | None) -> None:
+        if not replace and current not in (catalog.id, existing and existing.id):
+            raise TargetsError(f"the name {name!r} was changed by another program during this ingest; try again")
+
+    try:
+        catalog = write_segment(reading, description, storage.segments, extended.rows if extended else 0, settle)
+    except OSError as error:
+        raise TargetsError(f"cannot write to the store {storage.folder}: {error}; nothing was ingested") from error
+    if name is None:
+        storage.registry.save([catalog])
+    else:
+        storage.registry.set_name(name, catalog, unchanged_meanwhile)
+    for note in (*reading.notes, *description.roles.notes):
+        warn(note)
+    return catalog
+
+
+def _extensible(existing: Target | None, name: str | None) -> Ingested | None:
+    if name is None:
+        raise TargetsError("append needs the name of the catalog to append to")
+    if existing is not None and not isinstance(existing, Ingested):
+        raise TargetsError(f"cannot append to {name!r}, which is derived; append to the catalog that it comes from")
+    return existing

@@ -1,0 +1,86 @@
+"""The way from a request to a saved Target, shared by a store and its handles."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from targets.api.values import stored_values
+from targets.errors import TargetsError, warn
+from targets.execution.executor import Executor
+from targets.execution.survey import survey
+from targets.expressions.tree import Name
+from targets.model.calculations import Calculate
+from targets.model.catalogs import Select, population
+from targets.model.definitions import Calculator, Definition
+from targets.model.graph import Catalog, Target, dependencies_first
+from targets.model.parameters import Required, Value
+from targets.planning import planner, requests
+from targets.planning.discovery import Discovery
+from targets.planning.explanation import Explanation, Graph
+from targets.planning.transient import Partial, Stored
+from targets.storage.folder import Storage
+
+
+class Session:
+    def __init__(self, storage: Storage) -> None:
+        self.storage, self.executor = storage, Executor(storage)
+
+    def ask(self, request: requests.Pull | requests.DensityMap, catalog: Catalog, parameters: Any, save: bool) -> Any:
+        definitions = self.storage.registry.definitions()
+        given = {} if parameters is None else self._values(parameters, catalog, definitions.values())
+        return self._keep(requests.answer(request, catalog, definitions, given), save)
+
+    def with_parameters(self, target: Target, parameters: dict[str, Any]) -> Any:
+        answer = requests.with_parameters(target, self._values(parameters, target, []))
+        return self._keep(answer, self.storage.registry.holds(target))
+
+    def derivable(self, catalog: Catalog) -> list[str]:
+        definitions = self.storage.registry.definitions()
+        open_ended: dict[str, Value] = {
+            name: None for each in definitions.values() for name, value in each.defaults if value == Required()
+        }
+        open_ended["distance_from"] = "redshift" if "redshift" in population(catalog).roles else "parallax"
+        found = []
+        for name in Discovery(catalog, definitions, {}).names():
+            with suppress(TargetsError):
+                Discovery(catalog, definitions, open_ended).resolve(Name(name))
+                found.append(name)
+        return [name for name in found if name not in catalog.outputs]
+
+    def explain(self, target: Target, request: Select, passes: bool, keep_order: bool) -> Explanation:
+        *stages, (_, transient) = planner.stages(request, self.executor.context(keep_order=keep_order))
+        counts, total = survey(self.executor, transient), population(target).rows
+        notes: dict[Target, str] = {}
+        for step, count in counts.items():
+            notes[step] = f"{count} missing" if isinstance(step, Partial) else str(count)
+        saved = {each: each.id[:12] for each in dependencies_first(target)}
+        for stored in (step for step in counts if isinstance(step, Stored)):
+            saved[stored.calculation] = (
+                f"{stored.calculation.id[:12]}, {counts[stored].rows:,} of {total:,} rows stored"
+            )
+        between = (Graph.of(f"After {name}", graph, {}, "s") for name, graph in stages if passes)
+        return Explanation(
+            (
+                Graph.of("Persistent graph (saved for reuse)", target, saved, "p"),
+                *between,
+                Graph.of("Transient graph (processed, then thrown away)", transient, notes, "t"),
+            )
+        )
+
+    def _values(self, parameters: Any, target: Target, definitions: Iterable[Definition]) -> dict[str, Value]:
+        used = (each.definition for each in dependencies_first(target) if isinstance(each, Calculate))
+        verbatim = {
+            name
+            for each in (*definitions, *used)
+            for name in (each.logs if isinstance(each, Calculator) else dict(each.defaults))
+        }
+        return stored_values(parameters, self.storage.blobs, verbatim)
+
+    def _keep(self, answer: requests.Answer, save: bool) -> Any:
+        for note in answer.notes:
+            warn(note)
+        if save:
+            self.storage.registry.save([answer.target], answer.request)
+        else:
+            self.storage.registry.save(t for t in dependencies_first(answer.target) if isinstance(t, Calculate))
+        return answer.target

@@ -1,0 +1,145 @@
+"""The store: catalogs, definitions, and all that was computed from them."""
+
+import os
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+from targets.api import defining, ingesting
+from targets.api.handles import Catalog, Target, handle
+from targets.api.session import Session
+from targets.api.values import stored_object
+from targets.errors import TargetsError
+from targets.model.catalogs import population
+from targets.model.definitions import Definition
+from targets.model.parameters import StoredFile, StoredObject
+from targets.storage.folder import Storage
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+class Store:
+    """Threads and processes may use one store at the same time."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
+            raise TargetsError(f"a store is a folder; give its path, not {folder!r}")
+        self.folder = Path(folder).expanduser().absolute()
+        try:
+            self._storage = Storage(self.folder)
+        except OSError as error:
+            cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+            raise TargetsError(f"cannot open {self.folder} as a store: {cause}") from None
+        self._session = Session(self._storage)
+        weakref.finalize(self._session, _close, self._session.executor.close, self._storage.close)
+
+    def ingest(
+        self,
+        source: Any,
+        name: str | None = None,
+        *,
+        roles: Mapping[str, str | None] | None = None,
+        units: Mapping[str, Any] | None = None,
+        nulls: Mapping[str, Any] | None = None,
+        epoch: float | str | None = None,
+        table: str | int | None = None,
+        append: bool = False,
+        replace: bool = False,
+    ) -> Catalog:
+        """Copy a catalog into the store, from a path, a glob, a list of paths, or a table in memory."""
+        declared = {"roles": roles or {}, "units": units or {}, "nulls": nulls or {}}
+        node = ingesting.ingest(
+            self._storage, source, name, declared, epoch=epoch, table=table, append=append, replace=replace
+        )
+        return Catalog(self._session, node)
+
+    def define(
+        self,
+        name: str,
+        expression: str,
+        *,
+        unit: Any = None,
+        description: str | None = None,
+        parameters: Mapping[str, Any] | None = None,
+    ) -> None:
+        """Define an attribute by an expression. `parameters` names its parameters, with their defaults."""
+        blobs = self._storage.blobs
+        self._storage.registry.define(defining.formula(name, expression, unit, description, parameters or {}, blobs))
+
+    def calculator(
+        self,
+        function: Callable[..., Any] | None = None,
+        /,
+        *,
+        provides: defining.Provides = None,
+        inputs: Mapping[str, str] | None = None,
+        unit: Any = None,
+        description: str | None = None,
+        scope: str = "row",
+        nulls: str = "skip",
+        setup: Callable[..., Any] | None = None,
+    ) -> Callable[..., Any]:
+        """Define attributes by a function, which stays an ordinary callable. Use it as a decorator, or pass one.
+
+        The function's positional arguments are attributes, as NumPy arrays, and its keyword-only ones parameters.
+        """
+        options = defining.Options(provides, inputs, unit, description, scope, nulls, setup)
+
+        def register(function: Function) -> Function:
+            self._storage.registry.define(defining.calculator(function, self._storage.blobs, options))
+            return function
+
+        return register if function is None else register(function)
+
+    def file(self, path: str | os.PathLike[str]) -> StoredFile:
+        """Copy a data file into the store, to pass as a parameter. A calculator receives the copy's path."""
+        return StoredFile(self._storage.blobs.put_file(Path(path).expanduser()))
+
+    def object(self, value: Any) -> StoredObject:
+        """Copy an object, such as a fitted model, into the store, to pass as a parameter."""
+        return stored_object(type(value).__name__, value, self._storage.blobs)
+
+    @property
+    def definitions(self) -> dict[str, Definition]:
+        """The current definition of each attribute that users have defined."""
+        return dict(self._storage.registry.definitions())
+
+    def __getitem__(self, name_or_id: str) -> Any:
+        return handle(self._session, self._storage.registry.find(ingesting.check_name(name_or_id)))
+
+    def __setitem__(self, name: str, target: Target[Any]) -> None:
+        if not isinstance(target, Target):
+            raise TargetsError(f"only a Target can be given a name, not a {type(target).__name__}; see ingest")
+        if not self._storage.registry.holds(population(target._node)):
+            raise TargetsError("this Target's catalog is in another store; ingest it here, and pull again")
+        self._storage.registry.set_name(ingesting.check_name(name), target._node)
+
+    def __contains__(self, name_or_id: str) -> bool:
+        try:
+            self[name_or_id]
+        except TargetsError:
+            return False
+        return True
+
+    def __iter__(self) -> Iterator[str]:
+        """The names."""
+        return iter(self._storage.registry.names())
+
+    def close(self) -> None:
+        """Let go of files and worker processes."""
+        _close(self._session.executor.close, self._storage.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Store {self.folder}>"
+
+
+def _close(*steps: Callable[[], None]) -> None:
+    for step in steps:
+        step()

@@ -1,0 +1,59 @@
+"""The `targets` command."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import click
+
+from targets.cli import adding, asking, demo, listing
+from targets.cli.terminal import note
+from targets.errors import TargetsError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: note(f"note: {message}")
+            try:
+                return super().invoke(ctx)
+            except TargetsError as error:
+                note(f"error: {error}")
+                ctx.exit(1)
+            except KeyboardInterrupt:
+                note("interrupted; the rows that were finished are stored")
+                sys.stdout.flush()
+                os._exit(130)  # a calculator may still be running, and Python would wait for its library
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.option(
+    "--store",
+    type=click.Path(path_type=Path),
+    default="targets-store",
+    envvar="TARGETS_STORE",
+    metavar="FOLDER",
+    show_default=True,
+    show_envvar=True,
+    help="The store's folder.",
+)
+@click.version_option(package_name="astro-targets")
+@click.pass_context
+def main(ctx: click.Context, store: Path) -> None:
+    """Ask catalogs for attributes of the sources that pass a criterion. Only the rows needed are computed, once."""
+    ctx.obj = store
+
+
+for command in (
+    demo.demo,
+    adding.ingest,
+    adding.define,
+    asking.pull,
+    asking.explain,
+    asking.plot,
+    listing.list_,
+    listing.show,
+):
+    main.add_command(command)

@@ -1,0 +1,104 @@
+"""The commands that add catalogs and definitions."""
+
+import ast
+import os
+import runpy
+import sys
+import traceback
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from targets.cli.options import open_store, pairs, parameters, set_option, value_of
+from targets.cli.terminal import note, say
+from targets.errors import TargetsError
+
+if TYPE_CHECKING:
+    from targets import Store
+
+
+@click.command()
+@click.argument("files", nargs=-1, required=True)
+@click.option("--name", "-n", required=True, help="What to call the catalog.")
+@click.option("--role", multiple=True, metavar="ROLE=COLUMN", callback=pairs, help="Such as redshift=Z. Repeatable.")
+@click.option("--unit", multiple=True, metavar="COLUMN=UNIT", callback=pairs, help="A unit that the file omits.")
+@click.option("--null", multiple=True, metavar="COLUMN=VALUE", callback=pairs, help="A value that stands for none.")
+@click.option("--epoch", metavar="YEAR|COLUMN", help="The epoch of the positions.")
+@click.option("--table", metavar="NAME|NUMBER", help="Which of several tables in a file.")
+@click.option("--append", is_flag=True, help="Add the rows to the catalog of this name.")
+@click.option("--replace", is_flag=True, help="Move the name to the new catalog.")
+def ingest(
+    files: tuple[str, ...],
+    name: str,
+    role: list[tuple[str, str]],
+    unit: list[tuple[str, str]],
+    null: list[tuple[str, str]],
+    epoch: str | None,
+    table: str | None,
+    append: bool,
+    replace: bool,
+) -> None:
+    """Copy FITS, Parquet or CSV files into the store, as one catalog."""
+    catalog = open_store(create=True).ingest(
+        list(files) if len(files) > 1 else files[0],
+        name,
+        roles={key: column or None for key, column in role},
+        units=dict(unit),
+        nulls={column: [text for key, text in null if key == column] for column, _ in null},
+        epoch=epoch and value_of(epoch),
+        table=int(table) if table and table.isdecimal() else table,
+        append=append,
+        replace=replace,
+    )
+    say(f"{name} ({catalog.id[:12]}): {catalog.report}")
+
+
+@click.command(context_settings={"ignore_unknown_options": True})  # an expression may start with a minus
+@click.argument("name", required=False)
+@click.argument("expression", required=False)
+@click.option("--unit", help="The attribute's unit.")
+@click.option("--description", help="One line about it.")
+@set_option
+@click.option("--file", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Python with calculators.")
+def define(
+    name: str | None,
+    expression: str | None,
+    unit: str | None,
+    description: str | None,
+    settings: list[tuple[str, str]],
+    file: Path | None,
+) -> None:
+    """Define an attribute by an expression, or several by a Python file.
+
+    The file runs with `store` already open, to use `@store.calculator` and `store.define`. If it uses neither, each
+    of its functions becomes a calculator, except those whose names start with an underscore.
+    """
+    if (name or unit or description or settings) if file else not (name and expression):
+        raise click.UsageError("give NAME and EXPRESSION, or only --file")
+    store = open_store(create=True)
+    before = store.definitions
+    if file:
+        _define_from(file, store)
+    elif name and expression:
+        store.define(name, expression, unit=unit, description=description, parameters=parameters(settings))
+    changed = [key for key, definition in store.definitions.items() if before.get(key) != definition]
+    note(f"defined {', '.join(changed)}" if changed else "nothing new to define")
+
+
+def _define_from(file: Path, store: "Store") -> None:
+    os.environ["TARGETS_STORE"] = str(store.folder)  # for a file that calls targets.open() itself
+    sys.path.insert(0, str(file.parent.absolute()))
+    try:
+        tree = ast.parse(file.read_bytes(), str(file))
+        namespace: dict[str, Any] = runpy.run_path(str(file), {"store": store}, "__calculators__")
+    except TargetsError:
+        raise
+    except Exception as error:
+        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(file)]
+        place = f", line {lines[-1]}" if lines else ""
+        raise TargetsError(f"{file}{place}: {type(error).__name__}: {error}") from None
+    if not any(isinstance(node, ast.Attribute) and node.attr in ("calculator", "define") for node in ast.walk(tree)):
+        for node in tree.body:
+            if isinstance(node, ast.FunctionDef) and not node.name.startswith("_"):
+                store.calculator(namespace[node.name])

@@ -1,0 +1,22 @@
+"""Values in memory: their types, their nulls, and sets of rows."""
+
+from targets.columns.column import Array, Column, assemble, concatenate
+from targets.columns.rows import Rows
+from targets.columns.types import BOOL, FLOAT, INTEGER, NULL, TEXT, UNKNOWN, Attribute, Type, promote
+
+__all__ = [
+    "BOOL",
+    "FLOAT",
+    "INTEGER",
+    "NULL",
+    "TEXT",
+    "UNKNOWN",
+    "Array",
+    "Attribute",
+    "Column",
+    "Rows",
+    "Type",
+    "assemble",
+    "concatenate",
+    "promote",
+]

@@ -1,0 +1,158 @@
+"""The values of one attribute for some rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from targets.columns.types import NULL, TEXT, Type, promote
+from targets.errors import TargetsError
+
+Array: TypeAlias = npt.NDArray[Any]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Column:
+    """A null is NaN in floats, an Arrow null in text, and False in `valid` for integers and booleans."""
+
+    type: Type
+    values: Any  # a NumPy array, (n,) or (n, width); for text an Arrow array
+    valid: Array | None = None  # shaped like the values; None when all are valid
+
+    @staticmethod
+    def of(values: Array, valid: Array | None = None) -> "Column":
+        type_ = Type(_DTYPE_NAMES[values.dtype], values.shape[1] if values.ndim == 2 else None)
+        if valid is None or valid.all():
+            return Column(type_, values)
+        if type_.is_float:
+            return Column(type_, np.where(valid, values, values.dtype.type(np.nan)))
+        return Column(type_, values, np.broadcast_to(valid, values.shape))
+
+    @staticmethod
+    def nulls(count: int, type_: Type = NULL) -> "Column":
+        if type_.is_text:
+            return Column(type_, pa.nulls(count, pa.large_string()))
+        shape = (count,) if type_.width is None else (count, type_.width)
+        if type_.is_float or type_.is_open:
+            return Column(type_, np.full(shape, np.nan, "float64" if type_.is_open else type_.dtype))
+        return Column(type_, np.zeros(shape, type_.dtype), np.zeros(shape, bool))
+
+    @staticmethod
+    def from_arrow(array: pa.Array) -> "Column":
+        type_ = Type.from_arrow(array.type)
+        if type_.is_text:
+            return Column(TEXT, array)
+        width = type_.width
+        flat = array if width is None else array.values.slice(array.offset * width, len(array) * width)
+        if not len(flat):
+            return Column.nulls(len(array), type_)
+        data = flat.buffers()[1]
+        if type_.dtype == "bool":
+            values = _unpack(data, flat)
+        else:
+            values = np.frombuffer(data, type_.dtype, flat.offset + len(flat))[flat.offset :]
+        valid = _unpack(flat.buffers()[0], flat) if flat.null_count else None
+        if width is not None:
+            values = values.reshape(-1, width)
+            valid = None if valid is None else valid.reshape(-1, width)
+            if array.null_count:
+                valid = _unpack(array.buffers()[0], array)[:, None] & (True if valid is None else valid)
+        return Column.of(values, valid)
+
+    def to_arrow(self, *, keep_nan: bool = False) -> pa.Array:
+        if self.type.is_text:
+            return self.values
+        values, known = np.ascontiguousarray(self.values).reshape(-1), self.valid if keep_nan else self.known()
+        buffers = [
+            None if known is None else _pack(known),
+            _pack(values) if values.dtype == bool else pa.py_buffer(values),
+        ]
+        arrow = self.type.to_arrow()
+        if self.type.width is None:
+            return pa.Array.from_buffers(arrow, len(values), buffers)
+        flat = pa.Array.from_buffers(arrow.value_type, len(values), buffers)
+        return pa.Array.from_buffers(arrow, len(self), [None], children=[flat])
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def known(self) -> Array | None:
+        """Which values are not null, element by element; None when all are known."""
+        if self.type.is_text:
+            return _unpack(self.values.buffers()[0], self.values) if self.values.null_count else None
+        known = self.values == self.values if self.values.dtype.kind == "f" else self.valid
+        return None if known is None or known.all() else known
+
+    def null_rows(self) -> Array:
+        """Which rows are null; a vector is when all its elements are."""
+        known = self.known()
+        if known is None:
+            return np.zeros(len(self), bool)
+        return np.asarray(~(known if known.ndim == 1 else known.any(axis=1)))
+
+    def take(self, index: slice | Array) -> "Column":
+        if isinstance(index, slice):
+            return Column(self.type, self.values[index], None if self.valid is None else self.valid[index])
+        if self.type.is_text:
+            return Column(self.type, self.values.take(Column.of(index).to_arrow()))
+        valid = None if self.valid is None else self.valid.take(index, axis=0)
+        return Column(self.type, self.values.take(index, axis=0), valid)
+
+    def cast(self, type_: Type) -> "Column":
+        """The same values in a type that `promote` gave."""
+        if type_ == self.type:
+            return self
+        if self.type == NULL:
+            return Column.nulls(len(self), type_)
+        if {type_.dtype[0], self.type.dtype[0]} == {"i", "u"} and not np.can_cast(self.type.dtype, type_.dtype):
+            limits = np.iinfo(type_.dtype)
+            outside = (self.values < limits.min) | (self.values > limits.max)
+            if (outside := outside if self.valid is None else outside & self.valid).any():
+                raise TargetsError(f"integer overflow: {self.values[outside].flat[0]} does not fit in {type_.dtype}")
+        cast = Column.of(self.values.astype(type_.dtype), self.valid)
+        return Column(type_, cast.values, cast.valid)
+
+
+def concatenate(columns: Sequence[Column]) -> Column:
+    if len(columns) == 1:
+        return columns[0]
+    type_ = promote(column.type for column in columns)
+    parts = [column.cast(type_) for column in columns]
+    if not parts:
+        return Column.nulls(0)
+    if type_.is_text:
+        return Column(type_, pa.concat_arrays([part.values for part in parts]))
+    valid = None
+    if any(part.valid is not None for part in parts):
+        valid = np.concatenate([np.ones(p.values.shape, bool) if p.valid is None else p.valid for p in parts])
+    return Column(type_, np.concatenate([part.values for part in parts]), valid)
+
+
+def assemble(count: int, parts: Sequence[tuple[Array, Column]]) -> Column:
+    """A column from parts, each with its ascending places. Places do not repeat; the rest are null."""
+    runs = sorted(parts, key=lambda part: part[0][0] if len(part[0]) else -1)
+    if sum(len(places) for places, _ in runs) == count and all(p[-1] - p[0] < len(p) for p, _ in runs if len(p)):
+        return concatenate([column for _, column in runs])
+    joined = concatenate([*(column for _, column in parts), Column.nulls(1)])
+    index, start = np.full(count, len(joined) - 1), 0
+    for places, _ in parts:
+        index[places] = np.arange(start, start + len(places))
+        start += len(places)
+    return joined.take(index)
+
+
+# Looking a name up is ten times quicker than `dtype.name`, which small requests would notice.
+_DTYPE_NAMES = {np.dtype(code): np.dtype(code).name for code in "?bhilqBHILQfd"}
+
+
+def _pack(flags: Array) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(flags, axis=None, bitorder="little"))
+
+
+def _unpack(bits: pa.Buffer, array: pa.Array) -> Array:
+    first, skip = divmod(array.offset, 8)
+    flags = np.unpackbits(np.frombuffer(bits, np.uint8)[first:], count=skip + len(array), bitorder="little")
+    return flags[skip:].view(bool)

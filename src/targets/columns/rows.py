@@ -1,0 +1,60 @@
+"""Sets of sources within one segment."""
+
+import array
+from dataclasses import dataclass
+
+import numpy as np
+from pyroaring import AbstractBitMap, BitMap
+
+from targets.columns.column import Array
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Rows:
+    """Ascending positions in a segment: a range, which reads without a copy, or an array."""
+
+    index: slice | Array
+
+    @staticmethod
+    def between(start: int, stop: int) -> "Rows":
+        return Rows(slice(start, stop))
+
+    @staticmethod
+    def from_bitmap(bitmap: AbstractBitMap) -> "Rows":
+        if bitmap and bitmap.max() - bitmap.min() + 1 == len(bitmap):
+            return Rows.between(bitmap.min(), bitmap.max() + 1)
+        return Rows(np.frombuffer(bitmap.to_array(), np.uint32).astype(np.int64))
+
+    def __len__(self) -> int:
+        return int(self.index.stop - self.index.start) if isinstance(self.index, slice) else len(self.index)
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The first position, and one past the last."""
+        if isinstance(self.index, slice):
+            return self.index.start, self.index.stop
+        return (int(self.index[0]), int(self.index[-1]) + 1) if len(self.index) else (0, 0)
+
+    def positions(self) -> Array:
+        return np.arange(self.index.start, self.index.stop) if isinstance(self.index, slice) else self.index
+
+    def bitmap(self) -> BitMap:
+        if isinstance(self.index, slice):
+            return BitMap(range(*self.span))
+        return BitMap(array.array("I", self.index.astype(np.uint32).tobytes()))
+
+    def take(self, places: Array) -> "Rows":
+        """The rows at these ascending places."""
+        if len(places) == len(self):
+            return self
+        return Rows(places + self.index.start if isinstance(self.index, slice) else self.index[places])
+
+    def where(self, keep: Array) -> "Rows":
+        return self.take(np.flatnonzero(keep))
+
+    def places_of(self, subset: "Rows") -> Array:
+        """Where the rows of a subset stand among these."""
+        if isinstance(self.index, slice):
+            places: Array = subset.positions() - self.index.start
+            return places
+        return np.searchsorted(self.index, subset.positions())

@@ -1,0 +1,1 @@
+"""Processing a transient graph, chunk by chunk, on all cores."""

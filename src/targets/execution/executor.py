@@ -1,0 +1,101 @@
+"""The local executor: plans a request and runs it."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import Future
+from dataclasses import replace
+
+import pyarrow as pa
+
+from targets.columns import UNKNOWN, Column, Type, promote
+from targets.execution.computation import Computation
+from targets.execution.invocation import cache_key
+from targets.execution.lanes import Lanes
+from targets.execution.pace import Pace
+from targets.execution.run import Report, Run
+from targets.model.calculations import expand
+from targets.model.catalogs import Ingested, Ordered, Select
+from targets.model.graph import Catalog, ancestry, dependencies_first
+from targets.planning import planner
+from targets.planning.passes.context import Context
+from targets.planning.transient import Partial
+from targets.storage.folder import Storage
+
+
+class Executor:
+    def __init__(self, storage: Storage) -> None:
+        self.storage = storage
+        self._lanes = Lanes()
+        self._paces: defaultdict[str, Pace] = defaultdict(Pace)
+
+    def context(self, *, keep_order: bool = True) -> Context:
+        return Context(self.storage.segments, cache_key, keep_order)
+
+    def run(self, request: Select, *, keep_order: bool = True) -> Run:
+        return self.run_plan(planner.plan(request, self.context(keep_order=keep_order)))
+
+    def run_plan(self, transient: Select, computation: type[Computation] = Computation) -> Run:
+        stop: Future[None] = Future()
+        computations = {
+            key: computation(partial, self.storage, self._lanes, self._paces[key], stop)
+            for key, partial in {each.stored.key: each for each in partials(transient)}.items()
+        }
+        return Run(transient, self.storage, computations, stop)
+
+    def count(self, catalog: Catalog) -> int:
+        return sum(self.run(Select(catalog, ()), keep_order=False).results(len, keep_all=True))
+
+    def process(self, catalog: Catalog) -> Report:
+        return self._calculate(catalog)[0]
+
+    def table(self, catalog: Catalog) -> pa.Table:
+        pieces = list(self.run(everything(catalog)).results(lambda piece: piece.columns, keep_all=True))
+        types = [promote(column.type for column in parts) for parts in zip(*pieces, strict=True)]
+        schema = _schema(catalog, types)
+        return pa.Table.from_batches([_batch(piece, schema, types) for piece in pieces if len(piece[0])], schema)
+
+    def batches(self, catalog: Catalog) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        """In bounded memory. Calculators run first where the schema needs their types."""
+        types = {name: expr.type for name, expr in catalog.outputs.items()}
+        if UNKNOWN in types.values():
+            types |= self._calculate(catalog)[1]
+        ordered = list(types.values())
+        schema = _schema(catalog, ordered)
+        batches = self.run(everything(catalog)).results(lambda piece: _batch(piece.columns, schema, ordered))
+        return schema, (batch for batch in batches if len(batch))
+
+    def close(self) -> None:
+        self._lanes.close()
+
+    def _calculate(self, catalog: Catalog) -> tuple[Report, dict[str, Type]]:
+        """Have every stored value that the catalog needs; gives the types that they showed."""
+        costly = {name: expr for name, expr in catalog.outputs.items() if expand(expr).costly}
+        run = self.run(Select(catalog, tuple(costly.items())), keep_order=not _sorts_cheaply(catalog))
+        found = list(run.results(lambda piece: (len(piece), [column.type for column in piece.columns]), keep_all=True))
+        types = map(promote, zip(*(types for _, types in found), strict=True))
+        return run.report(sum(rows for rows, _ in found)), dict(zip(costly, types, strict=True))
+
+
+def everything(catalog: Catalog) -> Select:
+    return Select(catalog, tuple(catalog.outputs.items()))
+
+
+def partials(transient: Select) -> list[Partial]:
+    graph = dependencies_first(transient, lambda target: isinstance(target, Ingested))
+    return [target for target in graph if isinstance(target, Partial)]
+
+
+def _sorts_cheaply(catalog: Catalog) -> bool:
+    orders = (step for step in ancestry(catalog) if isinstance(step, Ordered))
+    return not any(expand(key).costly for step in orders for key in step.expressions)
+
+
+def _schema(catalog: Catalog, types: list[Type]) -> pa.Schema:
+    attributes = (catalog.attribute(name) for name in catalog.outputs)
+    typed = (a if a.type == type_ else replace(a, type=type_) for a, type_ in zip(attributes, types, strict=True))
+    return pa.schema([attribute.to_field() for attribute in typed], {"target": catalog.id})
+
+
+def _batch(columns: list[Column], schema: pa.Schema, types: list[Type]) -> pa.RecordBatch:
+    arrays = [column.cast(type_).to_arrow() for column, type_ in zip(columns, types, strict=True)]
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)

@@ -1,0 +1,122 @@
+"""Calling a calculator on one batch of rows, in whichever process."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from targets.columns import Column, assemble
+from targets.execution.builtin_code import VERSIONS, builtin_function
+from targets.execution.results import result_columns
+from targets.model.calculations import Calculate
+from targets.model.definitions import Builtin, Calculator, Setup
+from targets.model.identity import canonical, digest, encode
+from targets.model.parameters import Numbers, Parameters, PlainPath, StoredFile, StoredObject, Value
+from targets.snapshots import declared_reads_only, library_version, restore
+from targets.storage.blobs import BlobFolder
+
+Outputs = dict[str, Column]
+
+
+def cache_key(calculation: Calculate) -> str:
+    """An upgrade changes the key, so values from different versions never mix."""
+    return digest(canonical([calculation.recipe, versions(calculation.software)]))
+
+
+def versions(software: frozenset[str | Builtin]) -> dict[str, str]:
+    libraries = {each for each in software if isinstance(each, str)}
+    builtins = {f"built-in {each.name}": str(VERSIONS[each.name]) for each in software if isinstance(each, Builtin)}
+    return builtins | {name: library_version(name) for name in libraries | ({"astropy"} if builtins else set())}
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that a process needs to run a calculation."""
+
+    key: str
+    blobs: BlobFolder
+    calculator: Calculator = field(compare=False)
+    parameters: Parameters = field(compare=False)
+    software: frozenset[str | Builtin] = field(compare=False)
+
+
+def invoke(job: Job, inputs: list[Column]) -> Outputs:
+    """The calculator may change the inputs' arrays."""
+    calculator, rows = job.calculator, len(inputs[0])
+    live = live_rows(calculator, inputs)
+    if not len(live):
+        return {attribute.name: Column.nulls(rows) for attribute in calculator.provides}
+    if len(live) < rows:
+        inputs = [column.take(live) for column in inputs]
+    function = prepared(job)
+    with declared_reads_only("it"):
+        result = function([_argument(column, calculator.nulls == "pass") for column in inputs])
+    columns = result_columns(result, calculator.provides, len(live))
+    return {name: assemble(rows, [(live, column)]) for name, column in columns.items()}
+
+
+def live_rows(calculator: Calculator, inputs: list[Column]) -> Any:
+    """The places of the rows that reach the function."""
+    if calculator.nulls == "pass":
+        return np.arange(len(inputs[0]))
+    return np.flatnonzero(~np.logical_or.reduce([column.null_rows() for column in inputs]))
+
+
+@lru_cache(maxsize=32)
+def prepared(job: Job) -> Callable[[list[Any]], Any]:
+    calculator = job.calculator
+    constants = {
+        name: parameter(name, value, job.blobs) for name, value in job.parameters if name in calculator.keywords
+    }
+    if isinstance(calculator.code, Builtin):
+        function = builtin_function(calculator.code.name, constants)
+    else:
+        function = restore(calculator.code, job.blobs)
+    if setup := calculator.setup:
+        own = tuple((name, value) for name, value in job.parameters if name in setup.parameters)
+        constants[setup.argument] = _set_up(Setup(setup.code, ""), own, canonical(encode(own)), job.blobs)
+
+    def call(arrays: list[Any]) -> Any:
+        given = constants | dict(zip((argument for argument, _ in calculator.inputs), arrays, strict=True))
+        return function(*[given.pop(name) for name in calculator.positional], **given)
+
+    return call
+
+
+def parameter(name: str, value: Value, blobs: BlobFolder) -> Any:
+    """As a calculator receives it."""
+    match value:
+        case Numbers():
+            return value.unpacked()
+        case PlainPath(text):
+            return Path(text)
+        case StoredFile(key, as_text):
+            return str(blobs.path(key)) if as_text else blobs.path(key)
+        case StoredObject(snapshot):
+            return restore(snapshot, blobs)
+        case str() if name == "cosmology":
+            from astropy import cosmology
+
+            return getattr(cosmology, value)
+    return value
+
+
+@lru_cache(maxsize=16)
+def _set_up(setup: Setup, parameters: Parameters, spelling: str, blobs: BlobFolder) -> Any:
+    """`spelling` keeps 1 and 1.0 apart in the cache."""
+    function, keywords = restore(setup.code, blobs), {name: parameter(name, v, blobs) for name, v in parameters}
+    with declared_reads_only("its setup"):
+        return function(**keywords)
+
+
+def _argument(column: Column, masked: bool) -> Any:
+    known, values = column.known(), column.values
+    if column.type.is_text:
+        values = np.array(values.fill_null("").to_pylist(), str)
+    elif known is not None and not masked and not column.type.is_float:
+        values = np.where(known, values, np.nan)  # a partly null vector
+    values = np.require(values, requirements="W")
+    return np.ma.MaskedArray(values, np.zeros(values.shape, bool) if known is None else ~known) if masked else values

@@ -1,0 +1,119 @@
+"""Where batches run: here, or in worker processes once the work is long enough to pay for them.
+
+A process runs one batch of a calculator at a time, so calculators need not be thread-safe, nor release the GIL.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from concurrent.futures import CancelledError, Future
+from contextlib import suppress
+from typing import TypeVar
+
+from targets.columns import Column
+from targets.execution.invocation import Job, Outputs
+from targets.execution.worker import BatchError, Worker, run_batch
+from targets.threads import core_count
+
+Result = TypeVar("Result")
+_changed = threading.Condition()
+_running_here: set[object] = set()  # code, across stores, since they share what `setup` built
+
+
+class Lanes:
+    def __init__(self) -> None:
+        self._process = os.getpid()
+        self._workers: list[Worker] = []
+        self._busy: set[Worker] = set()
+        self._enlisted: set[Job] = set()
+
+    def width(self, job: Job) -> int:
+        """How many batches can run at once."""
+        return core_count() if job in self._enlisted else 1
+
+    def enlist(self, job: Job) -> None:
+        """Get a worker to each core ready, in the background. Until then batches go on running here."""
+        with _changed:
+            self._forget_the_dead()
+            if job in self._enlisted or core_count() == 1:
+                return
+            self._enlisted.add(job)
+            with suppress(OSError):  # no room for processes: slower, and still right
+                while len(self._workers) < core_count():
+                    self._workers.append(Worker())
+            for worker in self._workers:
+                _in_background(lambda worker=worker: self._prepare(worker, job))  # type: ignore[misc]
+
+    def submit(
+        self, job: Job, inputs: list[Column], cancelled: Callable[[], bool], *, here: bool
+    ) -> Future[tuple[Outputs, float]]:
+        """`here` is for batches that are not worth sending."""
+
+        def run() -> tuple[Outputs, float]:
+            worker = self._acquire(job, cancelled, here)
+            try:
+                return worker.run(job, inputs, cancelled) if worker else run_batch(job, inputs)
+            finally:
+                self._release(worker, job)
+
+        return _in_background(run)
+
+    def close(self) -> None:
+        with _changed:
+            self._forget_the_dead()
+            for worker in self._workers:
+                worker.stop()
+
+    def _acquire(self, job: Job, cancelled: Callable[[], bool], here: bool) -> Worker | None:
+        with _changed:
+            while not cancelled():
+                self._forget_the_dead()
+                ready = [worker for worker in self._workers if job in worker.ready_for]
+                idle = next((worker for worker in ready if worker not in self._busy), None)
+                if job.calculator.code not in _running_here and (here or (not idle and len(ready) < core_count())):
+                    _running_here.add(job.calculator.code)
+                    return None
+                if idle and job.calculator.scope == "row":
+                    self._busy.add(idle)
+                    return idle
+                _changed.wait(0.1)
+        raise CancelledError
+
+    def _release(self, worker: Worker | None, job: Job) -> None:
+        with _changed:
+            if worker:
+                self._busy.discard(worker)
+            else:
+                _running_here.discard(job.calculator.code)
+            _changed.notify_all()
+
+    def _prepare(self, worker: Worker, job: Job) -> None:
+        with _changed:
+            _changed.wait_for(lambda: worker not in self._busy)
+            self._busy.add(worker)
+        try:
+            with suppress(BatchError):  # the job then runs here, where its error can be reported
+                worker.run(job, None, lambda: False)
+                worker.ready_for.add(job)
+        finally:
+            self._release(worker, job)
+
+    def _forget_the_dead(self) -> None:
+        forked = self._process != os.getpid()
+        if forked or not all(worker.alive for worker in self._workers):
+            self._process, self._workers = os.getpid(), [] if forked else [w for w in self._workers if w.alive]
+            self._enlisted.clear()
+
+
+def _in_background(step: Callable[[], Result]) -> Future[Result]:
+    """On a daemon thread, so that neither Ctrl-C nor the program's end waits for a user's code."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(step())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="targets-calculator", daemon=True).start()
+    return future

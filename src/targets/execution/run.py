@@ -1,0 +1,218 @@
+"""Processing one transient graph."""
+
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, InvalidStateError
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+from pyroaring import BitMap
+
+from targets.columns import Array, Column, Rows, concatenate
+from targets.execution import chunks, ordering
+from targets.execution.chunks import Chunk
+from targets.execution.computation import Computation
+from targets.execution.invocation import Outputs
+from targets.expressions.evaluation import Evaluator
+from targets.expressions.tree import Expr, Ref
+from targets.model.catalogs import Filter, Ordered, Select, population
+from targets.model.graph import Catalog
+from targets.model.segments import Segment
+from targets.planning.transient import Completed, Partial, Scan
+from targets.progress import Progress
+from targets.storage.folder import Storage
+from targets.threads import ordered_map
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some sources of a result, with the values that were asked for."""
+
+    sources: Chunk | Array  # or their keys
+    columns: list[Column]
+
+    def __len__(self) -> int:
+        return len(self.sources.rows if isinstance(self.sources, Chunk) else self.sources)
+
+    def keys(self) -> Array:
+        return self.sources.keys() if isinstance(self.sources, Chunk) else self.sources
+
+    def chunks(self) -> list[Chunk]:
+        return [self.sources] if isinstance(self.sources, Chunk) else chunks.key_chunks(np.sort(self.sources))
+
+
+@dataclass(frozen=True)
+class Report:
+    """Rows by attribute, for those whose values are stored. An attribute that is not listed counts 0."""
+
+    rows: int
+    computed: Counter[str]
+    reused: Counter[str]
+
+    def __str__(self) -> str:
+        names = dict.fromkeys([*self.computed, *self.reused])
+        lines = [f"{name}: {self.computed[name]:,} computed, {self.reused[name]:,} reused" for name in names]
+        return "\n".join([f"{self.rows:,} rows", *lines])
+
+
+class Run:
+    def __init__(
+        self, root: Select, storage: Storage, computations: dict[str, Computation], stop: Future[None]
+    ) -> None:
+        self._root, self._storage, self._computations, self._stop = root, storage, computations, stop
+        self._segments = population(root).segments
+        self._whole: dict[str, dict[Segment, Outputs]] = {}
+
+    def results(self, finish: Callable[[Piece], Result], *, keep_all: bool = False) -> Iterator[Result]:
+        """In row order, and at least one. `finish` runs on the task's thread."""
+        try:
+            yield from self._stream(self._root.parent, self._root.expressions, finish, ahead=64 if keep_all else 2)
+        finally:
+            self.cancel()
+            for computation in self._computations.values():
+                computation.progress.close()
+
+    def cancel(self) -> None:
+        with suppress(InvalidStateError):
+            self._stop.set_result(None)
+
+    def report(self, rows: int) -> Report:
+        computed: Counter[str] = Counter()
+        reused: Counter[str] = Counter()
+        for each in self._computations.values():
+            for attribute in each.job.calculator.provides:
+                computed[attribute.name] += sum(map(len, each.computed.values()))
+                reused[attribute.name] += sum(len(v - each.computed.get(k, BitMap())) for k, v in each.needed.items())
+        return Report(rows, +computed, +reused)
+
+    def process(self, chunk: Chunk, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
+        """The chunk task: all that any executor has to run."""
+        if self._stop.done():
+            raise CancelledError
+        evaluator, rows = self._evaluator(self._segments[chunk.segment]), chunk.rows
+        for criterion in criteria:
+            rows = rows.where(evaluator.where(criterion, rows))
+        return Piece(Chunk(chunk.segment, rows), [evaluator.values(expr, rows) for expr in exprs])
+
+    def _evaluator(self, segment: Segment) -> Evaluator:
+        latest: dict[Completed, tuple[Rows, Outputs]] = {}  # a calculator's outputs come together
+
+        def read(ref: Ref, rows: Rows) -> Column:
+            if not isinstance(ref.owner, Completed):
+                return self._storage.segments.column(segment, ref.name).read(rows).cast(ref.type)
+            if ref.owner not in latest or latest[ref.owner][0] is not rows:
+                latest[ref.owner] = rows, self._complete(ref.owner.partial, segment, rows)
+            column = latest[ref.owner][1][ref.name]
+            return column if ref.type.is_open else column.cast(ref.type)
+
+        return Evaluator(read)
+
+    @cached_property
+    def _chunk_rows(self) -> int:
+        return chunks.chunk_rows(self._root)
+
+    def _stream(
+        self,
+        sources: Catalog,
+        exprs: Sequence[Expr],
+        finish: Callable[[Piece], Result],
+        *,
+        ahead: int = 2,
+        until: int | None = None,
+    ) -> Generator[Result, None, None]:
+        """With `until`, the consumer stops at that many rows, and little more than it needs is processed."""
+        criteria: list[Expr] = []
+        while isinstance(sources, Filter):
+            criteria.insert(0, sources.criterion)
+            sources = sources.parent
+        tasks: Iterator[Any]  # chunks, or keys in the order that is wanted
+        if isinstance(sources, Ordered):
+            keys = self._ranked(sources)
+            size = min(self._chunk_rows, max(until, 64)) if until else self._chunk_rows
+            tasks, total = (keys[start : start + size] for start in range(0, len(keys), size)), len(keys)
+        else:
+            assert isinstance(sources, Scan)
+            scanned, total = chunks.scan_chunks(sources, self._chunk_rows), sources.rows
+            tasks = chunks.gradually(scanned, until) if until else scanned
+        if not total or until == 0:
+            yield finish(self.process(Chunk(0, Rows.between(0, 0)), [], exprs))
+            return
+
+        def step(task: Any) -> Result:
+            piece = (self.process if isinstance(task, Chunk) else self._process_in_order)(task, criteria, exprs)
+            progress.advance(len(Piece(task, [])))
+            return finish(piece)
+
+        with closing(Progress("scanning", total)) as progress:
+            yield from ordered_map(step, tasks, threads=1 if until else None, ahead=ahead, cancel=self.cancel)
+
+    def _process_in_order(self, keys: Array, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
+        order = np.argsort(keys)
+        ascending = keys[order]
+        pieces = [self.process(chunk, criteria, exprs) for chunk in chunks.key_chunks(ascending)]
+        kept = np.concatenate([piece.keys() for piece in pieces])
+        back = np.argsort(order[np.searchsorted(ascending, kept)])
+        columns = zip(*(piece.columns for piece in pieces), strict=True)
+        return Piece(kept[back], [concatenate(parts).take(back) for parts in columns])
+
+    def _ranked(self, ordered: Ordered) -> Array:
+        """The keys of its sources, in its order."""
+        limit, descending = ordered.limit, [down for _, down in ordered.keys]
+        if descending and limit != 0:
+
+            def finish(piece: Piece) -> list[Column]:
+                return ordering.contenders([*piece.columns, Column.of(piece.keys())], descending, limit)
+
+            return ordering.ranked(self._stream(ordered.parent, ordered.expressions, finish), descending, limit)
+        found: list[Array] = []
+        with closing(self._stream(ordered.parent, [], Piece.keys, until=limit)) as stream:
+            for keys in stream:
+                found.append(keys)
+                if limit is not None and sum(map(len, found)) >= limit:
+                    break
+        return np.concatenate(found)[:limit]
+
+    def _complete(self, partial: Partial, segment: Segment, rows: Rows) -> Outputs:
+        """The stored values for these rows, and the partial Target's for the rest."""
+        computation, wanted = self._computations[partial.stored.key], rows.bitmap()
+        if not wanted:
+            return computation.assembled(0, [])
+        computation.tally(computation.needed, segment, wanted)
+        parts, lacking = self._storage.cache.read(partial.stored.key, segment, rows, wanted)
+        if lacking and partial.calculator.scope == "catalog":
+            whole = self._whole_catalog(partial, computation)[segment]
+            parts = [(np.arange(len(rows)), {name: column.take(rows.index) for name, column in whole.items()})]
+        elif lacking:
+            missing = Rows.from_bitmap(lacking) if parts else rows
+            evaluator = self._evaluator(segment)
+            inputs = [evaluator.values(expr, missing) for expr in partial.inputs]
+            places = rows.places_of(missing) if parts else np.arange(len(rows))
+            parts.append((places, computation.row_by_row(segment, missing, inputs)))
+        return computation.assembled(len(rows), parts)
+
+    def _whole_catalog(self, partial: Partial, computation: Computation) -> dict[Segment, Outputs]:
+        key = partial.stored.key
+        with computation.lock:
+            if key in self._whole:
+                return self._whole[key]
+            pieces = self._stream(partial.parent, partial.inputs, lambda piece: piece.columns)
+            inputs = [concatenate(parts) for parts in zip(*pieces, strict=True)]
+            total, start = len(inputs[0]), 0
+            outputs, seconds = computation.all_at_once(inputs)
+            by_segment = {}
+            for segment in self._segments:
+                own = {name: column.take(slice(start, start + segment.rows)) for name, column in outputs.items()}
+                by_segment[segment], start = own, start + segment.rows
+                covered = self._storage.cache.covered(key, segment, (0, segment.rows))
+                for first in range(0, segment.rows, chunks.MOST_ROWS):
+                    rows = Rows.from_bitmap(BitMap(range(first, min(first + chunks.MOST_ROWS, segment.rows))) - covered)
+                    if len(rows):
+                        part = {name: column.take(rows.index) for name, column in own.items()}
+                        computation.file(segment, rows, part, seconds * len(rows) / total)
+            self._whole[key] = by_segment
+            return by_segment

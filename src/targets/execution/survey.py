@@ -1,0 +1,104 @@
+"""How many rows each step of a transient graph has, and how many are missing, without running a calculator."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from pyroaring import BitMap
+
+from targets.execution.computation import Computation
+from targets.execution.executor import Executor, partials
+from targets.execution.run import Piece
+from targets.expressions.tree import Call, Expr, walk
+from targets.model.catalogs import Filter, Ordered, Select, population
+from targets.model.graph import Catalog, Target, ancestry, owners
+from targets.model.segments import Segment
+from targets.planning.transient import Completed, Partial
+from targets.storage.cache import Cache
+
+_LAZY = ("and", "or", "case", "coalesce")
+
+
+@dataclass(frozen=True)
+class Count:
+    rows: int
+    exact: bool = True  # else an upper bound
+
+    def __str__(self) -> str:
+        return f"{'' if self.exact or not self.rows else 'at most '}{self.rows:,} row{'s' * (self.rows != 1)}"
+
+
+def survey(executor: Executor, root: Select) -> dict[Target, Count]:
+    """Steps are evaluated as far up as stored values allow. Above that, counts are upper bounds."""
+    catalog, known, *above = ancestry(root)
+    counts: dict[Target, Count] = {}
+    count = Count(known.rows)
+    while above[0] is not root and (rows := _count_from_stored(executor, above[0])) is not None:
+        known = above.pop(0)
+        counts[known] = count = Count(rows)
+
+    needs = _Needs(executor.storage.cache)
+    stops_early = any(isinstance(step, Ordered) and not step.keys for step in above)
+    if any(expr.costly for step in above for expr in step.expressions):
+        for chunks in executor.run_plan(Select(known, ()), _Refusing).results(Piece.chunks):
+            for chunk in chunks:
+                exact = not stops_early
+                for step in above:
+                    needs.add(step.expressions, catalog.segments[chunk.segment], chunk.rows.bitmap(), exact)
+                    exact &= isinstance(step, Ordered) and step.limit is None
+    for step in above:
+        limit = step.limit if isinstance(step, Ordered) and step.limit is not None else count.rows
+        counts[step] = count = Count(min(count.rows, limit), count.exact and not isinstance(step, Filter))
+
+    for partial in partials(root):
+        missing = sum(map(len, needs.missing[partial].values()))
+        most = counts.get(partial.parent, Count(missing)).rows
+        counts[partial] = Count(min(missing, most), partial not in needs.bounded)
+        spans = ((partial.stored.key, segment, (0, segment.rows)) for segment in catalog.segments)
+        counts[partial.stored] = Count(sum(len(executor.storage.cache.covered(*span)) for span in spans))
+    return counts
+
+
+class _WouldComputeError(Exception):
+    pass
+
+
+class _Refusing(Computation):
+    def row_by_row(self, *_: Any) -> NoReturn:
+        raise _WouldComputeError
+
+    def all_at_once(self, *_: Any) -> NoReturn:
+        raise _WouldComputeError
+
+
+def _count_from_stored(executor: Executor, step: Catalog) -> int | None:
+    try:
+        return sum(executor.run_plan(Select(step, ()), _Refusing).results(len))
+    except _WouldComputeError:
+        return None
+
+
+class _Needs:
+    """The sources that each partial Target may have to compute."""
+
+    def __init__(self, cache: Cache) -> None:
+        self._cache = cache
+        self.missing: defaultdict[Partial, defaultdict[Segment, BitMap]] = defaultdict(lambda: defaultdict(BitMap))
+        self.bounded: set[Partial] = set()
+
+    def add(self, exprs: tuple[Expr, ...], segment: Segment, sources: BitMap, exact: bool) -> None:
+        exact &= not any(isinstance(expr, Call) and expr.op in _LAZY and expr.costly for expr in walk(exprs))
+        for partial in (owner.partial for owner in owners(exprs) if isinstance(owner, Completed)):
+            missing = {segment: self._lacking(partial, segment, sources)}
+            if missing[segment] and partial.calculator.scope == "catalog":
+                missing = {each: BitMap(range(each.rows)) for each in population(partial).segments}
+            for where, lacking in missing.items():
+                if new := lacking - self.missing[partial][where]:
+                    self.missing[partial][where] |= new
+                    self.bounded |= set() if exact else {partial}
+                    self.add(partial.inputs, where, new, exact)
+
+    def _lacking(self, partial: Partial, segment: Segment, sources: BitMap) -> BitMap:
+        if not sources:
+            return sources
+        return sources - self._cache.covered(partial.stored.key, segment, (sources.min(), sources.max() + 1))

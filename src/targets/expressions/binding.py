@@ -1,0 +1,44 @@
+"""Turning a parsed expression into a checked one: names resolved, types checked, constants folded."""
+
+from collections.abc import Callable
+from typing import NoReturn
+
+from targets.columns import Rows
+from targets.errors import TargetsError
+from targets.expressions import geometry
+from targets.expressions.evaluation import Evaluator
+from targets.expressions.functions import element_place
+from targets.expressions.signatures import REGIONS
+from targets.expressions.text import render
+from targets.expressions.tree import Call, Expr, Literal, Name, Ref, constants, substitute
+
+
+def bind(parsed: Expr, resolve: Callable[[Name], Expr]) -> Expr:
+    return substitute(parsed, lambda leaf: resolve(leaf) if isinstance(leaf, Name) else leaf, _checked)
+
+
+def require_condition(criterion: Expr) -> Expr:
+    if not criterion.type.is_open and str(criterion.type) != "bool":
+        raise TargetsError(f"the criterion {render(criterion)} is {criterion.type}; compare it, as in x != 0")
+    return criterion
+
+
+def _checked(op: str, args: tuple[Expr, ...]) -> Expr:
+    if op == "in" and constants(args[1:]) is None:
+        return _checked("or", tuple(_checked("=", (args[0], option)) for option in args[1:]))
+    call = Call(op, args)
+    _ = call.type
+    if op == "[]":
+        element_place(call, args[0].type.width)
+    elif op in ("like", "ilike") and not isinstance(args[1], Literal):
+        raise TargetsError(f"in {render(call)}: the pattern is text in single quotes, such as 'NGC%'")
+    elif op in REGIONS:
+        return geometry.simplify(call)
+    if constants(args) is None:
+        return call
+    value = Evaluator(_no_attributes).values(call, Rows.between(0, 1)).to_arrow()[0].as_py()
+    return call if isinstance(value, list) else Literal(value)
+
+
+def _no_attributes(ref: Ref, rows: Rows) -> NoReturn:
+    raise AssertionError(ref)

@@ -1,0 +1,190 @@
+"""From text to an expression tree, through a grammar that admits only the allowed nodes."""
+
+import math
+import re
+from functools import cache, lru_cache
+from typing import Any
+
+from lark import Lark, Token, Transformer, UnexpectedInput, v_args
+
+from targets.errors import TargetsError, suggestion
+from targets.expressions import geometry
+from targets.expressions.signatures import FUNCTIONS
+from targets.expressions.tree import Call, Expr, Literal, Name, walk
+
+MOST_CHARACTERS = 2_000_000
+MOST_DEPTH = 160
+_SPELLINGS = {"==": "=", "<>": "!=", "**": "power", "%": "mod", "pow": "power", "ln": "log", "ceil": "ceiling"}
+_SPELLINGS |= {"trunc": "truncate", "intersects": "contains"}
+_BIT_FUNCTIONS = {"bit_and": "&", "bit_or": "|", "bit_xor": "^", "bit_not": "~"}
+_CASTS = dict.fromkeys(["smallint", "integer", "int", "bigint"], "as integer")
+_CASTS |= dict.fromkeys(["real", "float", "double", "double precision"], "as double")
+
+
+def parse(text: str) -> Expr:
+    expr: Expr = _parse(text, "expression")
+    _check(expr)
+    return expr
+
+
+def parse_entry(text: str) -> tuple[Expr, str]:
+    """`expression AS name`"""
+    expr, name = _parse(text, "entry")
+    _check(expr)
+    return expr, name
+
+
+def parse_ordering(text: str) -> tuple[Expr, bool]:
+    """`expression [ASC | DESC]`; the flag says descending."""
+    expr, descending = _parse(text, "ordering")
+    _check(expr)
+    return expr, descending
+
+
+def _parse(text: str, start: str) -> Any:
+    if not isinstance(text, str):
+        raise TargetsError(f"an expression is text, such as 'mag < 17', not {type(text).__name__}")
+    if len(text) > MOST_CHARACTERS:
+        raise TargetsError(f"an expression may have {MOST_CHARACTERS:,} characters; this one has {len(text):,}")
+    return _parse_text(text, start)
+
+
+@lru_cache(maxsize=64)
+def _parse_text(text: str, start: str) -> Any:
+    try:
+        return _parser().parse(text, start=start)
+    except UnexpectedInput as error:
+        ended = getattr(getattr(error, "token", None), "type", "") == "$END"
+        raise TargetsError(_syntax_message(text, len(text) if ended else error.pos_in_stream or 0)) from None
+
+
+@cache
+def _parser() -> Lark:
+    starts = ["expression", "entry", "ordering"]
+    return Lark.open("grammar.lark", rel_to=__file__, parser="lalr", start=starts, transformer=_Builder())
+
+
+def _syntax_message(text: str, place: int) -> str:
+    rest, shown = text[place:], text if len(text) < 120 else "..." + text[max(place - 60, 0) : place + 40]
+    if not rest.strip():
+        return f"the expression {shown!r} ends too early"
+    hint = ""
+    if rest[0] in "<>=":
+        hint = "; join comparisons with AND or OR, or write x BETWEEN a AND b"
+    elif rest[0] in "'\"":
+        hint = "; check the quotes: 'text', \"name\""
+    elif rest[0] in "&|!":
+        hint = "; combine conditions with AND, OR and NOT"
+    elif re.match(r"[\w.\[]", rest):
+        hint = '; an operator may be missing, or a name may need double quotes, as in "2MASS"'
+    return f"cannot read {shown!r}: unexpected {rest.split()[0][:20]!r} at character {place + 1}{hint}"
+
+
+def _check(root: Expr) -> None:
+    level, depth = [root], 0
+    while level:
+        if (depth := depth + 1) > MOST_DEPTH or len(level) > MOST_CHARACTERS:
+            raise TargetsError(f"an expression may nest {MOST_DEPTH} deep; define its parts as attributes")
+        level = [arg for expr in level for arg in expr.args]
+    for expr in walk([root]):
+        if isinstance(expr, Call) and expr.op in geometry.SHAPES:
+            raise TargetsError(f"{expr.op} belongs inside CONTAINS(POINT(ra, dec), CIRCLE(ra, dec, radius)) = 1")
+
+
+def _negated(negate: object, expr: Expr) -> Expr:
+    return Call("not", (expr,)) if negate else expr
+
+
+def _integer(value: int) -> Literal:
+    if not -(2**63) <= value < 2**64:
+        raise TargetsError(f"the integer {value} does not fit in 64 bits; write it with a decimal point")
+    return Literal(value)
+
+
+@v_args(inline=True)
+class _Builder(Transformer[Token, Any]):
+    def entry(self, expr: Expr, name: Name) -> tuple[Expr, str]:
+        return expr, name.text
+
+    def ordering(self, expr: Expr, direction: str = "asc") -> tuple[Expr, bool]:
+        return expr, direction.lower() == "desc"
+
+    def disjunction(self, *args: Expr) -> Expr:
+        return Call("or", args)
+
+    def conjunction(self, *args: Expr) -> Expr:
+        return Call("and", args)
+
+    def not_(self, expr: Expr) -> Expr:
+        return Call("not", (expr,))
+
+    def binary(self, left: Expr, token: Token, right: Expr) -> Expr:
+        op = _SPELLINGS.get(token.value, token.value)
+        return geometry.compared_with_flag(op, left, right) or Call(op, (left, right))
+
+    def between(self, value: Expr, negate: Token | None, low: Expr, high: Expr) -> Expr:
+        return _negated(negate, Call("and", (Call(">=", (value, low)), Call("<=", (value, high)))))
+
+    def in_(self, value: Expr, negate: Token | None, options: tuple[Expr, ...]) -> Expr:
+        return _negated(negate, Call("in", (value, *options)))
+
+    def like(self, value: Expr, negate: Token | None, op: Token, pattern: Expr) -> Expr:
+        return _negated(negate, Call(op.lower(), (value, pattern)))
+
+    def is_null(self, value: Expr, negate: Token | None) -> Expr:
+        return _negated(negate, Call("is null", (value,)))
+
+    def signed(self, sign: Token, value: Expr) -> Expr:
+        if sign == "-" and isinstance(value, Literal) and type(value.value) is int:
+            return _integer(-value.value)
+        return value if sign == "+" else Call("neg" if sign == "-" else "~", (value,))
+
+    def index(self, vector: Expr, place: Expr) -> Expr:
+        return Call("[]", (vector, place))
+
+    def number(self, token: Token) -> Expr:
+        if token[:2].lower() == "0x":
+            return _integer(int(token, 16))
+        return _integer(int(token)) if token.isdigit() and len(token) < 100 else Literal(float(token))
+
+    def text(self, token: Token) -> Expr:
+        return Literal(token[1:-1].replace("''", "'"))
+
+    def null(self) -> Expr:
+        return Literal(None)
+
+    def truth(self, token: Token) -> Expr:
+        return Literal(token.lower() == "true")
+
+    def name(self, token: Token) -> Expr:
+        return Name(token[1:-1].replace('""', '"'), "quoted") if token.type == "QUOTED" else Name(str(token))
+
+    def arguments(self, *args: Expr) -> tuple[Expr, ...]:
+        return args
+
+    def cast(self, value: Expr, *words: Token) -> Expr:
+        if (name := " ".join(words).lower()) not in _CASTS:
+            raise TargetsError(f"cannot cast to {name!r}{suggestion(name, _CASTS)}")
+        return Call(_CASTS[name], (value,))
+
+    def case(self, subject: Expr | None, *rest: Expr) -> Expr:
+        *branches, otherwise = rest
+        if subject is not None:
+            branches[::2] = [Call("=", (subject, option)) for option in branches[::2]]
+        return Call("case", (*branches, otherwise or Literal(None)))
+
+    def function(self, token: Token, args: tuple[Expr, ...] | None) -> Expr:
+        name, args = _SPELLINGS.get(token.lower(), token.lower()), args or ()
+        if name in ("rand", "random"):
+            raise TargetsError(f"{name}() is not available: a Target must give the same result every time")
+        if name not in FUNCTIONS:
+            raise TargetsError(f"no function {token.value!r}{suggestion(name, FUNCTIONS)}")
+        fewest, most = FUNCTIONS[name]
+        if not fewest <= len(args) <= most:
+            wanted = fewest if fewest == most else f"at least {fewest}" if len(args) < fewest else f"at most {most}"
+            raise TargetsError(f"{name}() takes {wanted} argument(s), not {len(args)}")
+        if name == "pi":
+            return Literal(math.pi)
+        if name == "nullif":
+            return Call("case", (Call("=", args), Literal(None), args[0]))
+        return geometry.function(name, args) or Call(_BIT_FUNCTIONS.get(name, name), args)

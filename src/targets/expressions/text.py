@@ -1,0 +1,67 @@
+"""Expressions as text, for people: in explanations, messages and labels."""
+
+import re
+
+from targets.expressions.signatures import COMPARISONS
+from targets.expressions.tree import Call, Expr, Literal, Name, Ref
+
+_LEVELS = [("or",), ("and",), ("not",), (*COMPARISONS, "like", "ilike", "in", "is null")]
+_LEVELS += [("|",), ("^",), ("&",), ("<<", ">>"), ("+", "-", "||"), ("*", "/"), ("neg", "~")]
+_PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops}
+_PREFIXES = {"not": "NOT ", "neg": "-", "~": "~"}
+_MOST_NODES = 120
+
+
+def render(root: Expr) -> str:
+    """Very large expressions are cut short with an ellipsis."""
+    budget = _MOST_NODES
+
+    def show(expr: Expr, context: int = 0) -> str:
+        nonlocal budget
+        budget -= 1
+        if not isinstance(expr, Call):
+            return _leaf(expr)
+        if budget < 0:
+            return "..."
+        level = _PRECEDENCE.get(expr.op)
+        if level is None:
+            return function(expr)
+        first, rest = show(expr.args[0], level), expr.args[1:]
+        if expr.op in _PREFIXES:
+            text = _PREFIXES[expr.op] + first
+        elif expr.op == "is null":
+            text = f"{first} IS NULL"
+        elif expr.op == "in":
+            text = f"{first} IN ({', '.join(several(rest))})"
+        else:
+            text = f" {expr.op.upper()} ".join([first, *several(rest, level + 1)])
+        return f"({text})" if level < context else text
+
+    def several(args: tuple[Expr, ...], context: int = 0) -> list[str]:
+        return [show(arg, context) for arg in args[:12]] + ["..."] * (len(args) > 12)
+
+    def function(call: Call) -> str:
+        if call.op == "[]":
+            return f"{show(call.args[0], len(_LEVELS))}[{show(call.args[1])}]"
+        if call.op == "case":
+            *branches, otherwise = map(show, call.args)
+            whens = " ".join(f"WHEN {a} THEN {b}" for a, b in zip(branches[::2], branches[1::2], strict=True))
+            return f"CASE {whens} ELSE {otherwise} END"
+        if call.op.startswith("as "):
+            return f"CAST({show(call.args[0])} {call.op.upper()})"
+        return f"{call.op}({', '.join(several(call.args))})"
+
+    return show(root)
+
+
+def _leaf(expr: Expr) -> str:
+    match expr:
+        case Name(text=name) | Ref(name=name):
+            return name if re.fullmatch(r"[^\W\d]\w*", name) else '"' + name.replace('"', '""') + '"'
+        case Literal(str() as text):
+            return "'" + text.replace("'", "''") + "'"
+        case Literal(None):
+            return "NULL"
+        case Literal(value):
+            return str(value).upper() if isinstance(value, bool) else str(value)
+    raise AssertionError(expr)

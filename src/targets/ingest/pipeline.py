@@ -1,0 +1,147 @@
+"""Writing a segment: one pass that sorts runs of the input, and one that merges them into columns."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+
+from targets.columns import FLOAT, Array, Column
+from targets.errors import TargetsError
+from targets.formats import Reading
+from targets.ingest.description import Description, Planned
+from targets.ingest.sorting import SortedRun, Stretch, stretches
+from targets.model.segments import MOST_ROWS, Segment, StoredColumn
+from targets.progress import Progress
+from targets.sky import healpix
+from targets.storage import layout
+from targets.storage.column_writer import ColumnWriter
+from targets.storage.segments import SegmentFolder
+from targets.threads import core_count, ordered_map
+
+Result = TypeVar("Result")
+RUN_BYTES = 32 << 20
+STRETCH_ROWS = 1 << 20
+_STRETCH_BYTES = 32 << 20  # of its widest column
+_MOST_THREADS = 4  # each holds a few runs in memory
+
+
+@dataclass(frozen=True)
+class _Spilled:
+    run: SortedRun
+    converted: set[str]  # roles whose values had to be changed
+    without_position: int
+
+
+def write_segment(
+    reading: Reading,
+    description: Description,
+    folder: SegmentFolder,
+    first_row: int,
+    accept: Callable[[Segment], Result],
+) -> Result:
+    """Nothing shows in the store until the segment is whole, and `accept` has seen it without raising."""
+    threads = min(core_count(), _MOST_THREADS)
+    with folder.staging() as staging:
+        with closing(Progress("reading", reading.rows)) as progress:
+
+            def spill(group: tuple[int, list[pa.RecordBatch]]) -> _Spilled:
+                spilled = _spill(staging, description, *group, first_row)
+                progress.advance(spilled.run.rows)
+                return spilled
+
+            spills = list(ordered_map(spill, _groups(reading), threads=threads))
+        runs, written = [each.run for each in spills], staging / "segment"
+        rows = sum(run.rows for run in runs)
+        factors = {role for role, each in description.roles.assigned.items() if each.factor != 1}
+        planned, roles = description.plan(factors.union(*(each.converted for each in spills)))
+        contents = _merge(runs, planned, description, written, threads)
+        columns = (
+            StoredColumn(each.attribute, content, each.listed, each.original_name)
+            for each, content in zip(planned, contents, strict=True)
+        )
+        segment = Segment(rows, tuple(columns), roles, sum(each.without_position for each in spills))
+        result = accept(segment)
+        arrays = {
+            name: layout.array_name(place, planned[place].attribute.name) for name, place in segment.places.items()
+        }
+        layout.write_group(written, {"arrays": arrays})
+        for run in runs:
+            run.path.unlink()  # before the sync, which would otherwise queue behind them
+        folder.publish(segment, written)
+    return result
+
+
+def _groups(reading: Reading) -> Iterator[tuple[int, list[pa.RecordBatch]]]:
+    """Batches enough for a run, with the number of the first row."""
+    group: list[pa.RecordBatch] = []
+    start = rows = size = 0
+    for batch in filter(len, reading.batches):
+        group.append(batch)
+        rows, size = rows + len(batch), size + batch.nbytes + 16 * len(batch)
+        if max(rows, reading.rows or 0) > MOST_ROWS:
+            raise TargetsError(f"one ingest takes {MOST_ROWS:,} rows at most; ingest the rest with append=True")
+        if size >= RUN_BYTES:
+            yield start, group
+            group, start, size = [], rows, 0
+    if group:
+        yield start, group
+
+
+def _spill(folder: Path, description: Description, start: int, batches: list[pa.RecordBatch], offset: int) -> _Spilled:
+    columns, assigned = description.columns(batches), description.roles.assigned
+    rows = sum(map(len, batches))
+    batches.clear()
+    cells, converted, unplaced = np.zeros(rows, np.int64), set(), 0
+    if "ra" in assigned:
+        position = {role: assigned[role].convert(role, columns[assigned[role].column]) for role in ("ra", "dec")}
+        converted = {role for role, column in position.items() if column is not columns[assigned[role].column]}
+        ra, dec = (_checked(role, column, assigned[role].column, start) for role, column in position.items())
+        cells = healpix.cells(ra, dec)
+        unplaced = int(np.count_nonzero(cells == healpix.NO_CELL))
+    numbers = Column.of(np.arange(offset + start, offset + start + rows))
+    return _Spilled(
+        SortedRun.write(folder / f"{start}.arrows", [*columns.values(), numbers], cells), converted, unplaced
+    )
+
+
+def _checked(role: str, column: Column, name: str, first_row: int) -> Array:
+    degrees: Array = column.cast(FLOAT).values.view()
+    degrees.flags.writeable = False  # so that one compiled kernel serves every input
+    limit = 360 if role == "ra" else 90
+    if np.fmin.reduce(degrees, initial=0) < -limit or np.fmax.reduce(degrees, initial=0) > limit:
+        row = int(np.flatnonzero(np.abs(degrees) > limit)[0])
+        raise TargetsError(
+            f"{name!r} has the role {role}, and row {first_row + row} (from 0) holds {degrees[row]} deg, outside "
+            f"-{limit} to {limit}; declare it with nulls= if it stands for no value, or set units= or roles="
+        )
+    return degrees
+
+
+def _merge(
+    runs: list[SortedRun], planned: list[Planned], description: Description, to: Path, threads: int
+) -> list[str]:
+    """Gives each column's hash."""
+    rows = sum(run.rows for run in runs)
+    block_rows = max(min(layout.BLOCK_ROWS, rows), 1)
+    writers = [
+        ColumnWriter(to, place, each.attribute, any(run.nullable[each.place] for run in runs), block_rows)
+        for place, each in enumerate(planned)
+    ]
+    widest = max(map(sum, zip(*(run.column_bytes for run in runs), strict=True)), default=1)
+    stretch_rows = max(min(STRETCH_ROWS, _STRETCH_BYTES * rows // widest), 1)
+    with closing(Progress("sorting", rows)) as progress:
+        for stretch in ordered_map(Stretch.merge, stretches(runs, stretch_rows), threads=2):
+
+            def append(place: int, stretch: Stretch = stretch) -> None:
+                column, role = stretch.column(planned[place].place), planned[place].role
+                if role:
+                    column = description.roles.assigned[role].convert(role, column).cast(FLOAT)
+                writers[place].append(column)
+
+            list(ordered_map(append, range(len(planned)), threads=threads, ahead=len(planned)))
+            progress.advance(len(stretch.order))
+    return [writer.finish() for writer in writers]

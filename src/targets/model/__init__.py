@@ -1,0 +1,1 @@
+"""Targets, definitions and their identity. Data only: nothing here reads or writes."""

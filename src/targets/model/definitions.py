@@ -1,0 +1,110 @@
+"""How to derive attributes: from an expression, or with code."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from targets.columns import Attribute
+from targets.errors import TargetsError
+from targets.expressions.text import render
+from targets.expressions.tree import Expr, Name, walk
+from targets.model.identity import Node, record
+from targets.model.parameters import Required, Value
+from targets.snapshots import Snapshot
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Definition(Node):
+    family = "definition"
+
+    provides: tuple[Attribute, ...]
+    defaults: tuple[tuple[str, Value | Required], ...] = ()  # every parameter that it takes
+
+    @property
+    def needs(self) -> tuple[Expr, ...]:
+        """What it reads, with names yet to be resolved."""
+        raise NotImplementedError
+
+    @property
+    def title(self) -> str:
+        return ", ".join(attribute.name for attribute in self.provides)
+
+
+@record
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Formula(Definition):
+    """An attribute given by an expression. Its values are never stored."""
+
+    expression: Expr
+
+    @cached_property
+    def needs(self) -> tuple[Expr, ...]:
+        names = (expr for expr in walk([self.expression]) if isinstance(expr, Name))
+        return tuple(dict.fromkeys(name for name in names if not self.is_parameter(name)))
+
+    def is_parameter(self, name: Name) -> bool:
+        return name.kind in ("bare", "quoted") and name.text in dict(self.defaults)
+
+    def __str__(self) -> str:
+        return render(self.expression)
+
+
+@record
+@dataclass(frozen=True)
+class Builtin:
+    """Names code that comes with Targets."""
+
+    name: str
+
+
+@record
+@dataclass(frozen=True)
+class Setup:
+    code: Snapshot
+    argument: str  # of the calculator, which receives the result
+    parameters: tuple[str, ...] = ()
+
+
+@record
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Calculator(Definition):
+    """Attributes computed by a function. Their values are stored."""
+
+    name: str
+    code: Snapshot | Builtin
+    inputs: tuple[tuple[str, Expr], ...]  # argument and what it receives
+    positional: tuple[str, ...]  # the function's arguments, in order
+    keywords: tuple[str, ...] = ()
+    logs: tuple[str, ...] = ()  # the parameters that it takes as paths to write to
+    scope: str = "row"
+    nulls: str = "skip"
+    setup: Setup | None = None
+
+    def __post_init__(self) -> None:
+        if self.scope not in ("row", "catalog"):
+            raise TargetsError(f"scope is 'row' or 'catalog', not {self.scope!r}")
+        if self.nulls not in ("skip", "pass"):
+            raise TargetsError(f"nulls is 'skip' or 'pass', not {self.nulls!r}")
+        if not self.inputs:
+            raise TargetsError(f"the calculator {self.name!r} reads no attribute; give it a positional argument")
+
+    @property
+    def needs(self) -> tuple[Expr, ...]:
+        return tuple(expr for _, expr in self.inputs)
+
+    @property
+    def is_builtin(self) -> bool:
+        return isinstance(self.code, Builtin)
+
+    @cached_property
+    def essence(self) -> "Calculator":
+        """Without what cannot change a value, given the inputs and parameters."""
+        return replace(
+            self,
+            provides=tuple(replace(attribute, description=None, ucd=None) for attribute in self.provides),
+            inputs=tuple((argument, Name(argument)) for argument, _ in self.inputs),
+            defaults=(),
+        )
+
+    def __str__(self) -> str:
+        kind = "built-in" if self.is_builtin else "calculator"
+        return f"{kind} {self.name}({', '.join(map(render, self.needs))})"

@@ -1,0 +1,110 @@
+"""What every Target has, and the one traversal of a graph of them."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Self, TypeVar, cast
+
+from targets.columns import Attribute
+from targets.expressions.tree import Expr, Ref, refs
+from targets.model.identity import Node
+from targets.model.parameters import Value
+
+Top = TypeVar("Top", bound="Target")
+
+
+class Target(Node):
+    """A science product and the way to make it."""
+
+    family = "target"
+    costly = False  # its own values come from code, and are stored
+    parent: "Catalog | None"  # where its sources come from
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        """All that it evaluates."""
+        return ()
+
+    def with_expressions(self, change: Callable[[Expr], Expr]) -> Self:
+        return self
+
+    def with_parent(self, parent: "Catalog") -> Self:
+        return self if parent is self.parent else cast(Self, replace(cast(Any, self), parent=parent))
+
+    @cached_property
+    def dependencies(self) -> tuple["Target", ...]:
+        parents: list[Target] = [self.parent] if self.parent else []
+        return tuple(dict.fromkeys([*parents, *owners(self.expressions)]))
+
+    @cached_property
+    def parameter_values(self) -> dict[str, Value]:
+        """In force here: its parent's, overridden by those that its own expressions use."""
+        inherited = self.parent.parameter_values if self.parent else {}
+        return inherited | parameters_of(self.expressions)
+
+    @property
+    def label(self) -> str:
+        """One line for explanations."""
+        raise NotImplementedError
+
+
+class Catalog(Target):
+    """A Target that is a set of sources with attributes."""
+
+    @cached_property
+    def outputs(self) -> dict[str, Expr]:
+        """Its own attributes, each as the Target that makes it gives it."""
+        assert self.parent
+        return self.parent.outputs
+
+    @cached_property
+    def scope(self) -> dict[str, Expr]:
+        """Its attributes and those of its ancestors; the nearest wins."""
+        return (self.parent.scope if self.parent else {}) | self.outputs
+
+    def attribute(self, name: str) -> Attribute:
+        return describe(name, self.outputs[name])
+
+
+def describe(name: str, expr: Expr) -> Attribute:
+    if not isinstance(expr, Ref):
+        return Attribute(name, expr.type)
+    attribute = expr.owner.attribute(expr.name)
+    return attribute if attribute.name == name else replace(attribute, name=name)
+
+
+def owners(exprs: Iterable[Expr]) -> list[Catalog]:
+    return list(dict.fromkeys(cast(Catalog, ref.owner) for ref in refs(exprs)))
+
+
+def parameters_of(exprs: Iterable[Expr]) -> dict[str, Value]:
+    return {name: value for owner in owners(exprs) for name, value in owner.parameter_values.items()}
+
+
+def ancestry(target: Target) -> list[Any]:
+    """The chain of parents, from the catalog at the bottom up to the Target itself."""
+    chain = [target]
+    while chain[-1].parent:
+        chain.append(chain[-1].parent)
+    return chain[::-1]
+
+
+def relink(chain: Iterable[Target]) -> Top:  # type: ignore[type-var]
+    """Put each Target on the one before it, and give the last."""
+    top, *rest = chain
+    for target in rest:
+        top = target.with_parent(cast(Catalog, top))
+    return cast(Top, top)
+
+
+def dependencies_first(root: Target, skip: Callable[[Target], bool] = lambda _: False) -> Iterator[Target]:
+    """Each Target of a graph once, after all that it depends on."""
+    seen: set[str] = set()
+    pending = [(root, False)]
+    while pending:
+        target, ready = pending.pop()
+        if ready:
+            yield target
+        elif target.id not in seen and not skip(target):
+            seen.add(target.id)
+            pending += [(target, True), *((dependency, False) for dependency in reversed(target.dependencies))]

@@ -1,0 +1,181 @@
+"""Finding, for each name in a request, the Target that makes it, and defining those that are new."""
+
+from collections.abc import Mapping
+
+from targets.errors import TargetsError, suggestion
+from targets.expressions.binding import bind
+from targets.expressions.tree import Expr, Name, Ref, substitute
+from targets.model.calculations import MOST_DEPTH, Calculate
+from targets.model.catalogs import population
+from targets.model.definitions import Definition
+from targets.model.graph import Catalog, describe
+from targets.model.parameters import Required, Value, same
+from targets.planning import builtins
+
+
+class Discovery:
+    """For one request on one catalog. Held attributes come first, then users' definitions, then the built-ins."""
+
+    def __init__(self, catalog: Catalog, definitions: Mapping[str, Definition], given: Mapping[str, Value]) -> None:
+        self._catalog, self._population, self._definitions = catalog, population(catalog), definitions
+        self._values = {**catalog.parameter_values, **given}
+        self._defaults: dict[str, tuple[Value, Definition]] = {}
+        self._found: dict[Name, Expr] = {}
+        self._rederived: dict[Calculate, Calculate] = {}
+        self._trail: list[Definition] = []
+        self.accepted: set[str] = set()  # parameters that were checked, and that the graph has no use for
+        self.versions: dict[str, str] = {}  # of the users' definitions that were resolved
+        self.notes: list[str] = []
+
+    def bind(self, parsed: Expr, first: Mapping[str, Expr] | None = None) -> Expr:
+        """`first` holds names that come before all others."""
+        local = first or {}
+        return bind(parsed, lambda name: (name.kind != "role" and local.get(name.text)) or self.resolve(name))
+
+    def names(self) -> list[str]:
+        """All that may be asked for, but for absolute magnitudes."""
+        return [*dict.fromkeys([*self._catalog.scope, *self._definitions, *builtins.available(self._population.roles)])]
+
+    def knows(self, name: Name) -> bool:
+        return self._spelled(name) is not None or name.text in builtins.ROLES or self._magnitude(name) is not None
+
+    def resolve(self, name: Name) -> Expr:
+        if name not in self._found:
+            self._found[name] = self._resolve(name)
+        return self._found[name]
+
+    def calculate(self, definition: Definition) -> Calculate:
+        if definition in self._trail:
+            circle = [*self._trail[self._trail.index(definition) :], definition]
+            raise TargetsError("definitions depend on each other in a cycle: " + " -> ".join(d.title for d in circle))
+        if len(self._trail) > MOST_DEPTH // 2:
+            raise TargetsError(f"{self._trail[0].title!r} rests on a chain of over {MOST_DEPTH // 2} definitions")
+        self._trail.append(definition)
+        inputs = tuple(map(self.bind, definition.needs))
+        self._trail.pop()
+        parameters = tuple((name, self._value(name, default, definition)) for name, default in definition.defaults)
+        return _checked(Calculate(self._population, definition, inputs, parameters))
+
+    def rederive(self, expr: Expr) -> Expr:
+        """The same attributes, by the same definitions, under the parameters in force."""
+
+        def leaf(ref: Expr) -> Expr:
+            if isinstance(ref, Ref) and isinstance(ref.owner, Calculate):
+                changed = self._rederive(ref.owner)
+                return ref if changed is ref.owner else changed.outputs[ref.name]
+            return ref
+
+        return substitute(expr, leaf)
+
+    def _rederive(self, old: Calculate) -> Calculate:
+        if all(same(value, self._values.get(name, value)) for name, value in old.parameter_values.items()):
+            return old
+        if old not in self._rederived:
+            if old.definition == builtins.CHOSEN_MODULUS:
+                self._rederived[old] = self._builtin("distance_modulus")
+            else:
+                parameters = tuple((name, self._values.get(name, value)) for name, value in old.parameters)
+                inputs = tuple(map(self.rederive, old.inputs))
+                self._rederived[old] = _checked(Calculate(old.parent, old.definition, inputs, parameters))
+        return self._rederived[old]
+
+    def _resolve(self, name: Name) -> Expr:
+        if name.kind == "role":
+            if name.text not in self._population.roles:
+                cure = "ingest it with roles={'ra': 'COLUMN', 'dec': 'COLUMN'}"
+                raise TargetsError(f"this catalog has no positions, which a region on the sky needs; {cure}")
+            return self._population.scope[name.text]
+        if name.kind == "builtin":
+            if name.text in self._population.scope or name.text in self._definitions:
+                self._note(f"built-ins use their own {name.text!r}, not the column or definition of that name")
+            return self._builtin(name.text).outputs[name.text]
+        text = self._spelled(name) or name.text
+        if text in self._catalog.scope:
+            return self.rederive(self._held(text))
+        if text in self._definitions:
+            self.versions[text] = self._definitions[text].id
+            return self.calculate(self._definitions[text]).outputs[text]
+        if text in builtins.ROLES:
+            return self._builtin(text).outputs[text]
+        if magnitude := self._magnitude(name):
+            attribute = describe(self._spelled(magnitude) or magnitude.text, self.resolve(magnitude))
+            return next(iter(self.calculate(builtins.absolute_magnitude(attribute)).outputs.values()))
+        raise TargetsError(self._missing(text))
+
+    def _held(self, name: str) -> Expr:
+        held = self._catalog.scope[name]
+        if held is self._population.scope.get(name):
+            if name in self._definitions:
+                self._note(f"the column {name!r} hides the definition of that name")
+            elif name in builtins.available(self._population.roles):
+                self._note(f"the column {name!r} hides the built-in attribute of that name")
+        return held
+
+    def _builtin(self, name: str) -> Calculate:
+        roles, choice = self._population.roles, self._values.get("distance_from")
+        try:
+            role = builtins.role_for(name, roles, choice)
+        except TargetsError as error:
+            raise TargetsError(f"{error}{self._user()}") from None
+        calculation = self.calculate(builtins.definition(name, role))
+        if name != "distance_modulus":
+            return calculation
+        if not {"redshift", "parallax"} <= roles.keys():
+            self.accepted.add("distance_from")
+            return calculation
+        inputs = (calculation.outputs[name],)
+        return Calculate(self._population, builtins.CHOSEN_MODULUS, inputs, (("distance_from", role),))
+
+    def _spelled(self, name: Name) -> str | None:
+        """The known name that is meant: the exact one, else the only one that differs in case."""
+        if name.text in self._catalog.scope or name.text in (names := self.names()):
+            return name.text
+        if name.kind != "bare":
+            return None
+        alike = [known for known in names if known.casefold() == name.text.casefold()]
+        places = self._population.segments[0].places  # a role and its column are one attribute
+        if len({places.get(known, known) for known in alike}) > 1:
+            raise TargetsError(f"{name.text!r} could be {' or '.join(map(repr, alike))}; spell it exactly")
+        return alike[0] if alike else None
+
+    def _magnitude(self, name: Name) -> Name | None:
+        prefix, rest = name.text[: len(builtins.ABSOLUTE)], Name(name.text[len(builtins.ABSOLUTE) :], name.kind)
+        spelled = prefix.lower() if name.kind == "bare" else prefix
+        return rest if spelled == builtins.ABSOLUTE and self._spelled(rest) else None
+
+    def _value(self, name: str, default: Value | Required, taker: Definition) -> Value:
+        if name in self._values:
+            return self._values[name]
+        if isinstance(default, Required):
+            raise TargetsError(f"{taker.title!r} needs the parameter {name!r}; pass parameters={{{name!r}: ...}}")
+        value, first = self._defaults.setdefault(name, (default, taker))
+        if not same(value, default):
+            raise TargetsError(
+                f"the parameter {name!r} is shared, but defaults to {value!r} in {first.title!r} and to {default!r} "
+                f"in {taker.title!r}; pass parameters={{{name!r}: ...}}, or rename one of them"
+            )
+        return value
+
+    def _missing(self, name: str) -> str:
+        names = self.names()
+        if name.lower().startswith(builtins.ABSOLUTE):
+            names += [builtins.ABSOLUTE + known for known in names]
+        return f"no attribute {name!r}{self._user()}{suggestion(name, names)}"
+
+    def _user(self) -> str:
+        return f" (needed by {self._trail[-1].title!r})" if self._trail else ""
+
+    def _note(self, note: str) -> None:
+        if note not in self.notes:
+            self.notes.append(note)
+
+
+def _checked(calculation: Calculate) -> Calculate:
+    """Have a formula's types checked now, before anything is saved or processed."""
+    try:
+        for name in calculation.outputs:
+            calculation.attribute(name)
+    except TargetsError as error:
+        given = "".join(f", {name}={value!r}" for name, value in calculation.parameters)
+        raise TargetsError(f"cannot derive {calculation.definition.title!r}{given}: {error}") from None
+    return calculation

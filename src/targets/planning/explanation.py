@@ -1,0 +1,139 @@
+"""A request's graphs, as text and as a drawing."""
+
+import os
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+
+from targets.errors import TargetsError
+from targets.model.catalogs import Ingested
+from targets.model.graph import Target, dependencies_first
+from targets.planning.transient import Partial, Stored
+
+_BOX_WIDTH, _GAP, _LINE, _CHARACTERS = 250, 26, 15, 36
+_FILLS = {Ingested: "#e4e7eb", Stored: "#d3f0d9", Partial: "#ffe2b8"}
+
+
+@dataclass(frozen=True)
+class Step:
+    mark: str
+    label: str
+    note: str
+    inputs: tuple[str, ...]
+    fill: str
+
+
+@dataclass(frozen=True)
+class Graph:
+    title: str
+    steps: tuple[Step, ...]  # dependencies first
+
+    @staticmethod
+    def of(title: str, root: Target, notes: Mapping[Target, str], prefix: str) -> "Graph":
+        marks = {target: f"{prefix}{place}" for place, target in enumerate(dependencies_first(root), 1)}
+        steps = (
+            Step(
+                mark,
+                target.label,
+                notes.get(target, ""),
+                tuple(marks[each] for each in target.dependencies),
+                _FILLS.get(type(target), "#dbe9fb"),
+            )
+            for target, mark in marks.items()
+        )
+        return Graph(title, tuple(steps))
+
+    def __str__(self) -> str:
+        lines = [self.title]
+        for step in self.steps:
+            inputs = f"  <- {', '.join(step.inputs)}" if step.inputs else ""
+            lines.append(f"  {step.mark:<4}{step.label}{inputs}" + (f"  [{step.note}]" if step.note else ""))
+        return "\n".join(lines)
+
+
+class Explanation(str):
+    """Text to print, which a notebook shows as a drawing."""
+
+    graphs: tuple[Graph, ...]
+
+    def __new__(cls, graphs: tuple[Graph, ...]) -> "Explanation":
+        explanation = super().__new__(cls, "\n\n".join(map(str, graphs)))
+        explanation.graphs = graphs
+        return explanation
+
+    def __repr__(self) -> str:
+        return str(self)
+
+    def to_svg(self) -> str:
+        parts, width, height = [], _GAP, 0
+        for graph in self.graphs:
+            drawing, own_width, own_height = _draw(graph)
+            parts.append(f'<g transform="translate({width},0)">{drawing}</g>')
+            width, height = width + own_width + 2 * _GAP, max(height, own_height)
+        return (
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '
+            'font-family="sans-serif" font-size="12" text-anchor="middle" fill="#1c2430">'
+            '<marker id="tip" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="7" markerHeight="7" orient="auto">'
+            '<path d="M0 0L8 4L0 8z" fill="#6b7684"/></marker>'
+            f'<rect width="{width}" height="{height}" fill="white"/>{"".join(parts)}</svg>'
+        )
+
+    _repr_svg_ = to_svg
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """As a drawing if the name ends in .svg, else as text."""
+        file = Path(path).expanduser()
+        try:
+            file.write_text(self.to_svg() if file.suffix.lower() == ".svg" else f"{self}\n", encoding="utf-8")
+        except OSError as error:
+            raise TargetsError(f"cannot write {file}: {error.strerror}") from None
+
+
+def _draw(graph: Graph) -> tuple[str, int, int]:
+    """Each step one level above the first that uses it. Edges that skip levels bend around the boxes."""
+    heights = {graph.steps[-1].mark: 0}
+    for step in reversed(graph.steps):
+        for mark in step.inputs:
+            heights[mark] = max(heights.get(mark, 0), heights[step.mark] + 1)
+    levels = [[s for s in graph.steps if heights[s.mark] == level] for level in range(max(heights.values()), -1, -1)]
+    pitch, margin = _BOX_WIDTH + _GAP, 3 * _GAP
+    width = max(map(len, levels)) * pitch + 2 * margin
+    boxes, edges = [f'<text x="{width / 2}" y="26" font-size="14" font-weight="bold">{_text(graph.title)}</text>'], []
+    places: dict[str, tuple[float, float, float]] = {}  # centre, top, bottom
+    top = 44.0
+    for level in levels:
+        for column, step in enumerate(level):
+            centre = width / 2 + (column - (len(level) - 1) / 2) * pitch
+            box, bottom = _box(step, centre, top)
+            boxes.append(box)
+            places[step.mark] = centre, top, bottom
+            for mark in step.inputs:
+                x, y0, y = places[mark]
+                if skipped := heights[mark] - heights[step.mark] - 1:
+                    side = 1 if x + centre >= width else -1
+                    bend = width / 2 + side * (width / 2 - margin + min(22 * skipped + 18, margin + 20))
+                    start, end = x + side * _BOX_WIDTH / 2, centre + side * _BOX_WIDTH / 2
+                    edges.append(f"M{start} {(y0 + y) / 2}C{bend} {y} {bend} {top} {end} {(top + bottom) / 2}")
+                else:
+                    edges.append(f"M{x} {y}L{centre} {top}")
+        top = max(places[step.mark][2] for step in level) + _GAP
+    lines = (f'<path d="{edge}" fill="none" stroke="#6b7684" marker-end="url(#tip)"/>' for edge in edges)
+    return "".join([*lines, *boxes]), width, int(top)
+
+
+def _box(step: Step, centre: float, top: float) -> tuple[str, float]:
+    lines = [(line, "") for line in textwrap.wrap(step.label, _CHARACTERS, max_lines=5, placeholder=" ...")]
+    lines += [(line, ' font-style="italic" fill="#4a5563"') for line in textwrap.wrap(step.note, _CHARACTERS)]
+    height = _LINE * len(lines) + 12
+    texts = (
+        f'<text x="{centre}" y="{top + 2 + _LINE * place}"{style}>{_text(line)}</text>'
+        for place, (line, style) in enumerate(lines, 1)
+    )
+    frame = f'<rect x="{centre - _BOX_WIDTH / 2}" y="{top}" width="{_BOX_WIDTH}" height="{height}" rx="6" '
+    return f'{frame}fill="{step.fill}" stroke="#8b95a3"/>{"".join(texts)}', top + height
+
+
+def _text(line: str) -> str:
+    return escape("".join(character if character.isprintable() else " " for character in line))

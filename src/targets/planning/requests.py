@@ -1,0 +1,144 @@
+"""What a user asks for, and the persistent graph that answers it."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from targets.columns import Attribute
+from targets.errors import TargetsError, suggestion
+from targets.expressions.parser import parse, parse_entry, parse_ordering
+from targets.expressions.tree import Expr, Name
+from targets.model.calculations import Calculate
+from targets.model.catalogs import Filter, Ordered, Select
+from targets.model.definitions import Definition, Formula
+from targets.model.graph import Catalog, Target, ancestry, dependencies_first, parameters_of, relink
+from targets.model.identity import encode
+from targets.model.parameters import Value
+from targets.model.views import Axis, Density
+from targets.planning.discovery import Discovery
+
+
+@dataclass(frozen=True)
+class Pull:
+    attributes: tuple[str, ...] | None = None
+    where: str | None = None
+    order_by: tuple[str, ...] = ()
+    limit: int | None = None
+
+    def build(self, catalog: Catalog, discovery: Discovery) -> list[Target]:
+        steps: list[Catalog] = [catalog]
+        if self.attributes is None:
+            columns = tuple((name, discovery.rederive(expr)) for name, expr in catalog.outputs.items())
+        else:
+            columns = tuple(_column(entry, discovery) for entry in self.attributes)
+        new = {name: expr for name, expr in columns if not discovery.knows(Name(name))}
+        steps += _filters(catalog, self.where, discovery, new)
+        if self.order_by or self.limit is not None:
+            keys = tuple(self._key(text, dict(columns), discovery) for text in self.order_by)
+            steps.append(Ordered(steps[-1], keys, self.limit))
+        return [*steps[1:], Select(steps[-1], columns)]
+
+    @staticmethod
+    def _key(text: str, columns: dict[str, Expr], discovery: Discovery) -> tuple[Expr, bool]:
+        """As in SQL, a key may name an attribute of the result."""
+        key, descending = (
+            (Name(text), False) if text in columns or discovery.knows(Name(text)) else parse_ordering(text)
+        )
+        return discovery.bind(key, columns), descending
+
+
+@dataclass(frozen=True)
+class DensityMap:
+    axes: tuple[tuple[str, int, tuple[float, float] | None], ...]  # attribute or expression, pixels, range
+    where: str | None = None
+
+    def build(self, catalog: Catalog, discovery: Discovery) -> list[Target]:
+        x, y = (
+            Axis(discovery.bind(_name_or_expression(text, discovery)), bins, span) for text, bins, span in self.axes
+        )
+        filters = _filters(catalog, self.where, discovery, {})
+        return [*filters, Density([catalog, *filters][-1], x, y)]
+
+
+@dataclass(frozen=True)
+class Answer:
+    target: Any
+    request: dict[str, Any]  # saved beside the Target, and outside its id
+    notes: list[str] = field(default_factory=list)
+
+
+def answer(
+    request: Pull | DensityMap, catalog: Catalog, definitions: Mapping[str, Definition], given: Mapping[str, Value]
+) -> Answer:
+    discovery = Discovery(catalog, definitions, given)
+    steps = request.build(catalog, discovery)
+    taken = parameters_of(expr for step in steps for expr in step.expressions)
+    for name in given.keys() & catalog.parameter_values.keys() - taken.keys():
+        raise TargetsError(f"nothing in this pull takes {name!r}; to change it for the selection, use with_parameters")
+    _refuse_unused(given, [*taken, *discovery.accepted])
+    target = steps[-1]
+    if isinstance(target, Select) and len(steps) == 1 and target.columns == tuple(catalog.outputs.items()):
+        target = catalog
+    document = {type(request).__name__: asdict(request), "definitions": discovery.versions}
+    return Answer(target, _document(catalog, given, document), discovery.notes)
+
+
+def with_parameters(target: Target, given: Mapping[str, Value]) -> Answer:
+    """Every step again, criteria included, by the same definitions."""
+    bottom, *steps = ancestry(target)
+    changed: list[Target] = [bottom]
+    accepted: set[str] = set()
+    for step in steps:
+        discovery = Discovery(bottom, {}, {**step.parameter_values, **given})
+        if isinstance(step, Calculate):
+            changed.append(discovery.rederive(next(iter(step.outputs.values()))).owner)  # type: ignore[attr-defined]
+        else:
+            changed.append(step.with_expressions(discovery.rederive))
+        accepted |= discovery.accepted
+    result: Target = relink(changed)
+    _refuse_unused(given, [*accepted, *(name for each in dependencies_first(result) for name in each.parameter_values)])
+    return Answer(result, _document(target, given, {"WithParameters": {}}))
+
+
+def _document(start: Target, given: Mapping[str, Value], details: dict[str, Any]) -> dict[str, Any]:
+    return {"from": start.id, "parameters": {name: encode(value) for name, value in given.items()}, **details}
+
+
+def _refuse_unused(given: Iterable[str], taken: list[str]) -> None:
+    for name in given:
+        if name not in taken:
+            raise TargetsError(f"nothing in this request takes the parameter {name!r}{suggestion(name, set(taken))}")
+
+
+def _filters(catalog: Catalog, where: str | None, discovery: Discovery, new: Mapping[str, Expr]) -> list[Catalog]:
+    if where is None or (isinstance(where, str) and not where.strip()):
+        return []
+    return [Filter(catalog, discovery.bind(parse(where), new))]
+
+
+def _name_or_expression(text: str, discovery: Discovery) -> Expr:
+    return Name(text) if isinstance(text, str) and discovery.knows(Name(text)) else parse(text)
+
+
+def _column(entry: str, discovery: Discovery) -> tuple[str, Expr]:
+    if not discovery.knows(Name(entry)):
+        if re.search(r"\bas\b", entry, re.IGNORECASE):
+            parsed, name = parse_entry(entry)
+            if isinstance(parsed, Name):
+                return name, discovery.resolve(parsed)
+            return name, discovery.calculate(Formula(provides=(Attribute(name),), expression=parsed)).outputs[name]
+        if not re.fullmatch(r"\w*", entry):
+            return _unnamed(entry, discovery)
+    return entry, discovery.resolve(Name(entry))
+
+
+def _unnamed(entry: str, discovery: Discovery) -> tuple[str, Expr]:
+    """A quoted name is accepted. An expression is not: a misspelt "B-V" must not become B minus V."""
+    try:
+        parsed = parse(entry)
+    except TargetsError:
+        parsed = Name(entry)
+    if isinstance(parsed, Name):
+        return parsed.text, discovery.resolve(parsed)
+    raise TargetsError(f"no attribute {entry!r}; an expression needs a name, as in '{entry} AS name'")

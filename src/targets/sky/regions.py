@@ -1,0 +1,122 @@
+"""Cones and polygons: which positions they hold, and which boxes of RA and Dec they may touch."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+import numpy.typing as npt
+
+from targets.errors import TargetsError
+
+Array: TypeAlias = npt.NDArray[Any]
+_MARGIN = 1e-7  # degrees; keeps quick tests on the safe side of rounding
+
+
+def unit_vectors(ra: Array, dec: Array) -> Array:
+    lon, lat = np.radians(ra, dtype=float), np.radians(dec, dtype=float)
+    return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
+
+
+def angles(vectors: Array) -> tuple[Array, Array]:
+    x, y, z = vectors
+    return np.degrees(np.arctan2(y, x)) % 360, np.degrees(np.arctan2(z, np.hypot(x, y)))
+
+
+def separation(ra1: Array, dec1: Array, ra2: Array, dec2: Array) -> Array:
+    """Accurate at every distance, from coincident to opposite."""
+    first, second = unit_vectors(ra1, dec1), unit_vectors(ra2, dec2)
+    apart, together = np.linalg.norm(first - second, axis=0), np.linalg.norm(first + second, axis=0)
+    distance: Array = np.degrees(2 * np.arctan2(apart, together))
+    return distance
+
+
+@dataclass(frozen=True)
+class Cone:
+    """Holds its edge."""
+
+    ra: float
+    dec: float
+    radius: float
+
+    def __post_init__(self) -> None:
+        if not (math.isfinite(self.ra) and -90 <= self.dec <= 90):
+            raise TargetsError(f"({self.ra}, {self.dec}) is not a position: give RA and then Dec, in degrees")
+        if not self.radius >= 0:
+            raise TargetsError(f"a radius cannot be {self.radius}; give it in degrees")
+
+    def may_touch(self, ra_min: Array, ra_max: Array, dec_min: Array, dec_max: Array) -> Array:
+        reach = np.float64(self.radius + _MARGIN)
+        touched: Array = (dec_max >= self.dec - reach) & (dec_min <= self.dec + reach)
+        if abs(self.dec) + reach < 90:
+            half = _MARGIN + np.degrees(np.arcsin(math.sin(math.radians(reach)) / math.cos(math.radians(self.dec))))
+            band = np.flatnonzero(touched)
+            west, east = ra_min[band].astype(float), ra_max[band].astype(float)
+            # The last turn of the cone's western edge that is not east of the box
+            edge = self.ra - half + 360 * np.floor((east - self.ra + half) / 360)
+            touched[band] = edge + 2 * half >= west
+        return touched
+
+    def contains(self, ra: Array, dec: Array) -> Array:
+        inside = self.may_touch(ra, ra, dec, dec)
+        near = np.flatnonzero(inside)
+        lon, lat = ra[near].astype(float), dec[near].astype(float)
+        haversine = np.sin(np.radians(lat - self.dec) / 2) ** 2
+        scale = np.cos(np.radians(lat)) * math.cos(math.radians(self.dec))
+        haversine += scale * np.sin(np.radians((lon - self.ra) % 360) / 2) ** 2
+        inside[near] = haversine <= (np.sin(np.radians(self.radius) / 2) ** 2 if self.radius < 180 else 2)
+        return inside
+
+
+@dataclass(frozen=True)
+class Polygon:
+    """Great-circle edges, in either direction, convex or not."""
+
+    vertices: tuple[float, ...]  # RA, Dec, RA, Dec, ...
+
+    def __post_init__(self) -> None:
+        if len(self.vertices) < 6 or len(self.vertices) % 2:
+            raise TargetsError("a polygon needs three or more pairs of RA and Dec")
+        for ra, dec in zip(self.vertices[::2], self.vertices[1::2], strict=True):
+            Cone(ra, dec, 0)
+        if self._cover.radius >= 90:
+            raise TargetsError("a polygon must fit within a hemisphere; split it, and join the parts with OR")
+
+    @cached_property
+    def _corners(self) -> Array:
+        return unit_vectors(np.array(self.vertices[::2]), np.array(self.vertices[1::2]))
+
+    @cached_property
+    def _cover(self) -> Cone:
+        centre = self._corners.mean(axis=1)
+        for step in range(2, 500):  # lean toward any corner that lies beyond the horizon
+            heights = centre @ self._corners
+            if heights.min() > 0.01 * np.linalg.norm(centre):
+                break
+            centre += (self._corners[:, heights.argmin()] - centre) / step
+        ra, dec = angles(centre[:, None])
+        radius = separation(ra, dec, *angles(self._corners)).max()
+        return Cone(float(ra[0]), float(dec[0]), float(radius) + _MARGIN)
+
+    def may_touch(self, ra_min: Array, ra_max: Array, dec_min: Array, dec_max: Array) -> Array:
+        return self._cover.may_touch(ra_min, ra_max, dec_min, dec_max)
+
+    def contains(self, ra: Array, dec: Array) -> Array:
+        inside = self._cover.contains(ra, dec)
+        near = np.flatnonzero(inside)
+        x, y = self._flatten(unit_vectors(ra[near], dec[near]))
+        corners = np.transpose(self._flatten(self._corners))
+        odd = np.zeros(len(near), bool)
+        for (x1, y1), (x2, y2) in zip(corners, np.roll(corners, 1, axis=0), strict=True):
+            if y1 != y2:
+                odd ^= ((y1 > y) != (y2 > y)) & (x < x1 + (y - y1) * (x2 - x1) / (y2 - y1))
+        inside[near] = odd
+        return inside
+
+    def _flatten(self, vectors: Array) -> tuple[Array, Array]:
+        """The gnomonic projection, in which great circles are straight."""
+        ra, dec = self._cover.ra, self._cover.dec
+        axes = unit_vectors(np.array([ra, ra + 90, ra]), np.array([dec, 0, dec + 90])).T
+        up, east, north = (x * vectors[0] + y * vectors[1] + z * vectors[2] for x, y, z in axes)
+        return east / up, north / up

@@ -1,0 +1,160 @@
+"""Saved Targets, their names, and definitions."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, cast
+from weakref import WeakValueDictionary
+
+from sqlalchemy import Connection, Select, Table, bindparam, func, select
+
+from dbschema import tables
+from dbschema.engines import insert_new
+from targets.errors import TargetsError, suggestion
+from targets.model.calculations import Calculate
+from targets.model.catalogs import Ingested
+from targets.model.definitions import Calculator, Definition
+from targets.model.graph import Target, dependencies_first
+from targets.model.identity import Node, canonical, decode, digest
+from targets.storage.database import Database
+
+_TABLES = {"segment": tables.segments, "definition": tables.definitions, "target": tables.targets}
+_DOCUMENT = {family: select(t.c.document).where(t.c.id == bindparam("id")) for family, t in _TABLES.items()}
+_SHORTEST_ID = 8
+
+
+def _current(names: Table, pointer: str) -> Select[Any]:
+    last = select(func.max(names.c.serial)).group_by(names.c.name)
+    return select(names.c.name, names.c[pointer]).where(names.c.serial.in_(last)).order_by(names.c.name)
+
+
+_TARGET_NAMES = _current(tables.target_names, "target_id")
+_DEFINITION_NAMES = _current(tables.definition_names, "definition_id")
+_NAMED = (
+    select(tables.target_names.c.target_id)
+    .where(tables.target_names.c.name == bindparam("name"))
+    .order_by(tables.target_names.c.serial.desc())
+    .limit(1)
+)
+
+
+@dataclass
+class _NotLoadedError(Exception):
+    target_id: str
+
+
+class Registry:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._saved: WeakValueDictionary[str, Node] = WeakValueDictionary()
+        self._definitions: dict[str, Definition] = {}
+
+    def save(self, targets: Iterable[Target], request: dict[str, Any] | None = None) -> None:
+        """With all that they depend on. The request is the last one's."""
+        targets = list(targets)
+        new = self._unsaved(targets)
+        if new or request:
+            with self._database.writing() as connection:
+                _insert(connection, new)
+                if request:
+                    row = {"target_id": targets[-1].id, "document": canonical(request)}
+                    connection.execute(insert_new(tables.requests), {**row, "id": digest(row["document"])})
+            self._saved.update((node.id, node) for node in new)
+
+    def holds(self, target: Target) -> bool:
+        return target.id in self._saved or bool(self._database.rows(_DOCUMENT["target"], id=target.id))
+
+    def set_name(self, name: str, target: Target, check: Callable[[str | None], None] = lambda _: None) -> None:
+        """`check` sees the id that the name has now, under the write lock, and may refuse."""
+        new = self._unsaved([target])
+        with self._database.writing(durable=True) as connection:
+            check(current := connection.execute(_NAMED, {"name": name}).scalar())
+            _insert(connection, new)
+            if current != target.id:
+                connection.execute(tables.target_names.insert(), {"name": name, "target_id": target.id})
+        self._saved.update((node.id, node) for node in new)
+
+    def names(self) -> dict[str, str]:
+        return {row.name: row.target_id for row in self._database.rows(_TARGET_NAMES)}
+
+    def named(self, name: str) -> Target | None:
+        found = self._database.rows(_NAMED, name=name)
+        return self.load(found[0].target_id) if found else None
+
+    def find(self, name_or_id: str) -> Target:
+        """By name, by id, or by the start of an id."""
+        if target := self.named(name_or_id):
+            return target
+        if re.fullmatch(f"[0-9a-f]{{{_SHORTEST_ID},64}}", name_or_id):
+            ids = tables.targets.c.id
+            found = self._database.rows(select(ids).where(ids.between(name_or_id, name_or_id + "g")).limit(2))
+            if len(found) > 1:
+                raise TargetsError(f"several Targets have an id that starts with {name_or_id}; give more of it")
+            if found:
+                return self.load(found[0].id)
+        hint = suggestion(name_or_id, self.names()) or "; nothing has been ingested yet"
+        raise TargetsError(f"no Target {name_or_id!r} in this store{hint}")
+
+    def load(self, target_id: str) -> Target:
+        # A stack in place of recursion, since pulls may be chained to any length
+        pending, loaded = [target_id], []
+        while pending:
+            try:
+                loaded.append(self._node("target", pending[-1]))
+                pending.pop()
+            except _NotLoadedError as missing:
+                pending.append(missing.target_id)
+        return cast(Target, loaded[-1])
+
+    def definitions(self) -> dict[str, Definition]:
+        """The current version of each."""
+        self._definitions = self._loaded_definitions(self._database.rows(_DEFINITION_NAMES))
+        return self._definitions
+
+    def define(self, definition: Definition) -> None:
+        provided = {attribute.name: definition.id for attribute in definition.provides}
+        with self._database.writing(durable=True) as connection:
+            current = self._loaded_definitions(connection.execute(_DEFINITION_NAMES).all())
+            superseded = [old for name in provided if _is_earlier_version(old := current.get(name), definition)]
+            retired = {name: None for name, old in current.items() if old in superseded}
+            _insert(connection, [definition])
+            for name, new_id in (retired | provided).items():
+                if name not in current or current[name].id != new_id:
+                    connection.execute(tables.definition_names.insert(), {"name": name, "definition_id": new_id})
+
+    def _loaded_definitions(self, rows: Iterable[Any]) -> dict[str, Definition]:
+        return {name: cast(Definition, self._node("definition", found)) for name, found in rows if found}
+
+    def _node(self, family: str, node_id: str) -> Node:
+        if (node := self._saved.get(node_id)) is None:
+            (row,) = self._database.rows(_DOCUMENT[family], id=node_id)
+            node = decode(json.loads(row.document), self._dependency)
+            vars(node).update(id=node_id, document=row.document)  # saves encoding it again
+            self._saved[node_id] = node
+        return node
+
+    def _dependency(self, family: str, node_id: str) -> Node:
+        if family == "target" and node_id not in self._saved:
+            raise _NotLoadedError(node_id)
+        return self._node(family, node_id)
+
+    def _unsaved(self, roots: list[Target]) -> list[Node]:
+        nodes: list[Node] = []
+        for target in (each for root in roots for each in dependencies_first(root, lambda t: t.id in self._saved)):
+            nodes += target.segments if isinstance(target, Ingested) else []
+            nodes += [target.definition, target] if isinstance(target, Calculate) else [target]
+        return [node for node in dict.fromkeys(nodes) if node.id not in self._saved]
+
+
+def _insert(connection: Connection, nodes: list[Node]) -> None:
+    for family, table in _TABLES.items():
+        if rows := [{"id": node.id, "document": node.document} for node in nodes if node.family == family]:
+            connection.execute(insert_new(table), rows)
+    targets = (node for node in nodes if isinstance(node, Target))
+    if edges := [{"target_id": target.id, "dependency_id": d.id} for target in targets for d in target.dependencies]:
+        connection.execute(insert_new(tables.dependencies), edges)
+
+
+def _is_earlier_version(old: Definition | None, new: Definition) -> bool:
+    return isinstance(old, Calculator) and isinstance(new, Calculator) and old.name == new.name

@@ -1,0 +1,1 @@
+"""Pictures of sources: exact grids, and figures of them."""
