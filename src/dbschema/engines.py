@@ -1,15 +1,15 @@
-"""Opening a database, bringing it to the current schema, and writing to it safely."""
+"""Opening a database, and bringing it to the current schema."""
 
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from sqlalchemy import URL, Connection, Engine, Insert, Table, create_engine, event, inspect, text
+from sqlalchemy import URL, Engine, Insert, Table, create_engine, event, inspect, text
 from sqlalchemy.dialects import sqlite
+from sqlalchemy.exc import DatabaseError
 
 REVISION = "0001"  # the newest migration; known here so that opening a store need not import Alembic
+ERRORS = (DatabaseError, sqlite3.DatabaseError)
 _PATIENCE_SECONDS = 60
 
 
@@ -28,18 +28,6 @@ def sqlite_engine(path: Path) -> Engine:
         connection.execute("PRAGMA synchronous = NORMAL")
 
     return engine
-
-
-@contextmanager
-def writing(engine: Engine, *, durable: bool = False) -> Iterator[Connection]:
-    """One transaction, holding the write lock from its start. A durable one survives a power cut at once."""
-    with engine.connect() as connection:
-        if durable:
-            connection.exec_driver_sql("PRAGMA synchronous = FULL")
-            connection.detach()  # the setting must not return to the pool
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
-        yield connection
-        connection.commit()
 
 
 @cache
@@ -68,6 +56,7 @@ def migrate(engine: Engine) -> None:
         raise UnknownRevisionError(found)
     with engine.connect() as connection:
         connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-    with writing(engine, durable=True) as connection:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
         config.attributes["connection"] = connection
         command.upgrade(config, "head")
+        connection.commit()

@@ -51,6 +51,7 @@ dependencies = Table(
     metadata,
     Column("target_id", ForeignKey("targets.id"), primary_key=True),
     Column("dependency_id", ForeignKey("targets.id"), primary_key=True, index=True),
+    sqlite_with_rowid=False,
 )
 
 # What was asked, in the user's words. Several requests may lead to one Target.
@@ -61,6 +62,7 @@ requests = Table(
     Column("id", _Id, primary_key=True),
     Column("document", Text, nullable=False),
     _created(),
+    sqlite_with_rowid=False,
 )
 
 # In these two, rows are only added: a name's last row is its current version.

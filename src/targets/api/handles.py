@@ -3,7 +3,6 @@
 import operator
 import os
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
@@ -16,6 +15,7 @@ from targets.errors import TargetsError
 from targets.execution.executor import everything
 from targets.execution.run import Report
 from targets.expressions.text import render
+from targets.memo import cached_property
 from targets.model import graph
 from targets.model.catalogs import population
 from targets.model.parameters import Numbers, PlainPath

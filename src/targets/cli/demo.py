@@ -35,9 +35,8 @@ def demo(output: Path) -> None:
     sky = galaxies.density("ra", "dec", width=360, height=180, x_range=(0, 360), y_range=(-90, 90))
     sky.save(output, title="NGC and IC galaxies (OpenNGC, CC-BY-SA-4.0)")
     say(f"\nWrote a map of the sky to {output}. Now try:\n")
-    say(
-        f"  targets --store {shlex.quote(str(store_folder()))} explain {_NAME} -a name,abs_K --where 'comoving_distance < 50'"
-    )
+    command = f"targets --store {shlex.quote(str(store_folder()))}"
+    say(f"  {command} explain {_NAME} -a name,abs_K --where 'comoving_distance < 50'")
 
 
 def _openngc() -> Any:

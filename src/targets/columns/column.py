@@ -7,11 +7,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import numpy.typing as npt
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from targets.columns.types import NULL, TEXT, Type, promote
 from targets.errors import TargetsError
 
 Array: TypeAlias = npt.NDArray[Any]
+_MANY = 1 << 13
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -21,6 +23,7 @@ class Column:
     type: Type
     values: Any  # a NumPy array, (n,) or (n, width); for text an Arrow array
     valid: Array | None = None  # shaped like the values; None when all are valid
+    complete: bool = False  # known to have no nulls, which saves looking for NaN
 
     @staticmethod
     def of(values: Array, valid: Array | None = None) -> "Column":
@@ -81,10 +84,18 @@ class Column:
 
     def known(self) -> Array | None:
         """Which values are not null, element by element; None when all are known."""
+        if self.complete:
+            return None
         if self.type.is_text:
             return _unpack(self.values.buffers()[0], self.values) if self.values.null_count else None
         known = self.values == self.values if self.values.dtype.kind == "f" else self.valid
         return None if known is None or known.all() else known
+
+    def frozen(self) -> Array:
+        """The values, contiguous and read-only: Numba would compile a kernel anew for each other kind of array."""
+        values: Array = np.ascontiguousarray(self.values).view()
+        values.flags.writeable = False
+        return values
 
     def null_rows(self) -> Array:
         """Which rows are null; a vector is when all its elements are."""
@@ -95,11 +106,13 @@ class Column:
 
     def take(self, index: slice | Array) -> "Column":
         if isinstance(index, slice):
-            return Column(self.type, self.values[index], None if self.valid is None else self.valid[index])
+            return Column(
+                self.type, self.values[index], None if self.valid is None else self.valid[index], self.complete
+            )
         if self.type.is_text:
             return Column(self.type, self.values.take(Column.of(index).to_arrow()))
-        valid = None if self.valid is None else self.valid.take(index, axis=0)
-        return Column(self.type, self.values.take(index, axis=0), valid)
+        valid = None if self.valid is None else _gather(self.valid, index)
+        return Column(self.type, _gather(self.values, index), valid, self.complete)
 
     def cast(self, type_: Type) -> "Column":
         """The same values in a type that `promote` gave."""
@@ -146,6 +159,15 @@ def assemble(count: int, parts: Sequence[tuple[Array, Column]]) -> Column:
 
 # Looking a name up is ten times quicker than `dtype.name`, which small requests would notice.
 _DTYPE_NAMES = {np.dtype(code): np.dtype(code).name for code in "?bhilqBHILQfd"}
+
+
+def _gather(values: Array, index: Array) -> Array:
+    if len(index) < _MANY or values.ndim > 1 or not values.flags.c_contiguous:
+        return values.take(index, axis=0)
+    # Arrow's loop has more reads from memory under way at once, and takes half the time.
+    bits = Column.of(values.view(f"u{values.itemsize}")).to_arrow()
+    taken = pc.take(bits, Column.of(index).to_arrow(), boundscheck=False)
+    return np.frombuffer(taken.buffers()[1], values.dtype, len(index))
 
 
 def _pack(flags: Array) -> pa.Buffer:

@@ -1,7 +1,7 @@
 """Sets of sources within one segment."""
 
 import array
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from pyroaring import AbstractBitMap, BitMap
@@ -9,11 +9,12 @@ from pyroaring import AbstractBitMap, BitMap
 from targets.columns.column import Array
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Rows:
     """Ascending positions in a segment: a range, which reads without a copy, or an array."""
 
     index: slice | Array
+    _blocks: dict[int, list[int]] = field(default_factory=dict, repr=False)
 
     @staticmethod
     def between(start: int, stop: int) -> "Rows":
@@ -24,6 +25,12 @@ class Rows:
         if bitmap and bitmap.max() - bitmap.min() + 1 == len(bitmap):
             return Rows.between(bitmap.min(), bitmap.max() + 1)
         return Rows(np.frombuffer(bitmap.to_array(), np.uint32).astype(np.int64))
+
+    @staticmethod
+    def join(parts: list["Rows"]) -> "Rows":
+        """Of sets that follow each other."""
+        parts = [part for part in parts if len(part)] or parts[:1]
+        return parts[0] if len(parts) == 1 else Rows(np.concatenate([part.positions() for part in parts]))
 
     def __len__(self) -> int:
         return int(self.index.stop - self.index.start) if isinstance(self.index, slice) else len(self.index)
@@ -38,10 +45,26 @@ class Rows:
     def positions(self) -> Array:
         return np.arange(self.index.start, self.index.stop) if isinstance(self.index, slice) else self.index
 
+    def blocks(self, size: int) -> list[int]:
+        """The blocks of this size that hold any of the rows."""
+        if size not in self._blocks:
+            if isinstance(self.index, slice):
+                self._blocks[size] = list(range(self.index.start // size, (self.index.stop - 1) // size + 1))
+            else:
+                each = self.index // size
+                self._blocks[size] = [int(each[0]), *each[1:][each[1:] != each[:-1]].tolist()]
+        return self._blocks[size]
+
     def bitmap(self) -> BitMap:
         if isinstance(self.index, slice):
             return BitMap(range(*self.span))
         return BitMap(array.array("I", self.index.astype(np.uint32).tobytes()))
+
+    def part(self, start: int, stop: int) -> "Rows":
+        """The rows from one place up to another."""
+        if isinstance(self.index, slice):
+            return Rows.between(self.index.start + start, min(self.index.start + stop, self.index.stop))
+        return Rows(self.index[start:stop])
 
     def take(self, places: Array) -> "Rows":
         """The rows at these ascending places."""

@@ -6,15 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from targets.columns import Array, Rows
-from targets.expressions.tree import refs
-from targets.model.catalogs import Ingested
-from targets.model.graph import Target, dependencies_first
-from targets.planning.transient import Scan
+from targets.model.graph import Target
+from targets.planning.transient import Scan, reads
 
-MOST_ROWS = 1 << 21
-_MOST_BYTES = 64 << 20
+MOST_ROWS = 1 << 22
+_MOST_BYTES = 128 << 20
 _TEXT_BYTES = 48  # a guess
-_LONG_RUN = 1 << 15  # rows; shorter runs of blocks are joined, since each task has a fixed cost
+_JOINED_SHARE = 4  # short runs are joined up to this fraction of a chunk, since each task has a fixed cost
 _POSITION_BITS = 32
 
 
@@ -28,32 +26,41 @@ class Chunk:
         return self.rows.positions() + (self.segment << _POSITION_BITS)
 
 
+@dataclass(frozen=True)
+class Task:
+    """Runs of rows from one segment. They are filtered one by one, with no copy, before the survivors are joined."""
+
+    segment: int
+    runs: list[Rows]
+
+    def __len__(self) -> int:
+        return sum(map(len, self.runs))
+
+
 def chunk_rows(root: Target) -> int:
     """Fewer where rows are wide."""
-    read = {ref for target in dependencies_first(root, _is_ingested) for ref in refs(target.expressions)}
-    row_bytes = sum(_TEXT_BYTES if ref.type.is_text else 8 * (ref.type.width or 1) for ref in read)
+    row_bytes = sum(_TEXT_BYTES if ref.type.is_text else 8 * (ref.type.width or 1) for ref in reads(root))
     return min(MOST_ROWS, max(_MOST_BYTES // max(row_bytes, 1), 256))
 
 
-def scan_chunks(scan: Scan, most: int) -> Iterator[Chunk]:
+def scan_tasks(scan: Scan, most: int) -> Iterator[Task]:
     """In row order."""
     for place, blocks in enumerate(scan.blocks):
-        edges = np.flatnonzero(np.diff(blocks.wanted, prepend=False, append=False)) * blocks.size
-        short: list[Rows] = []
+        wanted = np.zeros(len(blocks.wanted) + 2, bool)
+        wanted[1:-1] = blocks.wanted
+        edges = np.minimum(np.flatnonzero(wanted[1:] != wanted[:-1]) * blocks.size, blocks.segment.rows).tolist()
+        runs: list[Rows] = []
         held = 0
-        for first, last in np.minimum(edges, blocks.segment.rows).reshape(-1, 2).tolist():
+        for first, last in zip(edges[::2], edges[1::2], strict=True):
             for start in range(first, last, most):
                 rows = Rows.between(start, min(start + most, last))
-                if short and (len(rows) >= _LONG_RUN or held + len(rows) > most // 8):
-                    yield Chunk(place, _joined(short))
-                    short, held = [], 0
-                if len(rows) >= _LONG_RUN:
-                    yield Chunk(place, rows)
-                else:
-                    short.append(rows)
-                    held += len(rows)
-        if short:
-            yield Chunk(place, _joined(short))
+                if runs and held + len(rows) > most // _JOINED_SHARE:
+                    yield Task(place, runs)
+                    runs, held = [], 0
+                runs.append(rows)
+                held += len(rows)
+        if runs:
+            yield Task(place, runs)
 
 
 def key_chunks(keys: Array) -> list[Chunk]:
@@ -62,19 +69,11 @@ def key_chunks(keys: Array) -> list[Chunk]:
     return [Chunk(int(group[0]) >> _POSITION_BITS, Rows(group & ((1 << _POSITION_BITS) - 1))) for group in groups]
 
 
-def gradually(chunks: Iterable[Chunk], size: int) -> Iterator[Chunk]:
+def gradually(tasks: Iterable[Task], size: int) -> Iterator[Task]:
     """In pieces that double, for a search that may end early."""
-    for chunk in chunks:
-        start = 0
-        while start < len(chunk.rows):
-            stop = min(start + size, len(chunk.rows))
-            yield Chunk(chunk.segment, chunk.rows.take(np.arange(start, stop)))
-            start, size = stop, size + stop - start
-
-
-def _joined(runs: list[Rows]) -> Rows:
-    return runs[0] if len(runs) == 1 else Rows(np.concatenate([run.positions() for run in runs]))
-
-
-def _is_ingested(target: Target) -> bool:
-    return isinstance(target, Ingested)
+    for task in tasks:
+        for start, end in (run.span for run in task.runs):
+            while start < end:
+                stop = min(start + size, end)
+                yield Task(task.segment, [Rows.between(start, stop)])
+                start, size = stop, size + stop - start

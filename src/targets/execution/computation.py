@@ -23,7 +23,6 @@ from targets.progress import Progress
 from targets.storage.cache import Part
 from targets.storage.folder import Storage
 
-_WORTH_PROCESSES = 1.0  # seconds of work
 _WORTH_SENDING = 0.01  # seconds for a batch
 _SENDING_PER_VALUE = 2e-8  # seconds
 
@@ -40,7 +39,7 @@ class Computation:
         self.needed: dict[Segment, BitMap] = {}
         self.computed: dict[Segment, BitMap] = {}
         self._storage, self._lanes, self._pace, self._cancelled = storage, lanes, pace, cancelled
-        self._target_id, self._spent = calculation.id, 0.0
+        self._target_id = calculation.id
         self._refusal: CalculatorError | None = None
         self._tallying = threading.Lock()
 
@@ -73,7 +72,7 @@ class Computation:
                     places = pending.pop(future)
                     outputs, taken = self._result(future, self._namer(segment, rows), places)
                     finished.append((places, outputs))
-                    seconds, self._spent = seconds + taken, self._spent + taken
+                    seconds += taken
                     self._pace.record(len(places), taken)
                     self.progress.advance(len(places))
                 if time.monotonic() - filed_at > BATCH_SECONDS:
@@ -115,8 +114,8 @@ class Computation:
 
     def _batch_rows(self, left: int, total: int, inputs: list[Column]) -> int:
         per_row, values = self._pace.seconds_per_row, 1 + sum(column.type.width or 1 for column in inputs)
-        if per_row > values * _SENDING_PER_VALUE and self._spent + left * per_row > _WORTH_PROCESSES:
-            self._lanes.enlist(self.job)
+        if per_row > values * _SENDING_PER_VALUE:
+            self._lanes.enlist(self.job, self._pace.workload(left))
         share = -(-total // self._lanes.width(self.job)) if total * per_row > 4 * _WORTH_SENDING else total
         return min(self._pace.rows, share, left)
 

@@ -4,22 +4,25 @@ from collections import defaultdict
 from collections.abc import Iterator
 from concurrent.futures import Future
 from dataclasses import replace
+from functools import lru_cache
 
 import pyarrow as pa
 
-from targets.columns import UNKNOWN, Column, Type, promote
+from targets.columns import UNKNOWN, Attribute, Column, Type, promote
 from targets.execution.computation import Computation
 from targets.execution.invocation import cache_key
 from targets.execution.lanes import Lanes
 from targets.execution.pace import Pace
 from targets.execution.run import Report, Run
 from targets.model.calculations import expand
-from targets.model.catalogs import Ingested, Ordered, Select
-from targets.model.graph import Catalog, ancestry, dependencies_first
+from targets.model.catalogs import Ordered, Select
+from targets.model.graph import Catalog, ancestry
 from targets.planning import planner
 from targets.planning.passes.context import Context
-from targets.planning.transient import Partial
+from targets.planning.transient import partials
 from targets.storage.folder import Storage
+
+_field = lru_cache(maxsize=4096)(Attribute.to_field)
 
 
 class Executor:
@@ -80,11 +83,6 @@ def everything(catalog: Catalog) -> Select:
     return Select(catalog, tuple(catalog.outputs.items()))
 
 
-def partials(transient: Select) -> list[Partial]:
-    graph = dependencies_first(transient, lambda target: isinstance(target, Ingested))
-    return [target for target in graph if isinstance(target, Partial)]
-
-
 def _sorts_cheaply(catalog: Catalog) -> bool:
     orders = (step for step in ancestry(catalog) if isinstance(step, Ordered))
     return not any(expand(key).costly for step in orders for key in step.expressions)
@@ -93,7 +91,7 @@ def _sorts_cheaply(catalog: Catalog) -> bool:
 def _schema(catalog: Catalog, types: list[Type]) -> pa.Schema:
     attributes = (catalog.attribute(name) for name in catalog.outputs)
     typed = (a if a.type == type_ else replace(a, type=type_) for a, type_ in zip(attributes, types, strict=True))
-    return pa.schema([attribute.to_field() for attribute in typed], {"target": catalog.id})
+    return pa.schema(list(map(_field, typed)), {"target": catalog.id})
 
 
 def _batch(columns: list[Column], schema: pa.Schema, types: list[Type]) -> pa.RecordBatch:

@@ -5,9 +5,11 @@ A process runs one batch of a calculator at a time, so calculators need not be t
 
 import os
 import threading
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from targets.columns import Column
@@ -16,6 +18,7 @@ from targets.execution.worker import BatchError, Worker, run_batch
 from targets.threads import core_count
 
 Result = TypeVar("Result")
+_WORTH_WORKERS, _LONG = 0.5, 6.0  # seconds of work
 _changed = threading.Condition()
 _running_here: set[object] = set()  # code, across stores, since they share what `setup` built
 
@@ -25,24 +28,26 @@ class Lanes:
         self._process = os.getpid()
         self._workers: list[Worker] = []
         self._busy: set[Worker] = set()
-        self._enlisted: set[Job] = set()
+        self._enlisted: Counter[Job] = Counter()  # how many of the workers
 
     def width(self, job: Job) -> int:
         """How many batches can run at once."""
-        return core_count() if job in self._enlisted else 1
+        return core_count() if self._enlisted[job] else 1
 
-    def enlist(self, job: Job) -> None:
-        """Get a worker to each core ready, in the background. Until then batches go on running here."""
-        with _changed:
+    def enlist(self, job: Job, seconds: float) -> None:
+        """Get workers ready, in the background, for this much work. Until then batches go on running here.
+
+        This process computes too, unless the work is long: then it had better stay free to feed the workers.
+        """
+        cores = core_count()
+        wanted = 0 if cores == 1 or seconds < _WORTH_WORKERS else cores - (seconds < _LONG)
+        with _changed, suppress(OSError):  # no room for processes: slower, and still right
             self._forget_the_dead()
-            if job in self._enlisted or core_count() == 1:
-                return
-            self._enlisted.add(job)
-            with suppress(OSError):  # no room for processes: slower, and still right
-                while len(self._workers) < core_count():
+            while self._enlisted[job] < wanted:
+                if len(self._workers) <= self._enlisted[job]:
                     self._workers.append(Worker())
-            for worker in self._workers:
-                _in_background(lambda worker=worker: self._prepare(worker, job))  # type: ignore[misc]
+                _in_background(partial(self._prepare, self._workers[self._enlisted[job]], job))
+                self._enlisted[job] += 1
 
     def submit(
         self, job: Job, inputs: list[Column], cancelled: Callable[[], bool], *, here: bool

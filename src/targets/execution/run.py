@@ -5,19 +5,20 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, InvalidStateError
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from pyroaring import BitMap
 
 from targets.columns import Array, Column, Rows, concatenate
 from targets.execution import chunks, ordering
-from targets.execution.chunks import Chunk
+from targets.execution.chunks import Chunk, Task
 from targets.execution.computation import Computation
 from targets.execution.invocation import Outputs
 from targets.expressions.evaluation import Evaluator
+from targets.expressions.selection import passing
 from targets.expressions.tree import Expr, Ref
+from targets.memo import cached_property
 from targets.model.catalogs import Filter, Ordered, Select, population
 from targets.model.graph import Catalog
 from targets.model.segments import Segment
@@ -90,14 +91,17 @@ class Run:
                 reused[attribute.name] += sum(len(v - each.computed.get(k, BitMap())) for k, v in each.needed.items())
         return Report(rows, +computed, +reused)
 
-    def process(self, chunk: Chunk, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
+    def process(self, task: Task, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
         """The chunk task: all that any executor has to run."""
         if self._stop.done():
             raise CancelledError
-        evaluator, rows = self._evaluator(self._segments[chunk.segment]), chunk.rows
+        evaluator, runs = self._evaluator(self._segments[task.segment]), task.runs
+        if criteria and not criteria[0].costly:
+            runs, criteria = [passing(criteria[0], run, evaluator) for run in runs], criteria[1:]
+        rows = Rows.join(runs)
         for criterion in criteria:
             rows = rows.where(evaluator.where(criterion, rows))
-        return Piece(Chunk(chunk.segment, rows), [evaluator.values(expr, rows) for expr in exprs])
+        return Piece(Chunk(task.segment, rows), [evaluator.values(expr, rows) for expr in exprs])
 
     def _evaluator(self, segment: Segment) -> Evaluator:
         latest: dict[Completed, tuple[Rows, Outputs]] = {}  # a calculator's outputs come together
@@ -130,22 +134,22 @@ class Run:
         while isinstance(sources, Filter):
             criteria.insert(0, sources.criterion)
             sources = sources.parent
-        tasks: Iterator[Any]  # chunks, or keys in the order that is wanted
+        tasks: Iterator[Any]  # or keys in the order that is wanted
         if isinstance(sources, Ordered):
             keys = self._ranked(sources)
             size = min(self._chunk_rows, max(until, 64)) if until else self._chunk_rows
             tasks, total = (keys[start : start + size] for start in range(0, len(keys), size)), len(keys)
         else:
             assert isinstance(sources, Scan)
-            scanned, total = chunks.scan_chunks(sources, self._chunk_rows), sources.rows
+            scanned, total = chunks.scan_tasks(sources, self._chunk_rows), sources.rows
             tasks = chunks.gradually(scanned, until) if until else scanned
         if not total or until == 0:
-            yield finish(self.process(Chunk(0, Rows.between(0, 0)), [], exprs))
+            yield finish(self.process(Task(0, [Rows.between(0, 0)]), [], exprs))
             return
 
         def step(task: Any) -> Result:
-            piece = (self.process if isinstance(task, Chunk) else self._process_in_order)(task, criteria, exprs)
-            progress.advance(len(Piece(task, [])))
+            piece = (self.process if isinstance(task, Task) else self._process_in_order)(task, criteria, exprs)
+            progress.advance(len(task))
             return finish(piece)
 
         with closing(Progress("scanning", total)) as progress:
@@ -154,7 +158,7 @@ class Run:
     def _process_in_order(self, keys: Array, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
         order = np.argsort(keys)
         ascending = keys[order]
-        pieces = [self.process(chunk, criteria, exprs) for chunk in chunks.key_chunks(ascending)]
+        pieces = [self.process(Task(c.segment, [c.rows]), criteria, exprs) for c in chunks.key_chunks(ascending)]
         kept = np.concatenate([piece.keys() for piece in pieces])
         back = np.argsort(order[np.searchsorted(ascending, kept)])
         columns = zip(*(piece.columns for piece in pieces), strict=True)

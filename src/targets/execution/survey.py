@@ -7,13 +7,13 @@ from typing import Any, NoReturn
 from pyroaring import BitMap
 
 from targets.execution.computation import Computation
-from targets.execution.executor import Executor, partials
+from targets.execution.executor import Executor
 from targets.execution.run import Piece
 from targets.expressions.tree import Call, Expr, walk
 from targets.model.catalogs import Filter, Ordered, Select, population
 from targets.model.graph import Catalog, Target, ancestry, owners
 from targets.model.segments import Segment
-from targets.planning.transient import Completed, Partial
+from targets.planning.transient import Completed, Partial, partials
 from targets.storage.cache import Cache
 
 _LAZY = ("and", "or", "case", "coalesce")

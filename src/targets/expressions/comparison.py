@@ -2,19 +2,20 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from targets.columns import Array, Column
+from targets.columns import Array, Column, Type
 
 OPPOSITE = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 MIRRORED = {"=": "=", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _NUMPY = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _ARROW = {"=": "equal", "!=": "not_equal", "<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
+_SHORT_LIST = 12
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
@@ -47,30 +48,57 @@ def compare_with_literal(op: str, column: Column, literal: Any) -> Array:
     if column.type.is_text:
         flags = pc.call_function(_ARROW[op], [column.values, pa.scalar(literal, pa.large_string())])
         return holds(Column.from_arrow(flags))
-    near = _nearest(literal, column.type.dtype)
-    if near != literal and not (column.type.dtype == "float32" and abs(literal) <= _FLOAT32_MAX):
-        # No value of the column's type lies between the two
-        if op in ("=", "!="):
-            return _known_only(np.full(len(column), op == "!="), op, column)
-        op = ("<=" if near < literal else "<") if op[0] == "<" else (">" if near < literal else ">=")
-    return _known_only(_NUMPY[op](column.values, near), op, column)
+    exact_op, near = _in_type(op, literal, column.type.dtype)
+    if exact_op is None:
+        return _known_only(np.full(len(column), op == "!="), op, column)
+    return _known_only(_NUMPY[exact_op](column.values, near), op, column)
 
 
-def members(literals: Sequence[Any], dtype: str) -> Array:
+def interval(op: str, literal: Any, type_: Type) -> tuple[Any, Any] | None:
+    """The lowest and highest values of a numeric type that pass, where the comparison comes to that."""
+    if op not in MIRRORED or op == "!=" or literal is None or not (type_.is_float or type_.is_integer):
+        return None
+    exact_op, near = _in_type(op, literal, type_.dtype)
+    scalar = np.dtype(type_.dtype).type
+    least, most = (-math.inf, math.inf) if type_.is_float else (np.iinfo(scalar).min, np.iinfo(scalar).max)
+    if exact_op is None or (exact_op, near) in (("<", least), (">", most)):
+        return scalar(1), scalar(0)
+    if exact_op in ("<", ">"):
+        toward = least if exact_op == "<" else most
+        with np.errstate(over="ignore"):
+            near = np.nextafter(scalar(near), scalar(toward)) if type_.is_float else near + (1 if toward > near else -1)
+    return scalar(least if exact_op[0] == "<" else near), scalar(most if exact_op[0] == ">" else near)
+
+
+@lru_cache(maxsize=16)
+def members(literals: tuple[Any, ...], dtype: str) -> Array:
     """Those of an IN list that a column of this type can equal, sorted."""
-    pairs = ((_nearest(each, dtype), each) for each in literals if each is not None)
-    kept = [near for near, each in pairs if near == each or (dtype == "float32" and abs(each) <= _FLOAT32_MAX)]
-    return np.unique(np.array(kept, dtype))
+    pairs = (_in_type("=", each, dtype) for each in literals if each is not None)
+    return np.unique(np.array([near for op, near in pairs if op], dtype))
 
 
-def is_member(column: Column, literals: Sequence[Any], want: bool) -> Array:
+def is_member(column: Column, literals: tuple[Any, ...], want: bool) -> Array:
     if column.type.is_open or (not want and None in literals):
         return np.zeros(len(column), bool)
     if column.type.is_text:
         found = holds(Column.from_arrow(pc.is_in(column.values, pa.array(literals, pa.large_string()))))
+    elif len(options := members(literals, column.type.dtype)) <= _SHORT_LIST:
+        found = reduce(operator.ior, (column.values == each for each in options), np.zeros(column.values.shape, bool))
     else:
-        found = np.isin(column.values, members(literals, column.type.dtype))
+        zero = column.values.dtype.type(0)  # adding it turns -0.0 into 0.0, which Arrow would tell apart
+        values, listed = (Column.of(each.reshape(-1) + zero).to_arrow() for each in (column.values, options))
+        found = holds(Column.from_arrow(pc.is_in(values, listed))).reshape(column.values.shape)
     return _known_only(found if want else ~found, "!=", column)
+
+
+def _in_type(op: str, literal: float, dtype: str) -> tuple[str | None, Any]:
+    """The same comparison with a value of the column's type. The operator is None where no value equals the literal."""
+    near = _nearest(literal, dtype)
+    if near == literal or (dtype == "float32" and abs(literal) <= _FLOAT32_MAX):
+        return op, near
+    if op in ("=", "!="):
+        return None, near
+    return ("<=" if near < literal else "<") if op[0] == "<" else (">" if near < literal else ">="), near
 
 
 def _nearest(literal: float, dtype: str) -> Any:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from targets.columns import FLOAT, TEXT, Array, Column, Rows, assemble
 from targets.expressions import comparison, functions, geometry
 from targets.expressions.signatures import COMPARISONS, PREDICATES
-from targets.expressions.tree import Call, Expr, Literal, Ref, constants
+from targets.expressions.tree import Call, Expr, Literal, Ref
 
 _REMEMBERED = 12  # results; enough for shared subexpressions, and bounded for a sum of a hundred columns
 _FEW = 16  # with under one row in this many undecided, picking them out is cheaper than testing all
@@ -46,7 +46,7 @@ class Evaluator:
             return self._compare(expr, rows, want)
         if expr.op in ("cone", "polygon"):
             return self._in_region(expr, rows, want)
-        (subject,), literals = self._operands(expr, 1, rows), constants(expr.args[1:]) or []
+        (subject,), literals = self._operands(expr, 1, rows), expr.options or ()
         if expr.op == "in":
             return comparison.is_member(subject, literals, want)
         if expr.op == "is null":

@@ -1,5 +1,7 @@
 """ADQL's geometry, reduced to calls on plain numbers: cone(x, y, ra, dec, radius), polygon(x, y, ...) and box."""
 
+from functools import lru_cache
+
 from targets.errors import TargetsError
 from targets.expressions.signatures import REGIONS
 from targets.expressions.tree import Call, Expr, Literal, Name, constants
@@ -39,8 +41,12 @@ def compared_with_flag(op: str, left: Expr, right: Expr) -> Expr | None:
 
 
 def region_of(call: Call) -> Cone | Polygon:
-    numbers = _fixed(call)
-    return Cone(*numbers) if call.op == "cone" else Polygon(tuple(numbers))
+    return _region(call.op, *_fixed(call))
+
+
+@lru_cache(maxsize=1024)
+def _region(op: str, *numbers: float) -> Cone | Polygon:
+    return Cone(*numbers) if op == "cone" else Polygon(numbers)
 
 
 def simplify(call: Call) -> Expr:

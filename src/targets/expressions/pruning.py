@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import reduce
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from targets.expressions import geometry
 from targets.expressions.comparison import MIRRORED, OPPOSITE, compare_with_literal, members
 from targets.expressions.signatures import COMPARISONS
 from targets.expressions.tree import Call, Expr, Literal, Ref, constants
+from targets.memo import cached_property
 from targets.sky.regions import Cone, Polygon
 
 
@@ -22,10 +23,18 @@ class Statistics:
     has_values: Array
     bounds: tuple[Column, Column] | None  # minimum and maximum; None for text and vectors
 
+    @cached_property
+    def beyond_a_turn(self) -> Array:
+        """Where a longitude that is not a role leaves 0 to 360."""
+        assert self.bounds
+        beyond: Array = (self.bounds[0].values < 0) | (self.bounds[1].values > 360)
+        return beyond
+
 
 def possible_blocks(criterion: Expr, statistics: Callable[[Ref], Statistics | None], count: int) -> Array:
     """Never leaves out a block that holds a passing row."""
     unknown = np.ones(count, bool)
+    judged: dict[tuple[bool, Expr], Array] = {}
 
     def of(expr: Expr) -> Statistics | None:
         return statistics(expr) if isinstance(expr, Ref) else None
@@ -34,11 +43,14 @@ def possible_blocks(criterion: Expr, statistics: Callable[[Ref], Statistics | No
         ra, dec = of(x), of(y)
         if not (ra and ra.bounds and dec and dec.bounds):
             return unknown
-        with np.errstate(invalid="ignore"):
-            return region.may_touch(*(bound.values for bound in (*ra.bounds, *dec.bounds))) | _unbounded(ra)
+        return region.may_touch(*(bound.values for bound in (*ra.bounds, *dec.bounds))) | ra.beyond_a_turn
 
-    @cache
     def may_be(want: bool, expr: Expr) -> Array:
+        if (want, expr) not in judged:
+            judged[want, expr] = judge(want, expr)
+        return judged[want, expr]
+
+    def judge(want: bool, expr: Expr) -> Array:
         match expr:
             case Literal(value):
                 return np.full(count, value is want)
@@ -57,20 +69,14 @@ def possible_blocks(criterion: Expr, statistics: Callable[[Ref], Statistics | No
                         return touching(Cone(centre[0], centre[1], max(radius, 0)), *position)
             case Call(op, (Literal() as literal, Ref() as ref)) if op in COMPARISONS:
                 return may_be(want, Call(MIRRORED[op], (ref, literal)))
-            case Call(op, (Ref() as ref, *rest)) if (known := of(ref)) and (literals := constants(rest)) is not None:
+            case Call(op, (Ref() as ref, *_)) if (known := of(ref)) and (literals := expr.options) is not None:
                 return _test(op, want, known, literals)
         return unknown
 
     return may_be(True, criterion)
 
 
-def _unbounded(ra: Statistics) -> Array:
-    assert ra.bounds
-    infinite: Array = np.isinf(ra.bounds[0].values) | np.isinf(ra.bounds[1].values)
-    return infinite & ra.has_values
-
-
-def _test(op: str, want: bool, column: Statistics, literals: list[object]) -> Array:
+def _test(op: str, want: bool, column: Statistics, literals: tuple[object, ...]) -> Array:
     if op == "is null":
         return column.has_nulls if want else column.has_values
     if column.bounds is None:

@@ -3,12 +3,12 @@
 import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Protocol, TypeAlias
 
 from targets.columns import BOOL, FLOAT, INTEGER, NULL, TEXT, UNKNOWN, Attribute, Type
 from targets.errors import TargetsError
 from targets.expressions.signatures import result_type
+from targets.memo import cached_property
 
 Constant: TypeAlias = bool | int | float | str | tuple[Any, ...] | None
 
@@ -112,6 +112,12 @@ class Call(Expr):
     @cached_property
     def type(self) -> Type:
         return self.type_for([arg.type for arg in self.args])
+
+    @cached_property
+    def options(self) -> tuple[Any, ...] | None:
+        """The values of its arguments after the first, if all are literals. An IN list may be long."""
+        values = constants(self.args[1:])
+        return None if values is None else tuple(values)
 
     def type_for(self, types: list[Type]) -> Type:
         from targets.expressions.text import render

@@ -164,7 +164,7 @@ def _number(text: str) -> float:
 
 
 def _masked(column: Column, sentinels: list[Any]) -> Column:
-    keep = is_member(column, sentinels, want=False)
+    keep = is_member(column, tuple(sentinels), want=False)
     if column.type.is_text:
         return Column(column.type, column.values.take(Column.of(np.arange(len(column)), keep).to_arrow()))
     return Column.of(column.values, keep)

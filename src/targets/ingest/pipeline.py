@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +13,16 @@ from targets.columns import FLOAT, Array, Column
 from targets.errors import TargetsError
 from targets.formats import Reading
 from targets.ingest.description import Description, Planned
-from targets.ingest.sorting import SortedRun, Stretch, stretches
+from targets.ingest.runs import SortedRun
+from targets.ingest.sorting import Stretch, stretches, write_sorted
+from targets.ingest.zones import zones
 from targets.model.segments import MOST_ROWS, Segment, StoredColumn
 from targets.progress import Progress
 from targets.sky import healpix
 from targets.storage import layout
 from targets.storage.column_writer import ColumnWriter
+from targets.storage.files import syncing
+from targets.storage.records import write_records
 from targets.storage.segments import SegmentFolder
 from targets.threads import core_count, ordered_map
 
@@ -70,7 +74,7 @@ def write_segment(
         }
         layout.write_group(written, {"arrays": arrays})
         for run in runs:
-            run.path.unlink()  # before the sync, which would otherwise queue behind them
+            run.path.unlink()  # so that the system does not go on writing them out
         folder.publish(segment, written)
     return result
 
@@ -103,14 +107,11 @@ def _spill(folder: Path, description: Description, start: int, batches: list[pa.
         cells = healpix.cells(ra, dec)
         unplaced = int(np.count_nonzero(cells == healpix.NO_CELL))
     numbers = Column.of(np.arange(offset + start, offset + start + rows))
-    return _Spilled(
-        SortedRun.write(folder / f"{start}.arrows", [*columns.values(), numbers], cells), converted, unplaced
-    )
+    return _Spilled(write_sorted(folder / f"{start}.run", [*columns.values(), numbers], cells), converted, unplaced)
 
 
 def _checked(role: str, column: Column, name: str, first_row: int) -> Array:
-    degrees: Array = column.cast(FLOAT).values.view()
-    degrees.flags.writeable = False  # so that one compiled kernel serves every input
+    degrees = column.cast(FLOAT).frozen()
     limit = 360 if role == "ra" else 90
     if np.fmin.reduce(degrees, initial=0) < -limit or np.fmax.reduce(degrees, initial=0) > limit:
         row = int(np.flatnonzero(np.abs(degrees) > limit)[0])
@@ -128,20 +129,42 @@ def _merge(
     rows = sum(run.rows for run in runs)
     block_rows = max(min(layout.BLOCK_ROWS, rows), 1)
     writers = [
-        ColumnWriter(to, place, each.attribute, any(run.nullable[each.place] for run in runs), block_rows)
+        ColumnWriter(
+            to,
+            place,
+            len(planned),
+            each.attribute,
+            any(run.columns[each.place].valid is not None for run in runs),
+            block_rows,
+        )
         for place, each in enumerate(planned)
     ]
-    widest = max(map(sum, zip(*(run.column_bytes for run in runs), strict=True)), default=1)
+    widest = max(sum(run.columns[each.place].bytes for run in runs) for each in planned) or 1
     stretch_rows = max(min(STRETCH_ROWS, _STRETCH_BYTES * rows // widest), 1)
-    with closing(Progress("sorting", rows)) as progress:
+    position = [_place_of(role, planned, description) for role in ("ra", "dec") if role in description.roles.assigned]
+    boxes, done = [np.zeros(0, layout.ZONE)], 0
+    with closing(Progress("sorting", rows)) as progress, syncing(to):
         for stretch in ordered_map(Stretch.merge, stretches(runs, stretch_rows), threads=2):
 
-            def append(place: int, stretch: Stretch = stretch) -> None:
+            def append(place: int, stretch: Stretch = stretch) -> Column | None:
                 column, role = stretch.column(planned[place].place), planned[place].role
                 if role:
                     column = description.roles.assigned[role].convert(role, column).cast(FLOAT)
                 writers[place].append(column)
+                return column if place in position else None
 
-            list(ordered_map(append, range(len(planned)), threads=threads, ahead=len(planned)))
+            kept = list(ordered_map(append, range(len(planned)), threads=threads, ahead=len(planned)))
+            if position:
+                boxes.append(zones(cast(Column, kept[position[0]]), cast(Column, kept[position[1]]), done, block_rows))
             progress.advance(len(stretch.order))
+            done += len(stretch.order)
+    layout.write_group(layout.zones_path(to).parent, {})
+    write_records(layout.zones_path(to), np.concatenate(boxes))
     return [writer.finish() for writer in writers]
+
+
+def _place_of(role: str, planned: list[Planned], description: Description) -> int:
+    """Of the column that holds a role's values."""
+    source = list(description.attributes).index(description.roles.assigned[role].column)
+    holders = [(each.role, each.place) for each in planned]
+    return holders.index((role, source) if (role, source) in holders else (None, source))

@@ -6,60 +6,35 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 from numba import njit
 
 from targets.columns import Array, Column
-from targets.storage.files import mapped
+from targets.ingest.runs import CELLS, Slice, SortedRun, read_column
 
 _SAMPLES_PER_STRETCH = 4096
-
-
-@dataclass(frozen=True)
-class SortedRun:
-    """An Arrow file whose last column holds the cells."""
-
-    path: Path
-    rows: int
-    column_bytes: list[int]
-    nullable: list[bool]
-
-    @staticmethod
-    def write(path: Path, columns: list[Column], cells: Array) -> "SortedRun":
-        order = stable_order(cells)
-        arrays = [column.take(order).to_arrow(keep_nan=True) for column in [*columns, Column.of(cells)]]
-        batch = pa.RecordBatch.from_arrays(arrays, [str(place) for place in range(len(arrays))])
-        with pa.OSFile(str(path), "wb") as file, pa.ipc.new_stream(file, batch.schema) as writer:
-            writer.write_batch(batch)
-        nullable = [not column.type.is_float and column.known() is not None for column in columns]
-        return SortedRun(path, len(cells), [array.nbytes for array in arrays], nullable)
-
-    def open(self) -> pa.RecordBatch:
-        """Mapped anew for each use, so that the pages read do not pile up in the process."""
-        return pa.ipc.open_stream(mapped(self.path)).read_next_batch()
-
-    def cells(self) -> Array:
-        cells: Array = Column.from_arrow(self.open().column(len(self.nullable))).values
-        return cells
 
 
 @dataclass(frozen=True)
 class Stretch:
     """Consecutive rows of the result: a slice of each run, and the order that merges them."""
 
-    slices: list[pa.RecordBatch]
+    slices: list[Slice]
     order: Array
 
     @staticmethod
-    def merge(slices: list[tuple[SortedRun, int, int]]) -> "Stretch":
-        batches = [run.open().slice(start, stop - start) for run, start, stop in slices]
-        return Stretch(batches, stable_order(_joined(batches, batches[0].num_columns - 1).values))
+    def merge(slices: list[Slice]) -> "Stretch":
+        return Stretch(slices, stable_order(read_column(slices, CELLS).values))
 
     def column(self, place: int) -> Column:
-        return _joined(self.slices, place).take(self.order)
+        return read_column(self.slices, place).take(self.order)
 
 
-def stretches(runs: list[SortedRun], rows: int) -> Iterator[list[tuple[SortedRun, int, int]]]:
+def write_sorted(path: Path, columns: list[Column], cells: Array) -> SortedRun:
+    order = stable_order(cells)
+    return SortedRun.write(path, (column.take(order) for column in [*columns, Column.of(cells)]))
+
+
+def stretches(runs: list[SortedRun], rows: int) -> Iterator[list[Slice]]:
     """Slices of the runs, about `rows` at a time however crowded the sky, since even equal cells can be parted."""
     if not runs:
         return
@@ -73,7 +48,8 @@ def stretches(runs: list[SortedRun], rows: int) -> Iterator[list[tuple[SortedRun
     cuts = []
     for number, run in enumerate(runs):
         # Among equal cells, earlier runs come first
-        before, after = (np.searchsorted(run.cells(), cell[chosen], side) for side in ("left", "right"))
+        cells = run.cells()
+        before, after = np.searchsorted(cells, cell[chosen], "left"), np.searchsorted(cells, cell[chosen], "right")
         inner = np.select([owner[chosen] > number, owner[chosen] < number], [after, before], place[chosen])
         cuts.append([0, *inner.tolist(), run.rows])
     for starts, stops in itertools.pairwise(zip(*cuts, strict=True)):
@@ -86,15 +62,14 @@ def stable_order(cells: Array) -> Array:
     place_bits = max(len(cells) - 1, 1).bit_length()
     low = int(cells.min())
     dropped = max((int(cells.max()) - low).bit_length() + place_bits - 63, 0)
-    packed: Array = _pack(cells, low, dropped, place_bits)
+    packed: Array = _pack(cells, low, dropped, place_bits, np.empty_like(cells))
     packed.sort()
     _unpack(packed, cells, place_bits)
     return packed
 
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
-def _pack(cells: Array, low: int, dropped: int, place_bits: int) -> Array:
-    packed = np.empty(len(cells), np.int64)
+def _pack(cells: Array, low: int, dropped: int, place_bits: int, packed: Array) -> Array:
     for place in range(len(cells)):
         packed[place] = (((cells[place] - low) >> dropped) << place_bits) | place
     return packed
@@ -113,7 +88,3 @@ def _unpack(packed: Array, cells: Array, place_bits: int) -> None:
             tied = packed[start:stop].copy()
             packed[start:stop] = tied[np.argsort(cells[tied], kind="mergesort")]
         start = stop
-
-
-def _joined(batches: list[pa.RecordBatch], place: int) -> Column:
-    return Column.from_arrow(pa.concat_arrays([batch.column(place) for batch in batches]))

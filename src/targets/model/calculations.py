@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 from targets.columns import Attribute
 from targets.errors import TargetsError
 from targets.expressions.binding import bind
 from targets.expressions.tree import Expr, Literal, Name, Ref, substitute
+from targets.memo import cached_property
 from targets.model.catalogs import Ingested
 from targets.model.definitions import Builtin, Calculator, Definition, Formula
 from targets.model.graph import Catalog, owners, parameters_of

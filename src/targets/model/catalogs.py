@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Self
 
 from targets.columns import Attribute, promote
@@ -10,6 +9,7 @@ from targets.errors import TargetsError
 from targets.expressions.binding import require_condition
 from targets.expressions.text import render
 from targets.expressions.tree import Expr, Ref
+from targets.memo import cached_property
 from targets.model.graph import Catalog, Target, ancestry
 from targets.model.identity import record
 from targets.model.segments import Segment

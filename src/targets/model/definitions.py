@@ -1,12 +1,12 @@
 """How to derive attributes: from an expression, or with code."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from targets.columns import Attribute
 from targets.errors import TargetsError
 from targets.expressions.text import render
 from targets.expressions.tree import Expr, Name, walk
+from targets.memo import cached_property
 from targets.model.identity import Node, record
 from targets.model.parameters import Required, Value
 from targets.snapshots import Snapshot

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
 from typing import Any, Self, TypeVar, cast
 
 from targets.columns import Attribute
 from targets.expressions.tree import Expr, Ref, refs
+from targets.memo import cached_property
 from targets.model.identity import Node
 from targets.model.parameters import Value
 

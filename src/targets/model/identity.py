@@ -4,14 +4,16 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache
 from typing import Any, ClassVar, TypeVar
 
 from targets.columns import Attribute, Type
 from targets.expressions.tree import Call, Literal, Name, Ref
+from targets.memo import cached_property
 from targets.snapshots import Snapshot
 
 Record = TypeVar("Record", bound=type)
+_JSON = json.JSONEncoder(sort_keys=True, separators=(",", ":"), allow_nan=False, check_circular=False)
 _RECORDS: dict[str, type] = {each.__name__: each for each in (Attribute, Type, Literal, Name, Ref, Snapshot)}
 
 
@@ -46,7 +48,7 @@ def digest(text: str) -> str:
 
 
 def canonical(encoded: Any) -> str:
-    return json.dumps(encoded, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return _JSON.encode(encoded)
 
 
 def encode(value: Any) -> Any:
@@ -85,6 +87,13 @@ def decode(encoded: Any, load: Callable[[str, str], Node]) -> Any:
 
 def _fields(value: Any) -> Any:
     # Fields at their default are left out, so that a later field with a default changes no id.
-    given = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
-    kept = {f.name: encode(v) for f, v in given if type(v) is not type(f.default) or v != f.default}
+    kept = {}
+    for name, default in _defaults(type(value)):  # type: ignore[arg-type]
+        if type(given := getattr(value, name)) is not type(default) or given != default:
+            kept[name] = encode(given)
     return {type(value).__name__: kept}
+
+
+@cache
+def _defaults(cls: Any) -> list[tuple[str, Any]]:
+    return [(field.name, field.default) for field in dataclasses.fields(cls)]

@@ -1,9 +1,9 @@
 """A segment: rows that were ingested together, in sky order. A source is a segment and a position in it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from targets.columns import Attribute
+from targets.memo import cached_property
 from targets.model.identity import Node, record
 
 INPUT_ROW = "input_row"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from targets.columns import Attribute
@@ -80,7 +80,7 @@ def answer(
     target = steps[-1]
     if isinstance(target, Select) and len(steps) == 1 and target.columns == tuple(catalog.outputs.items()):
         target = catalog
-    document = {type(request).__name__: asdict(request), "definitions": discovery.versions}
+    document = {type(request).__name__: vars(request), "definitions": discovery.versions}
     return Answer(target, _document(catalog, given, document), discovery.notes)
 
 

@@ -2,14 +2,14 @@
 
 import itertools
 from dataclasses import dataclass
-from functools import cached_property
 
 from targets.columns import Array, Attribute
-from targets.expressions.tree import Expr
+from targets.expressions.tree import Expr, Ref, refs
+from targets.memo import cached_property
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Ingested
 from targets.model.definitions import Calculator
-from targets.model.graph import Catalog, Target
+from targets.model.graph import Catalog, Target, ancestry
 from targets.model.segments import Segment
 
 _serial_numbers = itertools.count()
@@ -107,3 +107,19 @@ class Completed(Transient):
     @property
     def label(self) -> str:
         return f"merge {self.partial.calculator.title}"
+
+
+def reads(root: Target) -> list[Ref]:
+    """All that a transient graph reads, in its partial Targets too."""
+    found = dict.fromkeys(refs(expr for step in ancestry(root) for expr in step.expressions))
+    pending = list(found)
+    while pending:
+        if isinstance(owner := pending.pop().owner, Completed):
+            new = [ref for ref in refs(owner.partial.inputs) if ref not in found]
+            found |= dict.fromkeys(new)
+            pending += new
+    return list(found)
+
+
+def partials(root: Target) -> list[Partial]:
+    return list(dict.fromkeys(ref.owner.partial for ref in reads(root) if isinstance(ref.owner, Completed)))

@@ -2,15 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
 from targets.errors import TargetsError
+from targets.memo import cached_property
 
 Array: TypeAlias = npt.NDArray[Any]
+_HALF_RADIAN = math.pi / 360
 _MARGIN = 1e-7  # degrees; keeps quick tests on the safe side of rounding
 
 
@@ -47,26 +48,42 @@ class Cone:
             raise TargetsError(f"a radius cannot be {self.radius}; give it in degrees")
 
     def may_touch(self, ra_min: Array, ra_max: Array, dec_min: Array, dec_max: Array) -> Array:
-        reach = np.float64(self.radius + _MARGIN)
-        touched: Array = (dec_max >= self.dec - reach) & (dec_min <= self.dec + reach)
-        if abs(self.dec) + reach < 90:
-            half = _MARGIN + np.degrees(np.arcsin(math.sin(math.radians(reach)) / math.cos(math.radians(self.dec))))
-            band = np.flatnonzero(touched)
-            west, east = ra_min[band].astype(float), ra_max[band].astype(float)
-            # The last turn of the cone's western edge that is not east of the box
-            edge = self.ra - half + 360 * np.floor((east - self.ra + half) / 360)
-            touched[band] = edge + 2 * half >= west
+        """For RA from 0 to 360."""
+        south, north, west, east = self._box
+        touched: Array = (dec_max >= south) & (dec_min <= north)
+        if west is not None:
+            touched &= (ra_max >= west) & (ra_min <= east) if west <= east else (ra_max >= west) | (ra_min <= east)
         return touched
 
     def contains(self, ra: Array, dec: Array) -> Array:
-        inside = self.may_touch(ra, ra, dec, dec)
+        inside = self.may_touch(ra, ra, dec, dec) | (ra < 0) | (ra > 360)
         near = np.flatnonzero(inside)
-        lon, lat = ra[near].astype(float), dec[near].astype(float)
-        haversine = np.sin(np.radians(lat - self.dec) / 2) ** 2
-        scale = np.cos(np.radians(lat)) * math.cos(math.radians(self.dec))
-        haversine += scale * np.sin(np.radians((lon - self.ra) % 360) / 2) ** 2
-        inside[near] = haversine <= (np.sin(np.radians(self.radius) / 2) ** 2 if self.radius < 180 else 2)
+        if len(near) and self.radius < 180:
+            ra, dec, limit = ra[near].astype(float), dec[near].astype(float), np.sin(self.radius * _HALF_RADIAN) ** 2
+            rough = self._haversine(ra, dec, np.float32)  # five times quicker, and settles all but the edge
+            inside[near] = rough <= limit
+            if len(edge := np.flatnonzero(np.abs(rough - limit) <= 1e-5 * limit + 1e-30)):
+                inside[near[edge]] = self._haversine(ra[edge], dec[edge], np.float64) <= limit
         return inside
+
+    def _haversine(self, ra: Array, dec: Array, precision: type) -> Array:
+        turn = ra - self.ra
+        turn -= 360 * np.rint(turn / 360)
+        halves: Array = np.empty((3, len(ra)), precision)
+        halves[0], halves[1], halves[2] = dec - self.dec, turn, 180 - 2 * np.abs(dec)
+        along, across, cosine = np.sin(halves * _HALF_RADIAN)
+        haversine: Array = along**2 + math.sin(math.radians(90 - abs(self.dec))) * cosine * across**2
+        return haversine
+
+    @cached_property
+    def _box(self) -> tuple[Any, Any, Any, Any]:
+        """South, north, west and east. In NumPy's doubles, which a float32 array does not round."""
+        reach = self.radius + _MARGIN
+        south, north = np.float64(self.dec - reach), np.float64(self.dec + reach)
+        if abs(self.dec) + reach >= 90:
+            return south, north, None, None
+        half = _MARGIN + np.degrees(np.arcsin(math.sin(math.radians(reach)) / math.cos(math.radians(self.dec))))
+        return south, north, (self.ra - half) % 360, (self.ra + half) % 360
 
 
 @dataclass(frozen=True)

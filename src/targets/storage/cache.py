@@ -1,20 +1,20 @@
 """Computed values, kept row by row in fragments: files written once and then published in SQL."""
 
 import json
-import os
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import google_crc32c
 import numpy as np
 import pyarrow as pa
 from pyroaring import BitMap
-from sqlalchemy import Row, bindparam, select
+from sqlalchemy import bindparam, select
 
+from dbschema.engines import insert_new
 from dbschema.tables import calculations, fragments
 from targets.columns import NULL, Array, Column, Rows, Type, promote
 from targets.model.segments import Segment
@@ -28,7 +28,9 @@ _OVERLAPPING = select(fragments.c.id, fragments.c.bytes, fragments.c.checksum, f
     fragments.c.start < bindparam("stop"),
     fragments.c.stop > bindparam("start"),
 )
-_NEW_FRAGMENT = fragments.insert()
+_FRAGMENTS_OF = select(fragments.c.id).where(fragments.c.key == bindparam("key"))
+_CHANGE_ENTRY = calculations.update().where(calculations.c.key == bindparam("of"))
+_DELETE = fragments.delete().where(fragments.c.id == bindparam("name"))
 
 Part = tuple[Array, dict[str, Column]]  # places among some rows, and the outputs there
 
@@ -41,6 +43,13 @@ class Entry:
     probed: bool = False
 
 
+class Fragment(NamedTuple):
+    id: str
+    bytes: int
+    checksum: int
+    sources: BitMap
+
+
 class Cache:
     def __init__(self, folder: Path, database: Database) -> None:
         self._folder, self._database = folder, database
@@ -51,16 +60,16 @@ class Cache:
 
     def covered(self, key: str, segment: Segment, span: tuple[int, int]) -> BitMap:
         """At least the stored sources within the span."""
-        return BitMap.union(BitMap(), *(sources for _, sources in self._overlapping(key, segment, span)))
+        return BitMap.union(BitMap(), *(each.sources for each in self._overlapping(key, segment, span)))
 
     def read(self, key: str, segment: Segment, rows: Rows, wanted: BitMap) -> tuple[list[Part], BitMap]:
         """The stored values of these rows, and the rows that are missing. A damaged fragment counts as missing."""
         parts: list[Part] = []
-        for fragment, sources in self._overlapping(key, segment, rows.span):
-            if (found := wanted & sources) and (columns := self._load(fragment)) is not None:
+        for fragment in self._overlapping(key, segment, rows.span):
+            if (found := wanted & fragment.sources) and (columns := self._load(fragment)) is not None:
                 wanted, subset = wanted - found, Rows.from_bitmap(found)
-                if len(found) < len(sources):
-                    places = _places(sources, subset)
+                if len(found) < len(fragment.sources):
+                    places = _places(fragment.sources, subset)
                     columns = {name: column.take(places) for name, column in columns.items()}
                 parts.append((rows.places_of(subset), columns))
         return parts, wanted
@@ -84,16 +93,14 @@ class Cache:
         row |= {"bytes": len(data), "checksum": _checksum(data), "seconds": seconds, "sources": sources.serialize()}
         try:
             path.write_bytes(data)
-            with self._database.writing() as connection:
-                known = connection.execute(_ENTRY, {"key": key}).all()
-                old = _entry(known)
+            with self._database.writing() as link:
+                old = _entry(link.rows(_ENTRY, key=key))
                 types = {name: promote([old.types.get(name, NULL), column.type]) for name, column in columns.items()}
                 if (entry := Entry(types, old.probed or probed)) != old:
-                    text = json.dumps({name: astuple(type_) for name, type_ in types.items()})
-                    change = calculations.update().where(calculations.c.key == key)
-                    statement = change if known else calculations.insert().values(key=key, target_id=target_id)
-                    connection.execute(statement, {"types": text, "probed": entry.probed})
-                connection.execute(_NEW_FRAGMENT, row)
+                    known = {"types": _types_text(types), "probed": entry.probed}
+                    link.change(insert_new(calculations), {"key": key, "target_id": target_id, **known})
+                    link.change(_CHANGE_ENTRY, {"of": key, **known})
+                link.change(insert_new(fragments), row)
         except Exception:
             path.unlink(missing_ok=True)
             raise
@@ -101,28 +108,28 @@ class Cache:
 
     def forget(self, key: str) -> None:
         """All values of a calculation that turned out to be unsound."""
-        self._drop(fragments.c.key == key)
+        self._drop([name for (name,) in self._database.rows(_FRAGMENTS_OF, key=key)])
 
-    def _overlapping(self, key: str, segment: Segment, span: tuple[int, int]) -> Iterator[tuple[Row[Any], BitMap]]:
-        for row in self._database.rows(_OVERLAPPING, key=key, segment=segment.id, start=span[0], stop=span[1]):
-            yield row, BitMap.deserialize(row.sources)
+    def _overlapping(self, key: str, segment: Segment, span: tuple[int, int]) -> Iterator[Fragment]:
+        for *fields, sources in self._database.rows(
+            _OVERLAPPING, key=key, segment=segment.id, start=span[0], stop=span[1]
+        ):
+            yield Fragment._make([*fields, BitMap.deserialize(sources)])
 
-    def _load(self, fragment: Row[Any]) -> dict[str, Column] | None:
+    def _load(self, fragment: Fragment) -> dict[str, Column] | None:
         with suppress(FileNotFoundError):
             data = mapped(self._path(fragment.id))
             if len(data) == fragment.bytes and (fragment.id in self._checked or _checksum(data) == fragment.checksum):
                 self._checked.add(fragment.id)
                 return _deserialized(data)
-        self._drop(fragments.c.id == fragment.id)
+        self._drop([fragment.id])
         return None
 
-    def _drop(self, condition: Any) -> None:
-        with self._database.writing() as connection:
-            names = connection.execute(select(fragments.c.id).where(condition)).scalars().all()
-            connection.execute(fragments.delete().where(condition))
+    def _drop(self, names: list[str]) -> None:
+        with self._database.writing() as link:
+            link.change(_DELETE, *({"name": name} for name in names))
         for name in names:
-            with suppress(FileNotFoundError):
-                os.remove(self._path(name))
+            self._path(name).unlink(missing_ok=True)
 
     def _path(self, name: str) -> Path:
         return self._folder / name[:2] / f"{name}.arrows"
@@ -131,7 +138,16 @@ class Cache:
 def _entry(found: Any) -> Entry:
     if not found:
         return Entry()
-    return Entry({name: Type(*fields) for name, fields in json.loads(found[0].types).items()}, found[0].probed)
+    types, probed = found[0]
+    return Entry(_types(types), bool(probed))
+
+
+def _types_text(types: Mapping[str, Type]) -> str:
+    return json.dumps({name: [type_.dtype, type_.width, type_.unit] for name, type_ in types.items()})
+
+
+def _types(text: str | bytes) -> dict[str, Type]:
+    return {name: Type(*fields) for name, fields in json.loads(text).items()}
 
 
 def _places(sources: BitMap, subset: Rows) -> Array:
@@ -145,7 +161,7 @@ def _checksum(data: pa.Buffer) -> int:
 
 
 def _serialized(columns: Mapping[str, Column]) -> pa.Buffer:
-    types = json.dumps({name: astuple(column.type) for name, column in columns.items()})
+    types = _types_text({name: column.type for name, column in columns.items()})
     arrays = [column.to_arrow(keep_nan=True) for column in columns.values()]
     batch = pa.RecordBatch.from_arrays(arrays, list(columns), metadata={"types": types})
     sink = pa.BufferOutputStream()
@@ -157,7 +173,7 @@ def _serialized(columns: Mapping[str, Column]) -> pa.Buffer:
 def _deserialized(data: pa.Buffer) -> dict[str, Column]:
     batch = pa.ipc.open_stream(data).read_next_batch()
     columns = {}
-    for name, fields in json.loads(batch.schema.metadata[b"types"]).items():
+    for name, type_ in _types(batch.schema.metadata[b"types"]).items():
         column = Column.from_arrow(batch.column(name))
-        columns[name] = Column(Type(*fields), column.values, column.valid)
+        columns[name] = Column(type_, column.values, column.valid)
     return columns

@@ -1,6 +1,5 @@
 """Reading one column of a segment straight from its mapped files, checking each block on first use."""
 
-import io
 from pathlib import Path
 
 import google_crc32c
@@ -8,19 +7,19 @@ import numpy as np
 import pyarrow as pa
 
 from targets.columns import Array, Column, Rows, Type
-from targets.errors import DamagedStoreError
 from targets.expressions.pruning import Statistics
 from targets.storage import layout
 from targets.storage.files import mapped
 from targets.storage.layout import STARTS, VALID, VALUES
+from targets.storage.records import damaged, read_records
 
 
 class ColumnReader:
     def __init__(self, segment: Path, array: str, type_: Type) -> None:
         self._type = type_
-        self._records = _read_records(layout.blocks_path(segment, array))
+        self._records = read_records(layout.blocks_path(segment, array))
         self.block_rows = int(self._records["rows"][0]) if len(self._records) else 1
-        self._unchecked = np.ones(len(self._records), bool)
+        self._unchecked = bytearray([1]) * len(self._records)
         self._paths = {
             part: layout.shard_path(layout.array_folder(segment, array, part), layout.part_type(part, type_))
             for part in (VALUES, VALID, STARTS)
@@ -28,6 +27,7 @@ class ColumnReader:
         }
         self._bytes = {part: self._map(part) for part in self._paths}
         self._arrays = {part: self._typed(part) for part in self._paths if not (part == VALUES and type_.is_text)}
+        self._complete = type_.width is None and not self._records["nulls"].any()
         self._statistics: dict[Type, Statistics] = {}
 
     def statistics(self, type_: Type) -> Statistics:
@@ -46,7 +46,7 @@ class ColumnReader:
         self._check(rows)
         if self._type.is_text:
             return self._read_text(rows)
-        return Column(self._type, self._arrays[VALUES], self._arrays.get(VALID)).take(rows.index)
+        return Column(self._type, self._arrays[VALUES], self._arrays.get(VALID), self._complete).take(rows.index)
 
     def _read_text(self, rows: Rows) -> Column:
         data, starts = self._bytes[VALUES], self._arrays[STARTS][rows.index]
@@ -60,47 +60,28 @@ class ColumnReader:
 
     def _check(self, rows: Rows) -> None:
         start, stop = rows.span
-        first = start // self.block_rows
-        blocks = first + np.flatnonzero(self._unchecked[first : (stop - 1) // self.block_rows + 1])
-        if len(blocks) and not isinstance(rows.index, slice):
-            next_row = rows.index[np.searchsorted(rows.index, blocks * self.block_rows)]
-            blocks = blocks[next_row // self.block_rows == blocks]
-        if not len(blocks):
+        if self._unchecked.find(1, start // self.block_rows, (stop - 1) // self.block_rows + 1) < 0:
             return
+        blocks = [block for block in rows.blocks(self.block_rows) if self._unchecked[block]]
         for part, data in self._bytes.items():
             ends, sums = self._records[f"{part}_end"], self._records[f"{part}_crc"]
-            for block in blocks.tolist():
+            for block in blocks:
                 if google_crc32c.value(data[ends[block - 1] if block else 0 : ends[block]]) != sums[block]:
-                    raise _damaged(self._paths[part], f"block {block} fails its checksum")
-        self._unchecked[blocks] = False
+                    raise damaged(self._paths[part], f"block {block} fails its checksum")
+        for block in blocks:
+            self._unchecked[block] = 0
 
     def _map(self, part: str) -> Array:
         path, size = self._paths[part], int(self._records[f"{part}_end"][-1])
         expected = size + 16 * len(self._records) + layout.CHECKSUM_BYTES  # Zarr's index follows the blocks
         try:
             if (found := path.stat().st_size) != expected:
-                raise _damaged(path, f"it has {found:,} bytes instead of {expected:,}")
+                raise damaged(path, f"it has {found:,} bytes instead of {expected:,}")
             return np.frombuffer(mapped(path), np.uint8, size)
         except FileNotFoundError:
-            raise _damaged(path, "it is missing") from None
+            raise damaged(path, "it is missing") from None
 
     def _typed(self, part: str) -> Array:
         type_ = layout.part_type(part, self._type)
         flat = self._bytes[part].view(type_.dtype)
         return flat if type_.width is None else flat.reshape(-1, type_.width)
-
-
-def _read_records(path: Path) -> Array:
-    try:
-        data = path.read_bytes()
-    except FileNotFoundError:
-        raise _damaged(path, "it is missing") from None
-    table, checksum = data[: -layout.CHECKSUM_BYTES], data[-layout.CHECKSUM_BYTES :]
-    if not table or google_crc32c.value(table) != int.from_bytes(checksum, "little"):
-        raise _damaged(path, "it fails its checksum")
-    records: Array = np.load(io.BytesIO(table))
-    return records
-
-
-def _damaged(path: Path, cause: str) -> DamagedStoreError:
-    return DamagedStoreError(f"{path} is damaged: {cause}. Restore it from a backup, or ingest the same input again")

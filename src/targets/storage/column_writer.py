@@ -1,7 +1,6 @@
 """Writing one column of a segment, block by block, with its statistics and checksums."""
 
 import hashlib
-import io
 from pathlib import Path
 
 import google_crc32c
@@ -11,11 +10,15 @@ import pyarrow.compute as pc
 
 from targets.columns import Array, Attribute, Column, concatenate
 from targets.storage import layout
+from targets.storage.files import PagedFile
 from targets.storage.layout import STARTS, VALID, VALUES
+from targets.storage.records import with_checksum, write_records
 
 
 class ColumnWriter:
-    def __init__(self, segment: Path, place: int, attribute: Attribute, nullable: bool, block_rows: int) -> None:
+    def __init__(
+        self, segment: Path, place: int, columns: int, attribute: Attribute, nullable: bool, block_rows: int
+    ) -> None:
         self._segment, self._attribute, self._block_rows = segment, attribute, block_rows
         self._array, self._type = layout.array_name(place, attribute.name), attribute.type
         parts = [VALUES, *[VALID] * (nullable and not self._type.is_float), *[STARTS] * self._type.is_text]
@@ -25,6 +28,7 @@ class ColumnWriter:
         self._rest = Column.nulls(0, self._type)
         for part in parts:
             self._shard(part).parent.mkdir(parents=True)
+        self._files = {part: PagedFile(self._shard(part), columns) for part in parts}
 
     def append(self, column: Column) -> None:
         fill = -len(self._rest) % self._block_rows
@@ -49,11 +53,8 @@ class ColumnWriter:
             if len(records):
                 ends = records[f"{part}_end"]
                 sizes = np.diff(ends, prepend=0)
-                with self._shard(part).open("ab") as file:
-                    file.write(_with_checksum(np.stack([ends - sizes, sizes], axis=1).astype("<u8").tobytes()))
-        table = io.BytesIO()
-        np.save(table, records)
-        layout.blocks_path(self._segment, self._array).write_bytes(_with_checksum(table.getvalue()))
+                self._files[part].finish(with_checksum(np.stack([ends - sizes, sizes], axis=1).astype("<u8").tobytes()))
+        write_records(layout.blocks_path(self._segment, self._array), records)
         return hashlib.sha256(b"".join(each.digest() for each in self._hashes.values())).hexdigest()
 
     def _shard(self, part: str) -> Path:
@@ -115,10 +116,5 @@ class ColumnWriter:
         records[f"{part}_end"] = self._ends[part] + ends
         cuts = [0, *ends.tolist()]
         records[f"{part}_crc"] = [google_crc32c.value(data[cuts[i] : cuts[i + 1]]) for i in range(len(records))]
-        with self._shard(part).open("ab") as file:  # not kept open: a catalog may have thousands of columns
-            file.write(data.data)
+        self._files[part].append(data.data)
         self._ends[part] += len(data)
-
-
-def _with_checksum(data: bytes) -> bytes:
-    return data + int(google_crc32c.value(data)).to_bytes(layout.CHECKSUM_BYTES, "little")

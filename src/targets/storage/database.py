@@ -1,15 +1,14 @@
 """The store's connection to its database."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Executable, Row
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy import ClauseElement, Engine
 
-from dbschema import engines
+from dbschema import engines, statements
 from targets.errors import TargetsError
 
 
@@ -28,14 +27,18 @@ class Database:
         except engines.UnknownRevisionError as error:
             raise TargetsError(f"{self._path} has format {error}, from a newer Targets; upgrade to open it") from None
 
-    def rows(self, query: Executable, **values: Any) -> list[Row[Any]]:
-        with self._reporting(), self._own_engine().connect() as connection:
-            return list(connection.execute(query, values))
+    def rows(self, query: ClauseElement, **values: Any) -> Sequence[Any]:
+        with self._reporting(), statements.reading(self._own_engine()) as link:
+            return link.rows(query, **values)
+
+    def value(self, query: ClauseElement, **values: Any) -> Any:
+        with self._reporting(), statements.reading(self._own_engine()) as link:
+            return link.value(query, **values)
 
     @contextmanager
-    def writing(self, *, durable: bool = False) -> Iterator[Connection]:
-        with self._reporting(), engines.writing(self._own_engine(), durable=durable) as connection:
-            yield connection
+    def writing(self, *, durable: bool = False) -> Iterator[statements.Link]:
+        with self._reporting(), statements.writing(self._own_engine(), durable=durable) as link:
+            yield link
 
     def close(self) -> None:
         self._own_engine().dispose()
@@ -50,5 +53,6 @@ class Database:
     def _reporting(self) -> Iterator[None]:
         try:
             yield
-        except DatabaseError as error:
-            raise TargetsError(f"cannot use the store's database {self._path}: {error.orig}") from error
+        except engines.ERRORS as error:
+            cause = getattr(error, "orig", error)
+            raise TargetsError(f"cannot use the store's database {self._path}: {cause}") from error

@@ -7,6 +7,7 @@ from pathlib import Path
 from sqlalchemy import select
 
 from dbschema import tables
+from dbschema.engines import insert_new
 from targets.errors import TargetsError
 from targets.storage.blobs import BlobFolder
 from targets.storage.cache import Cache
@@ -16,6 +17,7 @@ from targets.storage.registry import Registry
 from targets.storage.segments import SegmentFolder
 
 MARKER, DATABASE = "targets.json", "targets.sqlite"
+_STORE_ID = select(tables.store.c.id)
 _DATA = ("segments", "fragments", "blobs")
 
 
@@ -57,15 +59,15 @@ class Storage:
         self.database.migrate()
         if not marker.exists():
             if self._database_id() is None:
-                with self.database.writing(durable=True) as connection:
-                    connection.execute(tables.store.insert(), {"id": uuid.uuid4().hex})
+                with self.database.writing(durable=True) as link:
+                    link.change(insert_new(tables.store), {"id": uuid.uuid4().hex})
             draft = marker.with_suffix(".draft")
             draft.write_text(json.dumps({"store": self._database_id()}))
             sync(draft)
             draft.replace(marker)
 
-    def _database_id(self) -> str | None:
-        return next((row.id for row in self.database.rows(select(tables.store.c.id))), None)
+    def _database_id(self) -> object:
+        return self.database.value(_STORE_ID)
 
     def _folder_id(self, marker: Path) -> object:
         try:

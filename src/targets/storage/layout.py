@@ -13,6 +13,7 @@ BLOCK_ROWS = 4096
 CHECKSUM_BYTES = 4
 # A column's arrays: its values, which of them are valid, and where each text starts in the values' file
 VALUES, VALID, STARTS = "values", "valid", "starts"
+ZONE = np.dtype([("block", "<i8"), *((name, "<f8") for name in ("ra_min", "ra_max", "dec_min", "dec_max"))])
 _BESIDE = {VALUES: "", VALID: "_valid", STARTS: "_starts"}
 
 
@@ -31,6 +32,10 @@ def shard_path(folder: Path, type_: Type) -> Path:
 
 def blocks_path(segment: Path, array: str) -> Path:
     return segment / array / "blocks"
+
+
+def zones_path(segment: Path) -> Path:
+    return segment / "_zones" / "boxes"
 
 
 def part_type(part: str, column: Type) -> Type:

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Any, cast
 from weakref import WeakValueDictionary
 
-from sqlalchemy import Connection, Select, Table, bindparam, func, select
+from sqlalchemy import Select, Table, bindparam, func, select
 
 from dbschema import tables
 from dbschema.engines import insert_new
+from dbschema.statements import Link
 from targets.errors import TargetsError, suggestion
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Ingested
@@ -21,6 +22,7 @@ from targets.storage.database import Database
 
 _TABLES = {"segment": tables.segments, "definition": tables.definitions, "target": tables.targets}
 _DOCUMENT = {family: select(t.c.document).where(t.c.id == bindparam("id")) for family, t in _TABLES.items()}
+_IDS_BETWEEN = select(tables.targets.c.id).where(tables.targets.c.id.between(bindparam("low"), bindparam("high")))
 _SHORTEST_ID = 8
 
 
@@ -48,18 +50,18 @@ class Registry:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._saved: WeakValueDictionary[str, Node] = WeakValueDictionary()
-        self._definitions: dict[str, Definition] = {}
+        self._definitions: dict[str, Definition] = {}  # keeps the current ones loaded
 
     def save(self, targets: Iterable[Target], request: dict[str, Any] | None = None) -> None:
         """With all that they depend on. The request is the last one's."""
         targets = list(targets)
         new = self._unsaved(targets)
         if new or request:
-            with self._database.writing() as connection:
-                _insert(connection, new)
+            with self._database.writing() as link:
+                _insert(link, new)
                 if request:
                     row = {"target_id": targets[-1].id, "document": canonical(request)}
-                    connection.execute(insert_new(tables.requests), {**row, "id": digest(row["document"])})
+                    link.change(insert_new(tables.requests), {**row, "id": digest(row["document"])})
             self._saved.update((node.id, node) for node in new)
 
     def holds(self, target: Target) -> bool:
@@ -68,31 +70,30 @@ class Registry:
     def set_name(self, name: str, target: Target, check: Callable[[str | None], None] = lambda _: None) -> None:
         """`check` sees the id that the name has now, under the write lock, and may refuse."""
         new = self._unsaved([target])
-        with self._database.writing(durable=True) as connection:
-            check(current := connection.execute(_NAMED, {"name": name}).scalar())
-            _insert(connection, new)
+        with self._database.writing(durable=True) as link:
+            check(current := link.value(_NAMED, name=name))
+            _insert(link, new)
             if current != target.id:
-                connection.execute(tables.target_names.insert(), {"name": name, "target_id": target.id})
+                link.change(insert_new(tables.target_names), {"name": name, "target_id": target.id})
         self._saved.update((node.id, node) for node in new)
 
     def names(self) -> dict[str, str]:
-        return {row.name: row.target_id for row in self._database.rows(_TARGET_NAMES)}
+        return dict(self._database.rows(_TARGET_NAMES))
 
     def named(self, name: str) -> Target | None:
-        found = self._database.rows(_NAMED, name=name)
-        return self.load(found[0].target_id) if found else None
+        found = self._database.value(_NAMED, name=name)
+        return self.load(found) if found else None
 
     def find(self, name_or_id: str) -> Target:
         """By name, by id, or by the start of an id."""
         if target := self.named(name_or_id):
             return target
         if re.fullmatch(f"[0-9a-f]{{{_SHORTEST_ID},64}}", name_or_id):
-            ids = tables.targets.c.id
-            found = self._database.rows(select(ids).where(ids.between(name_or_id, name_or_id + "g")).limit(2))
+            found = self._database.rows(_IDS_BETWEEN, low=name_or_id.ljust(64, "0"), high=name_or_id.ljust(64, "f"))
             if len(found) > 1:
                 raise TargetsError(f"several Targets have an id that starts with {name_or_id}; give more of it")
             if found:
-                return self.load(found[0].id)
+                return self.load(found[0][0])
         hint = suggestion(name_or_id, self.names()) or "; nothing has been ingested yet"
         raise TargetsError(f"no Target {name_or_id!r} in this store{hint}")
 
@@ -114,23 +115,23 @@ class Registry:
 
     def define(self, definition: Definition) -> None:
         provided = {attribute.name: definition.id for attribute in definition.provides}
-        with self._database.writing(durable=True) as connection:
-            current = self._loaded_definitions(connection.execute(_DEFINITION_NAMES).all())
+        with self._database.writing(durable=True) as link:
+            current = self._loaded_definitions(link.rows(_DEFINITION_NAMES))
             superseded = [old for name in provided if _is_earlier_version(old := current.get(name), definition)]
             retired = {name: None for name, old in current.items() if old in superseded}
-            _insert(connection, [definition])
+            _insert(link, [definition])
             for name, new_id in (retired | provided).items():
                 if name not in current or current[name].id != new_id:
-                    connection.execute(tables.definition_names.insert(), {"name": name, "definition_id": new_id})
+                    link.change(insert_new(tables.definition_names), {"name": name, "definition_id": new_id})
 
     def _loaded_definitions(self, rows: Iterable[Any]) -> dict[str, Definition]:
         return {name: cast(Definition, self._node("definition", found)) for name, found in rows if found}
 
     def _node(self, family: str, node_id: str) -> Node:
         if (node := self._saved.get(node_id)) is None:
-            (row,) = self._database.rows(_DOCUMENT[family], id=node_id)
-            node = decode(json.loads(row.document), self._dependency)
-            vars(node).update(id=node_id, document=row.document)  # saves encoding it again
+            document = self._database.value(_DOCUMENT[family], id=node_id)
+            node = decode(json.loads(document), self._dependency)
+            vars(node).update(id=node_id, document=document)  # saves encoding it again
             self._saved[node_id] = node
         return node
 
@@ -147,13 +148,12 @@ class Registry:
         return [node for node in dict.fromkeys(nodes) if node.id not in self._saved]
 
 
-def _insert(connection: Connection, nodes: list[Node]) -> None:
+def _insert(link: Link, nodes: list[Node]) -> None:
     for family, table in _TABLES.items():
-        if rows := [{"id": node.id, "document": node.document} for node in nodes if node.family == family]:
-            connection.execute(insert_new(table), rows)
+        link.change(insert_new(table), *({"id": n.id, "document": n.document} for n in nodes if n.family == family))
     targets = (node for node in nodes if isinstance(node, Target))
-    if edges := [{"target_id": target.id, "dependency_id": d.id} for target in targets for d in target.dependencies]:
-        connection.execute(insert_new(tables.dependencies), edges)
+    edges = ({"target_id": target.id, "dependency_id": each.id} for target in targets for each in target.dependencies)
+    link.change(insert_new(tables.dependencies), *edges)
 
 
 def _is_earlier_version(old: Definition | None, new: Definition) -> bool:

@@ -8,10 +8,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 
+from targets.columns import Array
 from targets.model.segments import INPUT_ROW, Segment
 from targets.storage import layout
 from targets.storage.column_reader import ColumnReader
 from targets.storage.files import locked, sync
+from targets.storage.records import read_records
 from targets.threads import ordered_map
 
 _MOST_OPEN_COLUMNS = 8192  # three mappings each at most, well under the usual limit of 65,530
@@ -21,9 +23,14 @@ class SegmentFolder:
     def __init__(self, folder: Path, staging: Path) -> None:
         self._folder, self._staging = folder, staging
         self._reader = lru_cache(_MOST_OPEN_COLUMNS)(self._open)
+        self._zones = lru_cache(_MOST_OPEN_COLUMNS)(self._read_zones)
 
     def column(self, segment: Segment, name: str) -> ColumnReader:
         return self._reader(segment, segment.places[name])
+
+    def zones(self, segment: Segment) -> tuple[Array, Array]:
+        """Boxes that together hold a segment's positions: the block of each, and their records."""
+        return self._zones(segment)
 
     def block_rows(self, segment: Segment) -> int:
         return self.column(segment, INPUT_ROW).block_rows
@@ -65,6 +72,10 @@ class SegmentFolder:
     def _open(self, segment: Segment, place: int) -> ColumnReader:
         attribute = segment.columns[place].attribute
         return ColumnReader(self._folder / segment.id, layout.array_name(place, attribute.name), attribute.type)
+
+    def _read_zones(self, segment: Segment) -> tuple[Array, Array]:
+        records = read_records(layout.zones_path(self._folder / segment.id))
+        return records["block"].copy(), records
 
     def _sweep(self) -> None:
         for lease in self._staging.glob("*.lease"):

@@ -57,9 +57,7 @@ def density_grid(view: Density, executor: Executor) -> Grid:
 def _numbers(column: Column) -> Array:
     if column.type.is_text or column.type.width is not None:
         raise TargetsError(f"an axis needs one number for each source, and not {column.type}")
-    values = np.ascontiguousarray(column.values if column.type.is_float else column.cast(FLOAT).values).view()
-    values.flags.writeable = False  # Numba would compile for both kinds
-    return values
+    return (column if column.type.is_float else column.cast(FLOAT)).frozen()
 
 
 def _extent(piece: Piece) -> list[tuple[float, float]]:

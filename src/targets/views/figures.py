@@ -27,7 +27,7 @@ def check_picture_path(path: Path) -> None:
 def figure(grid: Grid, x: Attribute, y: Attribute, title: str | None) -> Figure:
     """Each pixel of the grid gets the same whole number of the picture's, so none is lost or doubled."""
     shape = np.array(grid.counts.shape[::-1])
-    size = shape * np.maximum(np.maximum(700 // shape.max(), 300 // shape), 1)
+    size = shape * np.maximum(np.maximum(1100 // shape.max(), 400 // shape), 1)
     whole = size + _MARGINS[:2] + _MARGINS[2:]
     result = Figure(figsize=tuple(whole / _DOTS_PER_INCH), dpi=_DOTS_PER_INCH)
     axes = result.add_axes(tuple(np.concatenate([_MARGINS[:2] / whole, size / whole])))
@@ -68,5 +68,8 @@ def _equalised(counts: Array) -> colors.Normalize:
         return colors.Normalize(levels.max(initial=1), levels.max(initial=1) + 1)
     rank = np.cumsum(pixels) - pixels[0]
     shade = 0.8 * rank / rank[-1] + 0.2 * np.log(levels / levels[0]) / np.log(levels[-1] / levels[0])
-    scale = (lambda count: np.interp(count, levels, shade), lambda colour: np.interp(colour, shade, levels))
-    return colors.FuncNorm(scale, levels[0], levels[-1])
+
+    def forward(count: Array) -> Array:
+        return np.ma.MaskedArray(np.interp(count, levels, shade), np.ma.getmaskarray(count))
+
+    return colors.FuncNorm((forward, lambda colour: np.interp(colour, shade, levels)), levels[0], levels[-1])

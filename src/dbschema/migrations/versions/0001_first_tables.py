@@ -11,9 +11,9 @@ down_revision = None
 _ID = sa.String(64)
 
 
-def _table(name: str, *columns: Any, last: tuple[Any, ...] = ()) -> None:
+def _table(name: str, *columns: Any, last: tuple[Any, ...] = (), **options: Any) -> None:
     created = sa.Column("created_at", sa.DateTime(timezone=True), nullable=False, server_default=sa.func.now())
-    op.create_table(name, *columns, created, *last)
+    op.create_table(name, *columns, created, *last, **options)
 
 
 def _required(name: str, *details: Any, **options: Any) -> sa.Column[Any]:
@@ -32,12 +32,14 @@ def upgrade() -> None:
         "dependencies",
         _reference("target_id", "targets.id", primary_key=True),
         _reference("dependency_id", "targets.id", primary_key=True, index=True),
+        sqlite_with_rowid=False,
     )
     _table(
         "requests",
         _reference("target_id", "targets.id", primary_key=True),
         _required("id", _ID, primary_key=True),
         _required("document", sa.Text),
+        sqlite_with_rowid=False,
     )
     for name, pointer in (
         ("target_names", _reference("target_id", "targets.id")),

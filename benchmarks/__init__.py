@@ -1,0 +1,1 @@
+"""Targets beside its peers, through its public API. Run `python -m benchmarks --help`."""

@@ -1,0 +1,44 @@
+"""Timing, checking that answers agree, and printing ratios."""
+
+import statistics
+import time
+
+import numpy as np
+
+
+def timed(work, *args):
+    started = time.perf_counter()
+    result = work(*args)
+    return time.perf_counter() - started, result
+
+
+def race(contenders, cases, agree):
+    """Each contender's median seconds. They take turns on each case; the first case only warms them up."""
+    seconds = {name: [] for name in contenders}
+    for case in cases:
+        answers = []
+        for name, work in contenders.items():
+            taken, answer = timed(work, case)
+            seconds[name].append(taken)
+            answers.append(answer)
+        for answer in answers[1:]:
+            agree(answers[0], answer)
+    return {name: statistics.median(times[1:]) for name, times in seconds.items()}
+
+
+def same_rows(ours, theirs):
+    """In any order."""
+    mine, other = (np.argsort(np.asarray(table["id"])) for table in (ours, theirs))
+    np.testing.assert_array_equal(np.asarray(ours["id"])[mine], np.asarray(theirs["id"])[other])
+    for name in ours.column_names:
+        np.testing.assert_allclose(np.asarray(ours[name])[mine], np.asarray(theirs[name])[other], rtol=1e-12)
+
+
+def report(work, ours, peer, theirs, target=None):
+    ratio = theirs / ours
+    verdict = "" if target is None else f"  target {target:g}x: {'met' if ratio >= target else 'MISSED'}"
+    print(f"{work:<50}{_time(ours):>10}   {peer:<38}{_time(theirs):>10}{ratio:>9.2f}x{verdict}", flush=True)
+
+
+def _time(seconds):
+    return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.{1 if seconds >= 0.01 else 2}f} ms"

@@ -1,0 +1,51 @@
+"""Testing intervals at the speed of memory, with one bit to a row."""
+
+import numpy as np
+from numba import njit
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from targets.columns import Array
+
+_PIECE = 1024  # rows tested together, in a loop that vectorises
+_BYTES_TO_BITS = np.uint64(0x0102040810204080)  # a product with it gathers eight flags in the top byte
+_GROUP = 1024  # words whose set bits are listed together
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def keep_between(values: Array, low: float, high: float, words: Array) -> int:
+    """Clear the bits of the rows outside, and count those that remain."""
+    flags, octets = np.zeros(_PIECE, np.uint8), words.view(np.uint8)
+    eights, kept = flags.view(np.uint64), 0
+    for start in range(0, len(values), _PIECE):
+        piece, bits = values[start : start + _PIECE], octets[start // 8 : (start + _PIECE) // 8]
+        for row in range(len(piece)):
+            flags[row] = (piece[row] >= low) & (piece[row] <= high)
+        flags[len(piece) :] = 0
+        for octet in range(len(bits)):
+            bits[octet] &= np.uint8((eights[octet] * _BYTES_TO_BITS) >> np.uint64(56))
+    for word in range(len(words)):
+        kept += _bit_count(words[word])
+    return kept
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def list_positions(words: Array, start: int, positions: Array) -> None:
+    """Words are first sifted without a branch, since sparse ones would mislead the processor's guesses."""
+    filled, busy = 0, np.empty(_GROUP + 1, np.int64)
+    for group in range(0, len(words), _GROUP):
+        count = 0
+        for word in range(group, min(group + _GROUP, len(words))):
+            busy[count] = word
+            count += words[word] != 0
+        for word in busy[:count]:
+            bits = np.int64(words[word])
+            while bits:
+                positions[filled] = start + word * 32 + trailing_zeros(bits)
+                filled, bits = filled + 1, bits & (bits - 1)
+
+
+@njit(inline="always")  # type: ignore[untyped-decorator]
+def _bit_count(word: int) -> int:
+    word = word - ((word >> 1) & 0x55555555)
+    word = (word & 0x33333333) + ((word >> 2) & 0x33333333)
+    return ((((word + (word >> 4)) & 0x0F0F0F0F) * 0x01010101) >> 24) & 0xFF
