@@ -18,11 +18,12 @@ def with_targets(source, folder):
 
 
 def with_duckdb(source, path):
-    """Sorted by strips of Dec, then RA: cheaper for it than HEALPix, and as good for pruning."""
+    """Its quickest way: one small integer key (strips of Dec, then RA) in place of HEALPix, and no compression."""
     import duckdb
 
     duckdb.execute("SET enable_progress_bar = false")
-    query = "COPY (SELECT * FROM read_parquet($1) ORDER BY floor(dec / 5), ra) TO $2 (FORMAT parquet)"
+    zone = "floor(dec / 5)::INT * 4000 + (ra * 10)::INT"
+    query = f"COPY (SELECT * FROM read_parquet($1) ORDER BY {zone}) TO $2 (FORMAT parquet, COMPRESSION uncompressed)"
     (rows,) = duckdb.execute(query, [str(source), str(path)]).fetchone()
     with open(path, "rb") as file:
         os.fsync(file.fileno())  # as Targets does

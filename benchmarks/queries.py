@@ -12,7 +12,6 @@ from astropy.cosmology import Planck18
 from benchmarks.results import race, report, same_rows, timed
 
 
-
 def in_duckdb(files):
     database = duckdb.connect()
     database.execute("SET enable_progress_bar = false")

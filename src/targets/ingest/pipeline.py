@@ -73,8 +73,6 @@ def write_segment(
             name: layout.array_name(place, planned[place].attribute.name) for name, place in segment.places.items()
         }
         layout.write_group(written, {"arrays": arrays})
-        for run in runs:
-            run.path.unlink()  # so that the system does not go on writing them out
         folder.publish(segment, written)
     return result
 
@@ -153,9 +151,16 @@ def _merge(
                 writers[place].append(column)
                 return column if place in position else None
 
-            kept = list(ordered_map(append, range(len(planned)), threads=threads, ahead=len(planned)))
-            if position:
-                boxes.append(zones(cast(Column, kept[position[0]]), cast(Column, kept[position[1]]), done, block_rows))
+            kept = {}
+            order = sorted(range(len(planned)), key=lambda place: place not in position)
+            for place, column in zip(
+                order, ordered_map(append, order, threads=threads + 1, ahead=len(order)), strict=True
+            ):
+                kept[place] = column
+                if len(kept) == len(position):  # while the other columns are written
+                    boxes.append(
+                        zones(cast(Column, kept[position[0]]), cast(Column, kept[position[1]]), done, block_rows)
+                    )
             progress.advance(len(stretch.order))
             done += len(stretch.order)
     layout.write_group(layout.zones_path(to).parent, {})

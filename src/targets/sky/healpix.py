@@ -7,11 +7,12 @@ import numpy.typing as npt
 from numba import njit
 
 ORDER = 29
+_LAST = np.int32((1 << ORDER) - 1)
 NO_CELL = 12 << (2 * ORDER)  # sorts after every real cell
 
 
 @njit(inline="always")  # type: ignore[untyped-decorator]
-def _spread(bits: int) -> int:
+def _spread(bits: np.int64) -> np.int64:
     """Put a zero between each two bits."""
     bits = (bits | (bits << 16)) & 0x0000FFFF0000FFFF
     bits = (bits | (bits << 8)) & 0x00FF00FF00FF00FF
@@ -20,34 +21,41 @@ def _spread(bits: int) -> int:
     return (bits | (bits << 1)) & 0x5555555555555555
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@njit(inline="always")  # type: ignore[untyped-decorator]
+def _sine(x: float) -> float:
+    """Up to 0.73 rad. Unlike the system's, it vectorises, and gives the same row order on every machine."""
+    s = x * x
+    high = 1 - s * (1 / 110) * (1 - s * (1 / 156) * (1 - s * (1 / 210) * (1 - s * (1 / 272))))
+    return x * (1 - s * (1 / 6) * (1 - s * (1 / 20) * (1 - s * (1 / 42) * (1 - s * (1 / 72) * high))))
+
+
+@njit(nogil=True, cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def cells(ra: npt.NDArray[np.float64], dec: npt.NDArray[np.float64]) -> npt.NDArray[np.int64]:
-    """The order-29 cell of each position, with RA in [0, 360]."""
-    side = 1 << ORDER
+    """The order-29 cell of each position, with RA in [0, 360]. Both zones are worked out, to spare a branch."""
+    side = float(1 << ORDER)
     result = np.empty(len(ra), np.int64)
     for row in range(len(ra)):
-        if not (math.isfinite(ra[row]) and math.isfinite(dec[row])):
-            result[row] = NO_CELL
-            continue
-        quadrant = ra[row] / 90.0 if ra[row] < 360.0 else 0.0
-        if abs(dec[row]) <= 41.810314895778596:  # |sin(dec)| <= 2/3: the equatorial belt
-            along, across = side * (0.5 + quadrant), side * 0.75 * math.sin(math.radians(dec[row]))
-            rising, falling = int(along - across), int(along + across)
-            rising_face, falling_face = rising >> ORDER, falling >> ORDER
-            if rising_face == falling_face:
-                face = rising_face | 4
-            else:
-                face = rising_face if rising_face < falling_face else falling_face + 8
-            x, y = falling & (side - 1), side - 1 - (rising & (side - 1))
-        else:
-            face = min(int(quadrant), 3)
-            # sqrt(3 (1 - |sin dec|)), in a form that keeps its digits at the pole
-            reach = side * math.sqrt(6.0) * math.sin(math.radians(90.0 - abs(dec[row])) / 2)
-            x = min(int((quadrant - face) * reach), side - 1)
-            y = min(int((1.0 - quadrant + face) * reach), side - 1)
-            if dec[row] > 0:
-                x, y = side - 1 - y, side - 1 - x
-            else:
-                face += 8
-        result[row] = (face << (2 * ORDER)) | _spread(x) | (_spread(y) << 1)
+        placed = (ra[row] >= 0.0) & (abs(dec[row]) <= 90.0)
+        quadrant, latitude = (ra[row] / 90.0 if placed & (ra[row] < 360.0) else 0.0), (dec[row] if placed else 0.0)
+        in_belt = abs(latitude) <= 41.810314895778596  # |sin(dec)| <= 2/3
+        sine = _sine(math.radians(latitude if in_belt else (90.0 - abs(latitude)) * 0.5))
+
+        rising, falling = 0.5 + quadrant - 0.75 * sine, 0.5 + quadrant + 0.75 * sine
+        rising_face, falling_face = np.int32(rising), np.int32(falling)
+        belt_face = rising_face if rising_face < falling_face else falling_face + 8
+        belt_face = rising_face | 4 if rising_face == falling_face else belt_face
+        belt_x, belt_y = np.int32((falling - falling_face) * side), _LAST - np.int32((rising - rising_face) * side)
+
+        reach = side * math.sqrt(6.0) * sine  # sqrt(3 (1 - |sin dec|)), in a form that keeps its digits at the pole
+        cap = np.int32(quadrant)
+        east, west = (
+            min(np.int32((quadrant - cap) * reach), _LAST),
+            min(np.int32((1.0 - quadrant + cap) * reach), _LAST),
+        )
+        north = latitude > 0
+
+        face = np.int64(belt_face if in_belt else cap if north else cap + 8)
+        x = np.int64(belt_x if in_belt else _LAST - west if north else east)
+        y = np.int64(belt_y if in_belt else _LAST - east if north else west)
+        result[row] = (face << (2 * ORDER)) | _spread(x) | (_spread(y) << 1) if placed else NO_CELL
     return result
