@@ -50,6 +50,7 @@ def main(rows, seed, folder, lsdb, only):
         database = queries.in_duckdb(files)
         for name, work in queries.WORKS.items():
             if name in only or not only:
+                store["survey"].to_arrow()  # warm, as the peers are: mapped and checked. No result is kept.
                 work(store=store, database=database, files=files, lsdb=lsdb, seed=seed)
 
 

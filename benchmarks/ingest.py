@@ -63,11 +63,17 @@ def _alone(work, *args):
 
 
 def run(files, rows, lsdb):
-    shutil.rmtree(files.store, ignore_errors=True)
-    ours, peak, our_rows = _alone(with_targets, files.survey, files.store)
-    theirs, their_peak, their_rows = _alone(with_duckdb, files.survey, files.sorted)
-    assert our_rows == their_rows == rows
-    report("Ingest from Parquet", ours, "DuckDB sorts and rewrites the file", theirs, 1)
+    new_hats = lsdb and not (files.hats / "dataset" / "_metadata").exists()
+    hats_seconds = _alone(with_hats, files.survey, files.hats)[0] if new_hats else None
+    ours, theirs = [], []
+    for _ in range(3):
+        shutil.rmtree(files.store, ignore_errors=True)
+        files.sorted.unlink(missing_ok=True)
+        theirs.append(_alone(with_duckdb, files.survey, files.sorted))
+        ours.append(_alone(with_targets, files.survey, files.store))
+    assert {count for _, _, count in ours + theirs} == {rows}
+    (seconds, peak, _), (their_seconds, their_peak, _) = (sorted(runs)[1] for runs in (ours, theirs))
+    report("Ingest from Parquet", seconds, "DuckDB sorts and rewrites the file", their_seconds, 1)
     print(f"    peak memory: {peak / 1e9:.2f} GB (target: under 2), DuckDB {their_peak / 1e9:.2f} GB")
-    if lsdb and not (files.hats / "dataset" / "_metadata").exists():
-        report("Ingest from Parquet", ours, "hats-import", _alone(with_hats, files.survey, files.hats)[0])
+    if new_hats:
+        report("Ingest from Parquet", seconds, "hats-import, once", hats_seconds)

@@ -95,14 +95,14 @@ def cones(store, database, files, lsdb, seed):
             "ours": contenders["ours"],
             "LSDB": lambda place: catalog.cone_search(*place, radius_arcsec=3600).compute(progress_bar=False),
         }
-        seconds = race(contenders, [(360 - ra, -dec) for ra, dec in places[:41]], same_rows)
+        seconds = race(contenders, [(360 - ra, -dec) for ra, dec in places[:60]], same_rows)
         report("One-degree cone to Arrow", seconds.pop("ours"), *seconds.popitem(), 10)
 
 
 def scans(store, files, **_):
     """A criterion on an unsorted column that keeps 1%, with a new limit each time."""
     survey, frame = store["survey"], pl.read_parquet(files.survey).rechunk()
-    limits = [round(18 + step / 1000, 3) for step in range(22)]  # exp(-6 / 1.3) is 1%
+    limits = [round(18 + step / 1000, 3) for step in range(40)]  # exp(-6 / 1.3) is 1%
     contenders = {
         "ours": lambda limit: survey.pull(["id", "ra", "dec"], where=f"mag_r < {limit}").to_arrow(),
         "eager": lambda limit: frame.select("id", "ra", "dec").filter(frame["mag_r"] < limit),

@@ -13,16 +13,15 @@ def timed(work, *args):
 
 
 def race(contenders, cases, agree):
-    """Each contender's median seconds. They take turns on each case; the first case only warms them up."""
+    """Each contender's median seconds. They take turns, ten cases at a time; the first case only warms them up."""
     seconds = {name: [] for name in contenders}
-    for case in cases:
-        answers = []
+    for start in range(0, len(cases), 10):
         for name, work in contenders.items():
-            taken, answer = timed(work, case)
-            seconds[name].append(taken)
-            answers.append(answer)
-        for answer in answers[1:]:
-            agree(answers[0], answer)
+            seconds[name] += [timed(work, case)[0] for case in cases[start : start + 10]]
+    for case in cases:  # apart, so that no one's time includes holding answers
+        ours, *others = (work(case) for work in contenders.values())
+        for theirs in others:
+            agree(ours, theirs)
     return {name: statistics.median(times[1:]) for name, times in seconds.items()}
 
 

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from targets.columns import Array, Rows
-from targets.model.graph import Target
-from targets.planning.transient import Scan, reads
+from targets.expressions.tree import Ref
+from targets.model.catalogs import Select
+from targets.planning.transient import Scan, partials, reads
+from targets.threads import core_count
 
-MOST_ROWS = 1 << 22
-_MOST_BYTES = 128 << 20
+MOST_ROWS = 1 << 21
+_PLAIN_FACTOR = 16
+_FEWEST_TO_SHARE = 1 << 18  # rows; fewer are not worth a thread
+_MOST_BYTES = 64 << 20
 _TEXT_BYTES = 48  # a guess
-_JOINED_SHARE = 4  # short runs are joined up to this fraction of a chunk, since each task has a fixed cost
 _POSITION_BITS = 32
 
 
@@ -37,14 +40,18 @@ class Task:
         return sum(map(len, self.runs))
 
 
-def chunk_rows(root: Target) -> int:
-    """Fewer where rows are wide."""
+def chunk_rows(root: Select, keep_all: bool) -> int:
+    """Fewer where rows are wide; more where a task holds nothing that the consumer would not."""
+    if keep_all and all(isinstance(expr, Ref) for expr in root.expressions) and not partials(root):
+        return _PLAIN_FACTOR * MOST_ROWS
     row_bytes = sum(_TEXT_BYTES if ref.type.is_text else 8 * (ref.type.width or 1) for ref in reads(root))
     return min(MOST_ROWS, max(_MOST_BYTES // max(row_bytes, 1), 256))
 
 
 def scan_tasks(scan: Scan, most: int) -> Iterator[Task]:
-    """In row order."""
+    """In row order, and as many for each core."""
+    rounds = -(-scan.rows // (most * core_count()))
+    most = min(most, max(-(-scan.rows // max(rounds * core_count(), 1)), _FEWEST_TO_SHARE))
     for place, blocks in enumerate(scan.blocks):
         wanted = np.zeros(len(blocks.wanted) + 2, bool)
         wanted[1:-1] = blocks.wanted
@@ -54,7 +61,7 @@ def scan_tasks(scan: Scan, most: int) -> Iterator[Task]:
         for first, last in zip(edges[::2], edges[1::2], strict=True):
             for start in range(first, last, most):
                 rows = Rows.between(start, min(start + most, last))
-                if runs and held + len(rows) > most // _JOINED_SHARE:
+                if runs and held + len(rows) > most:
                     yield Task(place, runs)
                     runs, held = [], 0
                 runs.append(rows)

@@ -18,7 +18,6 @@ from targets.execution.invocation import Outputs
 from targets.expressions.evaluation import Evaluator
 from targets.expressions.selection import passing
 from targets.expressions.tree import Expr, Ref
-from targets.memo import cached_property
 from targets.model.catalogs import Filter, Ordered, Select, population
 from targets.model.graph import Catalog
 from targets.model.segments import Segment
@@ -72,7 +71,7 @@ class Run:
     def results(self, finish: Callable[[Piece], Result], *, keep_all: bool = False) -> Iterator[Result]:
         """In row order, and at least one. `finish` runs on the task's thread."""
         try:
-            yield from self._stream(self._root.parent, self._root.expressions, finish, ahead=64 if keep_all else 2)
+            yield from self._stream(self._root.parent, self._root.expressions, finish, keep_all=keep_all)
         finally:
             self.cancel()
             for computation in self._computations.values():
@@ -93,8 +92,6 @@ class Run:
 
     def process(self, task: Task, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
         """The chunk task: all that any executor has to run."""
-        if self._stop.done():
-            raise CancelledError
         evaluator, runs = self._evaluator(self._segments[task.segment]), task.runs
         if criteria and not criteria[0].costly:
             runs, criteria = [passing(criteria[0], run, evaluator) for run in runs], criteria[1:]
@@ -107,6 +104,8 @@ class Run:
         latest: dict[Completed, tuple[Rows, Outputs]] = {}  # a calculator's outputs come together
 
         def read(ref: Ref, rows: Rows) -> Column:
+            if self._stop.done():
+                raise CancelledError
             if not isinstance(ref.owner, Completed):
                 return self._storage.segments.column(segment, ref.name).read(rows).cast(ref.type)
             if ref.owner not in latest or latest[ref.owner][0] is not rows:
@@ -116,17 +115,13 @@ class Run:
 
         return Evaluator(read)
 
-    @cached_property
-    def _chunk_rows(self) -> int:
-        return chunks.chunk_rows(self._root)
-
     def _stream(
         self,
         sources: Catalog,
         exprs: Sequence[Expr],
         finish: Callable[[Piece], Result],
         *,
-        ahead: int = 2,
+        keep_all: bool = False,
         until: int | None = None,
     ) -> Generator[Result, None, None]:
         """With `until`, the consumer stops at that many rows, and little more than it needs is processed."""
@@ -134,14 +129,15 @@ class Run:
         while isinstance(sources, Filter):
             criteria.insert(0, sources.criterion)
             sources = sources.parent
+        most = chunks.chunk_rows(self._root, keep_all and not until and isinstance(sources, Scan))
         tasks: Iterator[Any]  # or keys in the order that is wanted
         if isinstance(sources, Ordered):
             keys = self._ranked(sources)
-            size = min(self._chunk_rows, max(until, 64)) if until else self._chunk_rows
+            size = min(most, max(until, 64)) if until else most
             tasks, total = (keys[start : start + size] for start in range(0, len(keys), size)), len(keys)
         else:
             assert isinstance(sources, Scan)
-            scanned, total = chunks.scan_tasks(sources, self._chunk_rows), sources.rows
+            scanned, total = chunks.scan_tasks(sources, most), sources.rows
             tasks = chunks.gradually(scanned, until) if until else scanned
         if not total or until == 0:
             yield finish(self.process(Task(0, [Rows.between(0, 0)]), [], exprs))
@@ -153,7 +149,9 @@ class Run:
             return finish(piece)
 
         with closing(Progress("scanning", total)) as progress:
-            yield from ordered_map(step, tasks, threads=1 if until else None, ahead=ahead, cancel=self.cancel)
+            yield from ordered_map(
+                step, tasks, threads=1 if until else None, ahead=64 if keep_all else 2, cancel=self.cancel
+            )
 
     def _process_in_order(self, keys: Array, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
         order = np.argsort(keys)

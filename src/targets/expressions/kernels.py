@@ -1,30 +1,37 @@
 """Testing intervals at the speed of memory, with one bit to a row."""
 
+from typing import Any
+
 import numpy as np
-from numba import njit
+from llvmlite import ir
+from numba import njit, types
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 
 from targets.columns import Array
 
-_PIECE = 1024  # rows tested together, in a loop that vectorises
+_PIECE = 256  # rows tested together, in a loop that vectorises
 _BYTES_TO_BITS = np.uint64(0x0102040810204080)  # a product with it gathers eight flags in the top byte
+_AHEAD = 2048  # bytes
 _GROUP = 1024  # words whose set bits are listed together
 
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
-def keep_between(values: Array, low: float, high: float, words: Array) -> int:
-    """Clear the bits of the rows outside, and count those that remain."""
+def keep_between(values: Array, low: float, high: float, words: Array, fresh: bool) -> int:
+    """Clear the bits of the rows outside, and count those that remain. `fresh` words count as all set."""
     flags, octets = np.zeros(_PIECE, np.uint8), words.view(np.uint8)
     eights, kept = flags.view(np.uint64), 0
     for start in range(0, len(values), _PIECE):
         piece, bits = values[start : start + _PIECE], octets[start // 8 : (start + _PIECE) // 8]
+        for line in range(0, _PIECE * values.itemsize, 64):
+            _prefetch(np.intp(piece.ctypes.data) + _AHEAD + line)
         for row in range(len(piece)):
             flags[row] = (piece[row] >= low) & (piece[row] <= high)
         flags[len(piece) :] = 0
         for octet in range(len(bits)):
-            bits[octet] &= np.uint8((eights[octet] * _BYTES_TO_BITS) >> np.uint64(56))
-    for word in range(len(words)):
-        kept += _bit_count(words[word])
+            bits[octet] = (255 if fresh else bits[octet]) & np.uint8((eights[octet] * _BYTES_TO_BITS) >> np.uint64(56))
+        for word in words[start // 32 : (start + _PIECE) // 32]:  # now, while the next values are on their way
+            kept += _bit_count(word)
     return kept
 
 
@@ -42,6 +49,19 @@ def list_positions(words: Array, start: int, positions: Array) -> None:
             while bits:
                 positions[filled] = start + word * 32 + trailing_zeros(bits)
                 filled, bits = filled + 1, bits & (bits - 1)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(_: Any, address: Any = None) -> Any:
+    """A hint, harmless at any address. The processor's own look-ahead stops at each page's end."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        pointer, number = ir.PointerType(), ir.IntType(32)
+        signature = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
+        builder.call(prefetch, [builder.inttoptr(arguments[0], pointer), number(0), number(3), number(1)])
+
+    return types.void(types.intp), emit
 
 
 @njit(inline="always")  # type: ignore[untyped-decorator]

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from targets.columns import Rows
+from targets.columns import Column, Rows
 from targets.expressions.comparison import interval
 from targets.expressions.evaluation import Evaluator
 from targets.expressions.tree import Call, Expr, Literal, Ref, conjunction, conjuncts
@@ -52,12 +52,12 @@ def _split(criterion: Expr) -> tuple[dict[Ref, tuple[Any, Any]], Expr | None]:
 def _within(intervals: dict[Ref, tuple[Any, Any]], rows: Rows, evaluator: Evaluator) -> Rows:
     from targets.expressions.kernels import keep_between, list_positions
 
-    words, kept = np.full(-(-len(rows) // 32), 0xFFFFFFFF, np.uint32), len(rows)
-    for ref, (low, high) in intervals.items():
+    words, kept = np.empty(-(-len(rows) // 32), np.uint32), len(rows)
+    for place, (ref, (low, high)) in enumerate(intervals.items()):
         column = evaluator.values(ref, rows)
+        kept = keep_between(column.frozen(), low, high, words, place == 0)
         if column.valid is not None:
-            words.view(np.uint8)[: -(-len(rows) // 8)] &= np.packbits(column.valid, bitorder="little")
-        kept = keep_between(column.frozen(), low, high, words)
+            kept = keep_between(Column.of(column.valid.view(np.uint8)).frozen(), np.uint8(1), np.uint8(1), words, False)
     if kept == len(rows):
         return rows
     positions = np.empty(kept, np.int64)

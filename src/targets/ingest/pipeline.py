@@ -1,6 +1,8 @@
 """Writing a segment: one pass that sorts runs of the input, and one that merges them into columns."""
 
+import os
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +18,7 @@ from targets.ingest.description import Description, Planned
 from targets.ingest.runs import SortedRun
 from targets.ingest.sorting import Stretch, stretches, write_sorted
 from targets.ingest.zones import zones
-from targets.model.segments import MOST_ROWS, Segment, StoredColumn
+from targets.model.segments import INPUT_ROW, MOST_ROWS, Segment, StoredColumn
 from targets.progress import Progress
 from targets.sky import healpix
 from targets.storage import layout
@@ -27,8 +29,8 @@ from targets.storage.segments import SegmentFolder
 from targets.threads import core_count, ordered_map
 
 Result = TypeVar("Result")
-RUN_BYTES = 32 << 20
-STRETCH_ROWS = 1 << 20
+RUN_BYTES = 64 << 20
+STRETCH_ROWS = 1 << 22
 _STRETCH_BYTES = 32 << 20  # of its widest column
 _MOST_THREADS = 4  # each holds a few runs in memory
 
@@ -53,7 +55,7 @@ def write_segment(
         with closing(Progress("reading", reading.rows)) as progress:
 
             def spill(group: tuple[int, list[pa.RecordBatch]]) -> _Spilled:
-                spilled = _spill(staging, description, *group, first_row)
+                spilled = _spill(staging, description, *group)
                 progress.advance(spilled.run.rows)
                 return spilled
 
@@ -62,7 +64,7 @@ def write_segment(
         rows = sum(run.rows for run in runs)
         factors = {role for role, each in description.roles.assigned.items() if each.factor != 1}
         planned, roles = description.plan(factors.union(*(each.converted for each in spills)))
-        contents = _merge(runs, planned, description, written, threads)
+        contents = _merge(runs, planned, description, written, threads, first_row)
         columns = (
             StoredColumn(each.attribute, content, each.listed, each.original_name)
             for each, content in zip(planned, contents, strict=True)
@@ -73,7 +75,9 @@ def write_segment(
             name: layout.array_name(place, planned[place].attribute.name) for name, place in segment.places.items()
         }
         layout.write_group(written, {"arrays": arrays})
-        folder.publish(segment, written)
+        with ThreadPoolExecutor(1) as cleaner:  # freeing the runs takes about as long as the last sync
+            cleaner.map(os.remove, [run.path for run in runs])
+            folder.publish(segment, written)
     return result
 
 
@@ -93,7 +97,7 @@ def _groups(reading: Reading) -> Iterator[tuple[int, list[pa.RecordBatch]]]:
         yield start, group
 
 
-def _spill(folder: Path, description: Description, start: int, batches: list[pa.RecordBatch], offset: int) -> _Spilled:
+def _spill(folder: Path, description: Description, start: int, batches: list[pa.RecordBatch]) -> _Spilled:
     columns, assigned = description.columns(batches), description.roles.assigned
     rows = sum(map(len, batches))
     batches.clear()
@@ -104,7 +108,7 @@ def _spill(folder: Path, description: Description, start: int, batches: list[pa.
         ra, dec = (_checked(role, column, assigned[role].column, start) for role, column in position.items())
         cells = healpix.cells(ra, dec)
         unplaced = int(np.count_nonzero(cells == healpix.NO_CELL))
-    numbers = Column.of(np.arange(offset + start, offset + start + rows))
+    numbers = Column.of(np.arange(start, start + rows, dtype=np.uint32))
     return _Spilled(write_sorted(folder / f"{start}.run", [*columns.values(), numbers], cells), converted, unplaced)
 
 
@@ -121,7 +125,7 @@ def _checked(role: str, column: Column, name: str, first_row: int) -> Array:
 
 
 def _merge(
-    runs: list[SortedRun], planned: list[Planned], description: Description, to: Path, threads: int
+    runs: list[SortedRun], planned: list[Planned], description: Description, to: Path, threads: int, first_row: int
 ) -> list[str]:
     """Gives each column's hash."""
     rows = sum(run.rows for run in runs)
@@ -148,6 +152,8 @@ def _merge(
                 column, role = stretch.column(planned[place].place), planned[place].role
                 if role:
                     column = description.roles.assigned[role].convert(role, column).cast(FLOAT)
+                elif planned[place].attribute.name == INPUT_ROW:
+                    column = Column.of(np.add(column.values, first_row, dtype=np.int64))
                 writers[place].append(column)
                 return column if place in position else None
 

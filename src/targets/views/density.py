@@ -37,7 +37,7 @@ def density_grid(view: Density, executor: Executor) -> Grid:
     request = rows_in_view(view)
     extents = np.empty(0)
     if not (view.x.range and view.y.range):
-        extents = np.array(list(executor.run(request, keep_order=False).results(_extent, keep_all=True)))
+        extents = np.array(list(executor.run(request, keep_order=False).results(_extent)))
     x_edges = np.linspace(*(view.x.range or _spanning(extents[:, 0])), view.x.bins + 1)
     y_edges = np.linspace(*(view.y.range or _spanning(extents[:, 1])), view.y.bins + 1)
     grids: dict[int, Array] = {}
@@ -47,7 +47,7 @@ def density_grid(view: Density, executor: Executor) -> Grid:
             grids[thread] = np.zeros(view.x.bins * view.y.bins, np.int64)
         count_points(*map(_numbers, piece.columns), x_edges, y_edges, grids[thread])
 
-    list(executor.run(request, keep_order=False).results(count, keep_all=True))
+    list(executor.run(request, keep_order=False).results(count))
     total, *others = grids.values()
     for other in others:
         total += other
