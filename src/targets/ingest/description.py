@@ -88,7 +88,8 @@ class Description:
                 planned.append(Planned(self._role_attribute(name, True), places[assigned[name].column], name))
             own_role = next((role for role, each in assigned.items() if each.column == name), None)
             if own_role and own_role not in converted:
-                attribute = replace(attribute, unit=attribute.unit or ROLES[own_role].unit)
+                usual = ROLES[own_role]
+                attribute = replace(attribute, unit=attribute.unit or usual.unit, ucd=attribute.ucd or usual.ucd)
             original_name = name if name in taken else None
             planned.append(Planned(replace(attribute, name=names[name]), places[name], original_name=original_name))
         converted = converted | {each.role for each in planned if each.role}

@@ -169,8 +169,7 @@ def _merge(
                     )
             progress.advance(len(stretch.order))
             done += len(stretch.order)
-    layout.write_group(layout.zones_path(to).parent, {})
-    write_records(layout.zones_path(to), np.concatenate(boxes))
+    write_records(layout.zones_path(to, len(planned)), np.concatenate(boxes))
     return [writer.finish() for writer in writers]
 
 

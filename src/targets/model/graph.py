@@ -39,13 +39,19 @@ class Target(Node):
     @cached_property
     def parameter_values(self) -> dict[str, Value]:
         """In force here: its parent's, overridden by those that its own expressions use."""
-        inherited = self.parent.parameter_values if self.parent else {}
-        return inherited | parameters_of(self.expressions)
+        return self._inherited("parameter_values") | parameters_of(self.expressions)
 
     @property
     def label(self) -> str:
         """One line for explanations."""
         raise NotImplementedError
+
+    def _inherited(self, name: str) -> dict[str, Any]:
+        """A property of the parent. It is worked out from the bottom up, since pulls may be chained to any length."""
+        if self.parent and name not in vars(self.parent):
+            for ancestor in ancestry(self.parent):
+                getattr(ancestor, name)
+        return getattr(self.parent, name) if self.parent else {}
 
 
 class Catalog(Target):
@@ -54,13 +60,12 @@ class Catalog(Target):
     @cached_property
     def outputs(self) -> dict[str, Expr]:
         """Its own attributes, each as the Target that makes it gives it."""
-        assert self.parent
-        return self.parent.outputs
+        return self._inherited("outputs")
 
     @cached_property
     def scope(self) -> dict[str, Expr]:
         """Its attributes and those of its ancestors; the nearest wins."""
-        return (self.parent.scope if self.parent else {}) | self.outputs
+        return self._inherited("scope") | self.outputs
 
     def attribute(self, name: str) -> Attribute:
         return describe(name, self.outputs[name])

@@ -97,6 +97,8 @@ def with_parameters(target: Target, given: Mapping[str, Value]) -> Answer:
             changed.append(step.with_expressions(discovery.rederive))
         accepted |= discovery.accepted
     result: Target = relink(changed)
+    for step in ancestry(result):
+        _ = step.id  # from the bottom up, which needs no recursion
     _refuse_unused(given, [*accepted, *(name for each in dependencies_first(result) for name in each.parameter_values)])
     return Answer(result, _document(target, given, {"WithParameters": {}}))
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from targets.columns import Type
+from targets.model.segments import INPUT_ROW
 
 BLOCK_ROWS = 4096
 CHECKSUM_BYTES = 4
@@ -34,8 +35,9 @@ def blocks_path(segment: Path, array: str) -> Path:
     return segment / array / "blocks"
 
 
-def zones_path(segment: Path) -> Path:
-    return segment / "_zones" / "boxes"
+def zones_path(segment: Path, columns: int) -> Path:
+    """With the last column, since Zarr lets only arrays hold other files."""
+    return segment / array_name(columns - 1, INPUT_ROW) / "zones"
 
 
 def part_type(part: str, column: Type) -> Type:

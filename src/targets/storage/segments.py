@@ -74,7 +74,7 @@ class SegmentFolder:
         return ColumnReader(self._folder / segment.id, layout.array_name(place, attribute.name), attribute.type)
 
     def _read_zones(self, segment: Segment) -> tuple[Array, Array]:
-        records = read_records(layout.zones_path(self._folder / segment.id))
+        records = read_records(layout.zones_path(self._folder / segment.id, len(segment.columns)))
         return records["block"].copy(), records
 
     def _sweep(self) -> None:

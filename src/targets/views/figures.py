@@ -54,7 +54,7 @@ def draw(axes: Axes, grid: Grid, x: Attribute, y: Attribute) -> Any:
     for axis, attribute in ((axes.xaxis, x), (axes.yaxis, y)):
         axis.set_label_text(attribute.name + (f" [{attribute.unit}]" if attribute.unit else ""), parse_math=False)
     axes.spines[:].set_position(("outward", 2))  # the frame would hide the outermost pixels
-    if (x.ucd or "").startswith(("pos.eq.ra", "pos.galactic.lon")):
+    if (x.ucd or "").lower().replace("_", ".").startswith(("pos.eq.ra", "pos.galactic.lon", "pos.gal.lon")):
         axes.invert_xaxis()  # as the sky is seen
     if y.unit == "mag":
         axes.invert_yaxis()  # bright at the top
