@@ -94,6 +94,11 @@ class Explanation(str):
 def _draw(graph: Graph) -> tuple[str, int, int]:
     """Each step one level above the first that uses it. Edges that skip levels bend around the boxes."""
     heights = {graph.steps[-1].mark: 0}
+    below: dict[str, set[str]] = {}
+    direct: dict[str, list[str]] = {}  # an arrow that a longer path implies would only be clutter
+    for step in graph.steps:
+        implied = set().union(*(below[mark] for mark in step.inputs))
+        direct[step.mark], below[step.mark] = [m for m in step.inputs if m not in implied], implied | {*step.inputs}
     for step in reversed(graph.steps):
         for mark in step.inputs:
             heights[mark] = max(heights.get(mark, 0), heights[step.mark] + 1)
@@ -109,7 +114,7 @@ def _draw(graph: Graph) -> tuple[str, int, int]:
             box, bottom = _box(step, centre, top)
             boxes.append(box)
             places[step.mark] = centre, top, bottom
-            for mark in step.inputs:
+            for mark in direct[step.mark]:
                 x, y0, y = places[mark]
                 if skipped := heights[mark] - heights[step.mark] - 1:
                     side = 1 if x + centre >= width else -1
