@@ -12,6 +12,8 @@ from targets.expressions.signatures import REGIONS
 from targets.expressions.text import render
 from targets.expressions.tree import Call, Expr, Literal, Name, Ref, constants, substitute
 
+MOST_PATTERN_CHARACTERS = 1000
+
 
 def bind(parsed: Expr, resolve: Callable[[Name], Expr]) -> Expr:
     return substitute(parsed, lambda leaf: resolve(leaf) if isinstance(leaf, Name) else leaf, _checked)
@@ -30,8 +32,11 @@ def _checked(op: str, args: tuple[Expr, ...]) -> Expr:
     _ = call.type
     if op == "[]":
         element_place(call, args[0].type.width)
-    elif op in ("like", "ilike") and not isinstance(args[1], Literal):
-        raise TargetsError(f"in {render(call)}: the pattern is text in single quotes, such as 'NGC%'")
+    elif op in ("like", "ilike"):
+        if not isinstance(args[1], Literal):
+            raise TargetsError(f"in {render(call)}: the pattern is text in single quotes, such as 'NGC%'")
+        if len(str(args[1].value)) > MOST_PATTERN_CHARACTERS:
+            raise TargetsError(f"a pattern may have {MOST_PATTERN_CHARACTERS:,} characters; compare long text with =")
     elif op in REGIONS:
         return geometry.simplify(call)
     if constants(args) is None:

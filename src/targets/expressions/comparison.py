@@ -17,6 +17,7 @@ _NUMPY = {"=": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.
 _ARROW = {"=": "equal", "!=": "not_equal", "<": "less", "<=": "less_equal", ">": "greater", ">=": "greater_equal"}
 _SHORT_LIST = 12
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
+_FLOAT32_OVERFLOW = 2.0**128 - 2.0**103  # all below rounds to a finite float32, as the printed maximum does
 
 
 def holds(flags: Column, want: bool = True) -> Array:
@@ -91,10 +92,18 @@ def is_member(column: Column, literals: tuple[Any, ...], want: bool) -> Array:
     return _known_only(found if want else ~found, "!=", column)
 
 
+def is_like(column: Column, pattern: str, ignore_case: bool) -> Column:
+    if "\\" not in pattern:
+        return Column.from_arrow(pc.match_like(column.values, pattern, ignore_case=ignore_case))
+    # ADQL has no escape character, and Arrow's short cuts misread a doubled one
+    regex = "".join({"%": ".*", "_": "."}.get(each) or f"\\x{{{ord(each):x}}}" for each in pattern)
+    return Column.from_arrow(pc.match_substring_regex(column.values, f"(?s)^{regex}$", ignore_case=ignore_case))
+
+
 def _in_type(op: str, literal: float, dtype: str) -> tuple[str | None, Any]:
     """The same comparison with a value of the column's type. The operator is None where no value equals the literal."""
     near = _nearest(literal, dtype)
-    if near == literal or (dtype == "float32" and abs(literal) <= _FLOAT32_MAX):
+    if near == literal or (dtype == "float32" and abs(literal) < _FLOAT32_OVERFLOW):
         return op, near
     if op in ("=", "!="):
         return None, near

@@ -6,7 +6,6 @@ from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from targets.columns import FLOAT, TEXT, Array, Column, Rows, assemble
 from targets.expressions import comparison, functions, geometry
@@ -53,13 +52,14 @@ class Evaluator:
             return subject.null_rows() if want else ~subject.null_rows()
         if subject.type.is_open or literals[0] is None:
             return np.zeros(len(rows), bool)
-        pattern = literals[0].replace("\\", "\\\\")  # ADQL has no escape character
-        matches = pc.match_like(subject.values, pattern, ignore_case=expr.op == "ilike")
-        return comparison.holds(Column.from_arrow(matches), want)
+        return comparison.holds(comparison.is_like(subject, literals[0], expr.op == "ilike"), want)
 
     def _call(self, call: Expr, rows: Rows) -> Column:
         assert isinstance(call, Call)
         if call.op in PREDICATES:
+            for arg in call.args[:2] if call.op not in ("and", "or", "not") else ():
+                if isinstance(arg, Call) and arg.op in PREDICATES:
+                    self.values(arg, rows)  # remembered; from here, nesting takes a third of the stack
             true = self.where(call, rows)
             return Column.of(true, true | self.where(call, rows, False))
         if call.op in ("case", "coalesce"):
@@ -68,7 +68,9 @@ class Evaluator:
 
     def _operands(self, call: Call, count: int, rows: Rows) -> list[Column]:
         """The first arguments' values, with the type check that had to wait for a calculator."""
-        columns = [self.values(arg, rows) for arg in call.args[:count]]
+        columns = [self.values(call.args[0], rows)]
+        if count == 2:
+            columns.append(self.values(call.args[1], rows))
         if call.costly:
             call.type_for([column.type for column in columns] + [arg.type for arg in call.args[count:]])
         return columns

@@ -80,15 +80,24 @@ def _to_places(whole: Callable[[Array], Array]) -> Callable[..., Array]:
     def function(x: Array, places: Array | None = None) -> Array:
         if places is None:
             return whole(x)
-        scale = 10.0 ** np.abs(np.trunc(places))
+        scale = np.minimum(10.0 ** np.abs(np.trunc(places)), np.finfo(float).max)
         result = np.where(places >= 0, whole(x * scale) / scale, whole(x / scale) * scale)
-        return np.where((places >= 0) & (np.abs(x * scale) >= 2.0**53), x, result)
+        # 0.29 has two places already, though 0.29 * 100 falls short of 29
+        short_enough = (np.abs(x * scale) >= 2.0**53) | (np.rint(x * scale) / scale == x)
+        return np.where((places >= 0) & short_enough, x, result)
 
     return function
 
 
 def _round_half_away(x: Array) -> Array:
     return np.where(np.abs(x - np.trunc(x)) == 0.5, np.trunc(x) + np.sign(x), np.rint(x))
+
+
+def _power(a: Array, b: Array) -> Array:
+    undefined = np.isnan(b) | ((a == 0) & (b < 0))
+    if (odd := ~(a > -np.inf)).any():  # NaN, or the one negative number that IEEE gives roots
+        undefined = undefined | (odd & (np.isnan(a) | (b != np.trunc(b))))
+    return _null_where(undefined, a**b)
 
 
 def _is_shift(_: Array, bits: Array) -> Array:
@@ -116,7 +125,7 @@ _FLOAT: dict[str, Callable[..., Array]] = {
     "/": lambda a, b: _null_where(b == 0, a / b),
     "cot": lambda x: _null_where(x == 0, 1 / np.tan(x)),
     # In IEEE arithmetic these two can turn a NaN into a number
-    "power": lambda a, b: _null_where(np.isnan(a) | np.isnan(b) | ((a == 0) & (b < 0)), a**b),
+    "power": _power,
     "hypot": lambda a, b: _null_where(np.isnan(a) | np.isnan(b), np.hypot(a, b)),
     "round": _to_places(_round_half_away),
     "truncate": _to_places(np.trunc),

@@ -1,5 +1,6 @@
 """ADQL's geometry, reduced to calls on plain numbers: cone(x, y, ra, dec, radius), polygon(x, y, ...) and box."""
 
+import math
 from functools import lru_cache
 
 from targets.errors import TargetsError
@@ -66,9 +67,9 @@ def simplify(call: Call) -> Expr:
 def _box(ra: Expr, dec: Expr, west: float, east: float, south: float, north: float) -> Expr:
     if not south <= north:
         raise TargetsError(f"box(ra_min, ra_max, dec_min, dec_max) has dec_min {south} above dec_max {north}")
-    if east - west >= 360:
-        west, east = 0.0, 360.0
-    west, east = west % 360, east if 0 <= east <= 360 else east % 360
+    if not (east - west >= 360 or math.isfinite(east - west)):
+        raise TargetsError(f"a box cannot run from RA {west} to {east}; give finite numbers, in degrees")
+    west, east = (0.0, 360.0) if east - west >= 360 else (west % 360, east % 360)  # a source at 360 is stored at 0
     sides = (Call(">=", (ra, Literal(west))), Call("<=", (ra, Literal(east))))
     band = (Call(">=", (dec, Literal(south))), Call("<=", (dec, Literal(north))))
     return Call("and", (*band, *sides) if west <= east else (*band, Call("or", sides)))
@@ -92,7 +93,7 @@ def _numbers(shape: Call, count: int | None = None) -> tuple[Expr, ...]:
     """A shape's arguments without the coordinate system, and with its points spelled out."""
     numbers: list[Expr] = []
     for place, arg in enumerate(shape.args):
-        if isinstance(arg, Call) and arg.op == "POINT":
+        if isinstance(arg, Call) and arg.op == "POINT" and shape.op != "POINT":
             numbers += _numbers(arg, 2)
         elif not (place == 0 and isinstance(arg, Literal) and isinstance(arg.value, str | None)):
             numbers.append(arg)

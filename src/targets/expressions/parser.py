@@ -14,6 +14,7 @@ from targets.expressions.tree import Call, Expr, Literal, Name, walk
 
 MOST_CHARACTERS = 2_000_000
 MOST_DEPTH = 160
+_SPARE_NODES, _NODES_PER_CHARACTER = 5000, 4
 _SPELLINGS = {"==": "=", "<>": "!=", "**": "power", "%": "mod", "pow": "power", "ln": "log", "ceil": "ceiling"}
 _SPELLINGS |= {"trunc": "truncate", "intersects": "contains"}
 _BIT_FUNCTIONS = {"bit_and": "&", "bit_or": "|", "bit_xor": "^", "bit_not": "~"}
@@ -23,21 +24,18 @@ _CASTS |= dict.fromkeys(["real", "float", "double", "double precision"], "as dou
 
 def parse(text: str) -> Expr:
     expr: Expr = _parse(text, "expression")
-    _check(expr)
     return expr
 
 
 def parse_entry(text: str) -> tuple[Expr, str]:
     """`expression AS name`"""
     expr, name = _parse(text, "entry")
-    _check(expr)
     return expr, name
 
 
 def parse_ordering(text: str) -> tuple[Expr, bool]:
     """`expression [ASC | DESC]`; the flag says descending."""
     expr, descending = _parse(text, "ordering")
-    _check(expr)
     return expr, descending
 
 
@@ -51,11 +49,15 @@ def _parse(text: str, start: str) -> Any:
 
 @lru_cache(maxsize=64)
 def _parse_text(text: str, start: str) -> Any:
+    if broken := re.search("[\ud800-\udfff]", text):
+        raise TargetsError(f"character {broken.start() + 1} of the expression is not valid Unicode; check its encoding")
     try:
-        return _parser().parse(text, start=start)
+        parsed: Any = _parser().parse(text, start=start)
     except UnexpectedInput as error:
         ended = getattr(getattr(error, "token", None), "type", "") == "$END"
         raise TargetsError(_syntax_message(text, len(text) if ended else error.pos_in_stream or 0)) from None
+    _check(parsed if start == "expression" else parsed[0], len(text))
+    return parsed
 
 
 @cache
@@ -80,15 +82,28 @@ def _syntax_message(text: str, place: int) -> str:
     return f"cannot read {shown!r}: unexpected {rest.split()[0][:20]!r} at character {place + 1}{hint}"
 
 
-def _check(root: Expr) -> None:
-    level, depth = [root], 0
+def _check(root: Expr, characters: int) -> None:
+    """Measures it as written out: BETWEEN, NULLIF, IN and CASE repeat their subject, so nesting them multiplies it."""
+    level, depth, size = [root], 0, 0
     while level:
-        if (depth := depth + 1) > MOST_DEPTH or len(level) > MOST_CHARACTERS:
+        if (depth := depth + 1) > MOST_DEPTH:
             raise TargetsError(f"an expression may nest {MOST_DEPTH} deep; define its parts as attributes")
-        level = [arg for expr in level for arg in expr.args]
-    for expr in walk([root]):
-        if isinstance(expr, Call) and expr.op in geometry.SHAPES:
-            raise TargetsError(f"{expr.op} belongs inside CONTAINS(POINT(ra, dec), CIRCLE(ra, dec, radius)) = 1")
+        below: list[Expr] = []
+        for expr in level:
+            if isinstance(expr, Call) and expr.op in geometry.SHAPES:
+                raise TargetsError(f"{expr.op} belongs inside CONTAINS(POINT(ra, dec), CIRCLE(ra, dec, radius)) = 1")
+            below += _written_out(expr) if expr.args else ()
+            if size + len(below) > _SPARE_NODES + _NODES_PER_CHARACTER * characters:
+                raise TargetsError("BETWEEN, NULLIF, IN and CASE are nested too deep; define the parts as attributes")
+        level, size = below, size + len(below)
+
+
+def _written_out(expr: Expr) -> tuple[Expr, ...]:
+    """Its arguments, as binding will leave them."""
+    subject, *options = expr.args
+    if isinstance(expr, Call) and expr.op == "in" and any(isinstance(each, Name) for each in walk(options)):
+        return tuple(Call("=", (subject, option)) for option in options)
+    return expr.args
 
 
 def _negated(negate: object, expr: Expr) -> Expr:
@@ -97,7 +112,8 @@ def _negated(negate: object, expr: Expr) -> Expr:
 
 def _integer(value: int) -> Literal:
     if not -(2**63) <= value < 2**64:
-        raise TargetsError(f"the integer {value} does not fit in 64 bits; write it with a decimal point")
+        shown = value if value.bit_length() < 400 else f"of {value.bit_length():,} bits"
+        raise TargetsError(f"the integer {shown} does not fit in 64 bits; write it with a decimal point")
     return Literal(value)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from targets.columns import Array, Column
 from targets.expressions import geometry
 from targets.expressions.comparison import MIRRORED, OPPOSITE, compare_with_literal, members
-from targets.expressions.signatures import COMPARISONS
+from targets.expressions.signatures import COMPARISONS, PREDICATES
 from targets.expressions.tree import Call, Expr, Literal, Ref, constants
 from targets.memo import cached_property
 from targets.sky.regions import Cone, Polygon
@@ -69,8 +69,9 @@ def possible_blocks(criterion: Expr, statistics: Callable[[Ref], Statistics | No
                         return touching(Cone(centre[0], centre[1], max(radius, 0)), *position)
             case Call(op, (Literal() as literal, Ref() as ref)) if op in COMPARISONS:
                 return may_be(want, Call(MIRRORED[op], (ref, literal)))
-            case Call(op, (Ref() as ref, *_)) if (known := of(ref)) and (literals := expr.options) is not None:
-                return _test(op, want, known, literals)
+            case Call(op, (Ref() as ref, *_)) if op in PREDICATES:  # CASE and COALESCE can make a null true
+                if (known := of(ref)) and (literals := expr.options) is not None:
+                    return _test(op, want, known, literals)
         return unknown
 
     return may_be(True, criterion)

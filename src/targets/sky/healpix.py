@@ -42,7 +42,8 @@ def cells(ra: npt.NDArray[np.float64], dec: npt.NDArray[np.float64]) -> npt.NDAr
 
         rising, falling = 0.5 + quadrant - 0.75 * sine, 0.5 + quadrant + 0.75 * sine
         rising_face, falling_face = np.int32(rising), np.int32(falling)
-        belt_face = rising_face if rising_face < falling_face else falling_face + 8
+        # Just below RA 360, rounding can carry a corner into a fifth quadrant, which is the first
+        belt_face = rising_face & 3 if rising_face < falling_face else (falling_face & 3) + 8
         belt_face = rising_face | 4 if rising_face == falling_face else belt_face
         belt_x, belt_y = np.int32((falling - falling_face) * side), _LAST - np.int32((rising - rising_face) * side)
 
