@@ -123,6 +123,7 @@ class Run:
         *,
         keep_all: bool = False,
         until: int | None = None,
+        nested: bool = False,
     ) -> Generator[Result, None, None]:
         """With `until`, the consumer stops at that many rows, and little more than it needs is processed."""
         criteria: list[Expr] = []
@@ -149,8 +150,10 @@ class Run:
             return finish(piece)
 
         with closing(Progress("scanning", total)) as progress:
+            # Inside a task, cancelling would let an earlier task's CancelledError hide the real error
+            cancel = (lambda: None) if nested else self.cancel
             yield from ordered_map(
-                step, tasks, threads=1 if until else None, ahead=64 if keep_all else 2, cancel=self.cancel
+                step, tasks, threads=1 if until else None, ahead=64 if keep_all else 2, cancel=cancel
             )
 
     def _process_in_order(self, keys: Array, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
@@ -202,7 +205,7 @@ class Run:
         with computation.lock:
             if key in self._whole:
                 return self._whole[key]
-            pieces = self._stream(partial.parent, partial.inputs, lambda piece: piece.columns)
+            pieces = self._stream(partial.parent, partial.inputs, lambda piece: piece.columns, nested=True)
             inputs = [concatenate(parts) for parts in zip(*pieces, strict=True)]
             total, start = len(inputs[0]), 0
             outputs, seconds = computation.all_at_once(inputs)
@@ -210,10 +213,10 @@ class Run:
             for segment in self._segments:
                 own = {name: column.take(slice(start, start + segment.rows)) for name, column in outputs.items()}
                 by_segment[segment], start = own, start + segment.rows
-                covered = self._storage.cache.covered(key, segment, (0, segment.rows))
                 for first in range(0, segment.rows, chunks.MOST_ROWS):
-                    rows = Rows.from_bitmap(BitMap(range(first, min(first + chunks.MOST_ROWS, segment.rows))) - covered)
-                    if len(rows):
+                    span = Rows.between(first, min(first + chunks.MOST_ROWS, segment.rows))
+                    # Reading finds damaged fragments now, while their values are at hand
+                    if len(rows := Rows.from_bitmap(self._storage.cache.read(key, segment, span, span.bitmap())[1])):
                         part = {name: column.take(rows.index) for name, column in own.items()}
                         computation.file(segment, rows, part, seconds * len(rows) / total)
             self._whole[key] = by_segment

@@ -38,7 +38,7 @@ def survey(executor: Executor, root: Select) -> dict[Target, Count]:
         counts[known] = count = Count(rows)
 
     needs = _Needs(executor.storage.cache)
-    stops_early = any(isinstance(step, Ordered) and not step.keys for step in above)
+    stops_early = any(isinstance(step, Ordered) and (not step.keys or step.limit == 0) for step in above)
     if any(expr.costly for step in above for expr in step.expressions):
         for chunks in executor.run_plan(Select(known, ()), _Refusing).results(Piece.chunks):
             for chunk in chunks:
