@@ -5,6 +5,7 @@ import os
 import sys
 import warnings
 from collections.abc import Iterable
+from pathlib import Path
 
 
 class TargetsError(Exception):
@@ -30,6 +31,12 @@ def warn(message: str) -> None:
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, TargetsWarning, stacklevel=level)
+
+
+def user_path(given: object, what: str) -> Path:
+    if not isinstance(given, str | os.PathLike) or not os.fspath(given):
+        raise TargetsError(f"{what}; give its path, not {given!r}")
+    return Path(os.path.expanduser(given))
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:

@@ -86,6 +86,13 @@ def test_vectors_go_in_and_out_and_a_partly_null_one_has_nan(store, small):
         (lambda x: pd.Series(x).astype("Int64").where(x > 1), [None, 2, None, 4]),
         (lambda x: x.astype(">f2"), [1, 2, None, 4]),
         (lambda x: np.squeeze(x[:, None]), [1, 2, None, 4]),
+        (lambda x: [np.ma.masked if value == 1 else np.array(value) for value in x], [None, 2, None, 4]),
+        (lambda x: [np.ma.log2([value, -1]) for value in x], [[0, None], [1, None], [None, None], [2, None]]),
+        (lambda x: [None if value > 1 else [value, 0] for value in x], [[1, 0], *[[None, None]] * 3]),
+        (lambda x: [None if value == 1 else value * u.m for value in x], [None, 2, None, 4]),
+        (lambda x: [2**64 - int(value) for value in x], [2**64 - 1, 2**64 - 2, None, 2**64 - 4]),
+        (lambda x: pd.DataFrame({"any": x}), [1, 2, None, 4]),
+        (lambda name: pd.Series(name).where(name != "a"), [None, "é", "ccc", "d"]),
     ],
 )
 def test_results_of_every_kind_are_stored_as_they_are(store, small, function, expected):
@@ -108,6 +115,34 @@ def test_a_quantity_is_converted_to_the_unit_or_keeps_its_own(store, small):
     assert [(table[name][0], table[name].unit) for name in table.colnames] == [(1000, u.m), (1, u.km)]
     with pytest.raises(CalculatorError, match=r"'wrong'.*Quantity in s, which does not convert to m"):
         column(small, "wrong")
+
+
+@pytest.mark.parametrize(
+    ("function", "unit", "first"),
+    [
+        (lambda x: x * u.kpc / u.Mpc, u.one, 0.001),
+        (lambda x: x * u.ABmag, "mag", 1),
+        (lambda x: u.Dex(x * u.cm), "dex", 0),
+    ],
+)
+def test_plain_and_logarithmic_units_convert(store, small, function, unit, first):
+    store.calculator(function, provides="result", unit=unit)
+    assert column(small, "result")[0] == pytest.approx(first)
+
+
+def test_equal_inputs_of_a_whole_catalog_calculator_are_separate_arrays(store, small):
+    options = {"inputs": {"a": "input_row * 2.0", "b": "input_row * 2.0"}, "scope": "catalog"}
+    store.calculator(lambda a, b: np.subtract(a, a.mean(), out=a) - b, provides="shift", **options)
+    assert column(small, "shift") == [-3] * 4
+
+
+def test_a_folder_that_is_read_is_refused(store, small, tmp_path):
+    folder = str(tmp_path)
+    with pytest.raises(TargetsError, match=r"the folder .* is read"):
+        store.calculator(lambda x: x * len(pd.read_parquet(folder)), provides="captured")
+    store.calculator(lambda x, *, data: x * len(pd.read_parquet(data)), provides="passed")
+    with pytest.raises(TargetsError, match=r"the folder .* is read"):
+        small.pull(["passed"], parameters={"data": tmp_path})
 
 
 def test_a_calculator_that_writes_into_its_inputs_harms_nothing(store, small):
@@ -171,6 +206,7 @@ def test_a_fitted_model_is_a_parameter_identified_by_its_content(store, small, c
 @pytest.mark.parametrize("passing", ["stored", "path", "text"])
 def test_a_data_file_is_a_parameter_identified_by_its_content(store, small, tmp_path, passing):
     store.calculator(lambda x, *, gain: x * np.loadtxt(gain), provides="calibrated")
+    store.define("unrelated", "x * gain", parameters={"gain": 1})
     path, pulls = tmp_path / "gain.txt", []
     for text in ("2", "3"):
         path.write_text(text)

@@ -51,7 +51,8 @@ def test_a_later_pull_reaches_attributes_that_an_earlier_one_left_out(cat, surve
     np.testing.assert_array_equal(later["redshift"], survey["redshift"][(survey["mag"] < 15) & (survey["dec"] > 0)])
 
 
-def test_criterion_and_order_may_use_a_name_from_the_same_pull(cat, survey):
+def test_criterion_and_order_may_use_a_name_from_the_same_pull(store, cat, survey):
+    store.define("twice", "0")
     table = cat.pull(["2 * mag AS twice"], where="twice < 28", order_by="twice DESC", limit=5).to_table()
     assert table["twice"].tolist() == sorted(2 * survey["mag"][survey["mag"] < 14].value, reverse=True)[:5]
 
@@ -130,6 +131,14 @@ def test_parameters_pass_on_and_an_override_derives_attributes_again_for_the_sam
     np.testing.assert_allclose(
         overridden["comoving_distance"], Planck18.comoving_distance(later["redshift"].value).value
     )
+
+
+def test_a_chosen_value_passes_on_and_another_definitions_default_does_not(store, cat):
+    store.define("one", "0 * mag + s", parameters={"s": 1})
+    store.define("two", "0 * mag + s", parameters={"s": 2})
+    assert cat.pull(["one"], parameters={"s": 5}).pull(["two"]).to_arrow()["two"][0].as_py() == 5
+    with pytest.raises(TargetsError, match="defaults to 1 in 'one' and to 2 in 'two'"):
+        cat.pull(["one"]).pull(["two"])
 
 
 def test_expressions_take_parameters(store):

@@ -94,6 +94,11 @@ def test_define_takes_a_file_of_calculators(cli, tmp_path, code):
     assert "k=2" in cli("show", "twice").stdout
 
 
+def test_false_is_false_in_any_case(cli):
+    cli("define", "picked", "CASE WHEN flag THEN 1 ELSE 0 END", "--set", "flag=TRUE")
+    assert rows(cli("pull", "stars", "-a", "picked", "--limit", "1", "--set", "flag=false")) == [["picked"], ["0"]]
+
+
 def test_explain_and_plot(cli, tmp_path):
     assert "[3 rows missing]" in cli("explain", "stars", "-a", "abs_g", "-o", "plan.svg").stdout
     assert "After narrow_scan" in cli("explain", "stars", "--passes").stdout
@@ -117,6 +122,8 @@ def test_list_and_show_describe_the_store(cli):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
+        (["pull", "stars", "--limit", "1", "--save-as", "stars"], "the name 'stars' is in use"),
+        (["explain", "stars", "-o", "plan.png"], "end the name in .svg"),
         (["pull", "star"], "did you mean 'stars'"),
         (["pull", "stars", "-a", "gg"], "did you mean 'g'"),
         (["pull", "stars", "--where", "g <"], "ends too early"),

@@ -86,6 +86,7 @@ def test_an_interruption_stops_the_work_and_keeps_what_finished(store, cat, coun
     wait_until(lambda: not any(is_running(worker) for _, worker in calls), 10)
 
     monkeypatch.setenv("PAUSE", "0")
+    monkeypatch.chdir(tmp_path)
     report = cat.pull(["slow"]).process()
     unfinished = (core_count() + 1) * (1 if how == signal.SIGINT else 3)
     assert report.reused["slow"] >= max(sum(sorted(rows for rows, _ in calls)[:-unfinished]) - PROBE, 1)
@@ -134,6 +135,28 @@ def test_streaming_holds_a_few_chunks_and_not_the_result(store, monkeypatch):
     tracemalloc.stop()
     assert total == rows * (rows + 1)
     assert peak < rows * 8 / 2
+
+
+def test_a_forked_child_can_use_a_calculator_that_was_running_and_handles_can_be_sent(cat, tmp_path):
+    code = """
+        import multiprocessing, os, threading, time, targets
+        store, parent = targets.open("store"), os.getpid()
+
+        @store.calculator
+        def held(id):
+            if os.getpid() == parent:
+                open("running", "w").close()
+                time.sleep(100)
+            return id
+
+        first = store["survey"].pull(["held"], where="id < 10", save=False)
+        threading.Thread(target=first.process, daemon=True).start()
+        while not os.path.exists("running"):
+            time.sleep(0.01)
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply_async(targets.Catalog.to_arrow, [first]).get(30)["held"].to_numpy().sum())
+    """
+    assert run(tmp_path, code) == "45"
 
 
 def test_threads_share_a_store(store, cat, survey):

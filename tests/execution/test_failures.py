@@ -51,6 +51,14 @@ def test_a_first_selection_that_cannot_show_the_fault_does_not_hide_it(store, no
         noisy.pull(["y"], limit=rows).process()
 
 
+def test_a_single_precision_input_does_not_excuse_a_double_precision_result(store):
+    rng = np.random.default_rng(7)
+    cat = store.ingest(Table({"x": rng.uniform(150, 151, 500), "z": rng.uniform(0.1, 0.15, 500).astype("f4")}))
+    store.calculator(lambda x, z: x - 0.1 * np.median(z), provides="y")
+    with pytest.raises(CalculatorError, match="does not work row by row"):
+        cat.pull(["y"]).process()
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_network_whose_rounding_depends_on_the_batch_passes(store, noisy, dtype):
     weights = np.random.default_rng(3).normal(size=(2, 64)).astype("f4")

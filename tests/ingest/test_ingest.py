@@ -198,6 +198,14 @@ def test_an_append_adds_a_segment_widens_types_and_keeps_roles(store):
     assert first.count() == 1
 
 
+def test_an_append_keeps_declared_nulls_and_takes_a_csv_whose_types_were_guessed_otherwise(store, tmp_path):
+    (tmp_path / "a.csv").write_text("m,n,name\n1.5,1,a\n99,2,b\n")
+    (tmp_path / "b.csv").write_text("m,n,name\n2,,\n99,,\n")
+    store.ingest(tmp_path / "a.csv", name="a", nulls={"m": 99})
+    found = store.ingest(tmp_path / "b.csv", name="a", append=True).to_arrow().to_pydict()
+    assert found == {"m": [1.5, None, 2, None], "n": [1, 2, None, None], "name": ["a", "b", None, None]}
+
+
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
@@ -213,6 +221,10 @@ def test_an_append_adds_a_segment_widens_types_and_keeps_roles(store):
         ({}, {"name": ""}, "a name is one line of text"),
         ({"dec": [-999.0]}, {}, r"'dec' has the role dec, and row 0 \(from 0\) holds -999"),
         ({"more": [1]}, {"name": "old", "append": True}, "the catalog lacks the column 'more'"),
+        ({}, {"name": "old", "append": True, "units": {"ra": "rad"}}, "'ra' is in deg in the catalog, and in rad"),
+        ({}, {"name": "old", "append": True, "roles": {"redshift": "x"}}, "the role redshift is with no column"),
+        ({"x": [2**62 + 1]}, {"name": "old", "append": True}, "'x' is float64 in the catalog, and int64 here"),
+        ({}, {"roles": {"redshift": ["x"]}}, "no column"),
         ({"x": ["a"]}, {"name": "old", "append": True}, "'x' is float64 in the catalog, and text here"),
         ({"ra": [1.0] * u.rad}, {"name": "old", "append": True}, "'ra' is in deg in the catalog, and in rad here"),
     ],

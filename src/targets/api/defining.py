@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from inspect import Parameter
-from typing import Any
+from typing import Any, cast
 
 from targets.api.values import stored_value, stored_values
 from targets.columns import Attribute
@@ -15,7 +15,7 @@ from targets.expressions.tree import Expr, Name, walk
 from targets.model.definitions import Calculator, Formula, Setup
 from targets.model.parameters import Required, Value
 from targets.planning.builtins import DEFAULT_COSMOLOGY
-from targets.snapshots import Snapshot, capture_function, restore, writes_parameter
+from targets.snapshots import Snapshot, capture_function, reads_parameter, restore, writes_parameter
 from targets.storage.blobs import BlobFolder
 
 Provides = str | Sequence[str] | Mapping[str, Any] | None
@@ -34,7 +34,7 @@ class Options:
 
 def formula(name: str, text: str, unit: Any, description: str | None, parameters: Any, blobs: BlobFolder) -> Formula:
     expression = parse(text)
-    defaults = stored_values(parameters, blobs, verbatim=parameters)
+    defaults = stored_values(parameters, blobs)
     names = [each.text for each in walk([expression]) if isinstance(each, Name)]
     for unused in defaults.keys() - names:
         raise TargetsError(f"the expression does not use the parameter {unused!r}{suggestion(unused, names)}")
@@ -68,16 +68,20 @@ def calculator(function: Callable[..., Any], blobs: BlobFolder, options: Options
     if setup:
         takers = {argument: (setup, each) for argument, each in setup_arguments.items()} | takers
     logs = tuple(argument for argument, (taker, _) in takers.items() if writes_parameter(taker, argument))
+    readers = tuple(argument for argument, (taker, _) in takers.items() if reads_parameter(taker, argument))
     description = options.description or (inspect.getdoc(function) or "").partition("\n")[0] or None
     return Calculator(
         name=name,
         code=_captured(function, blobs),
         provides=tuple(_attribute(output, unit, description) for output, unit in outputs.items()),
-        defaults=tuple((key, _default(each, blobs, key in logs)) for key, (_, each) in sorted(takers.items())),
+        defaults=tuple(
+            (key, _default(each, blobs, key in logs, key in readers)) for key, (_, each) in sorted(takers.items())
+        ),
         inputs=tuple((argument, _input(inputs.get(argument, argument))) for argument in reads),
         positional=tuple(positional),
         keywords=tuple(keywords),
         logs=logs,
+        readers=readers,
         scope=options.scope,
         nulls=options.nulls,
         setup=Setup(_captured(setup, blobs), receiver, tuple(setup_arguments)) if setup and receiver else None,
@@ -93,7 +97,9 @@ def _captured(function: Callable[..., Any], blobs: BlobFolder) -> Snapshot:
 def _attribute(name: Any, unit: Any, description: str | None) -> Attribute:
     if not isinstance(name, str) or not name.strip():
         raise TargetsError(f"an attribute's name is text, not {name!r}")
-    return Attribute(name, unit=str(unit or "") or None, description=description and str(description))
+    return Attribute(
+        name, unit=None if unit is None else str(unit) or "1", description=description and str(description)
+    )
 
 
 def _outputs(function: Callable[..., Any], provides: Provides, unit: Any) -> dict[str, Any]:
@@ -101,9 +107,9 @@ def _outputs(function: Callable[..., Any], provides: Provides, unit: Any) -> dic
     if provides == "<lambda>":
         raise TargetsError("this function has no name to give its attribute; pass provides='name'")
     if isinstance(provides, Mapping):
-        outputs = {name: own or unit for name, own in provides.items()}
+        outputs = {name: unit if own is None else own for name, own in provides.items()}
     else:
-        outputs = dict.fromkeys([provides] if isinstance(provides, str) else provides, unit)
+        outputs = dict.fromkeys(provides if isinstance(provides, list | tuple) else [cast(str, provides)], unit)
     if not outputs:
         raise TargetsError("provides is empty; name the calculator's attributes")
     return outputs
@@ -129,12 +135,12 @@ def _setup_receiver(arguments: Mapping[str, Parameter], setup: Callable[..., Any
     return [*named, *open_keywords, *arguments][0]
 
 
-def _default(argument: Parameter, blobs: BlobFolder, is_log: bool) -> Value | Required:
+def _default(argument: Parameter, blobs: BlobFolder, is_log: bool, is_read: bool) -> Value | Required:
     if argument.name == "cosmology" and (argument.default is None or argument.default is Parameter.empty):
         return DEFAULT_COSMOLOGY
     if argument.default is Parameter.empty:
         return Required()
-    return stored_value(argument.name, argument.default, blobs, is_log)
+    return stored_value(argument.name, argument.default, blobs, verbatim=is_log, is_read=is_read)
 
 
 def _input(text: str) -> Expr:

@@ -11,7 +11,7 @@ import pyarrow as pa
 from targets.api.ingesting import IngestReport
 from targets.api.session import Session
 from targets.columns import Array, Attribute
-from targets.errors import TargetsError
+from targets.errors import TargetsError, user_path
 from targets.execution.executor import everything
 from targets.execution.run import Report
 from targets.expressions.text import render
@@ -66,6 +66,11 @@ class Target(Generic[Node]):
     def with_parameters(self, **parameters: Any) -> Self:
         """The same request, criteria included, under other parameters."""
         return type(self)(self._session, self._session.with_parameters(self._node, parameters))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the store anew, and finds it there."""
+        self._session.storage.registry.save([self._node])
+        return _reopened, (self._session.storage.folder, self.id)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Target) and self.id == other.id
@@ -199,7 +204,7 @@ class View(Target[Density]):
         """As a picture with axes, units and a colour bar."""
         from targets.views import figures
 
-        figures.check_picture_path(file := Path(path).expanduser())
+        figures.check_picture_path(file := user_path(path, "a picture goes to a file"))
         x, y = (graph.describe(render(axis).strip('"'), axis) for axis in self._node.expressions)
         try:
             figures.figure(self._grid, x, y, title).savefig(file, dpi="figure")
@@ -216,6 +221,12 @@ def handle(session: Session, node: graph.Target) -> Any:
         return View(session, node)
     assert isinstance(node, graph.Catalog)
     return Catalog(session, node)
+
+
+def _reopened(folder: Path, target_id: str) -> Any:
+    from targets.api.store import Store
+
+    return Store(folder)[target_id]
 
 
 def _texts(given: Any, what: str) -> tuple[str, ...]:

@@ -67,7 +67,7 @@ def ingest(
     extended = _extensible(existing, name) if append else None
     reading = formats.read(source, table)
     description = Description(reading.schema, Options(**declared), extended)
-    epoch = description.epoch(epoch)
+    epoch, nulls = description.epoch(epoch), tuple(description.nulls.items())
     if extended and epoch not in (None, extended.epoch):
         raise TargetsError(f"cannot append: the catalog's epoch is {extended.epoch}; give each row's in a column")
     taken = TargetsError(f"the name {name!r} is in use for other content; choose another, or ask to replace or append")
@@ -77,8 +77,8 @@ def ingest(
 
     def settle(segment: Segment) -> Ingested:
         if extended:
-            return Ingested((*extended.segments, segment), extended.epoch) if segment.rows else extended
-        catalog = Ingested((segment,), epoch)
+            return Ingested((*extended.segments, segment), extended.epoch, nulls) if segment.rows else extended
+        catalog = Ingested((segment,), epoch, nulls)
         if guarded and catalog != existing:
             raise taken
         return catalog

@@ -1,6 +1,5 @@
 """The way from a request to a saved Target, shared by a store and its handles."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -11,9 +10,9 @@ from targets.execution.survey import survey
 from targets.expressions.tree import Name
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Select, population
-from targets.model.definitions import Calculator, Definition
+from targets.model.definitions import Definition
 from targets.model.graph import Catalog, Target, dependencies_first
-from targets.model.parameters import Required, Value
+from targets.model.parameters import PlainPath, Required, Value
 from targets.planning import planner, requests
 from targets.planning.discovery import Discovery
 from targets.planning.explanation import Explanation, Graph
@@ -27,11 +26,18 @@ class Session:
 
     def ask(self, request: requests.Pull | requests.DensityMap, catalog: Catalog, parameters: Any, save: bool) -> Any:
         definitions = self.storage.registry.definitions()
-        given = {} if parameters is None else self._values(parameters, catalog, definitions.values())
-        return self._keep(requests.answer(request, catalog, definitions, given), save)
+        given = {} if parameters is None else stored_values(parameters, self.storage.blobs)
+        answer = requests.answer(request, catalog, definitions, given)
+        if paths := {name: parameters[name] for name, value in given.items() if isinstance(value, str | PlainPath)}:
+            # Only now is it known who takes them, and so whether they stand for data files
+            settled = given | stored_values(paths, self.storage.blobs, _definitions_in(answer.target))
+            answer = answer if settled == given else requests.answer(request, catalog, definitions, settled)
+        return self._keep(answer, save)
 
     def with_parameters(self, target: Target, parameters: dict[str, Any]) -> Any:
-        answer = requests.with_parameters(target, self._values(parameters, target, []))
+        answer = requests.with_parameters(
+            target, stored_values(parameters, self.storage.blobs, _definitions_in(target))
+        )
         return self._keep(answer, self.storage.registry.holds(target))
 
     def derivable(self, catalog: Catalog) -> list[str]:
@@ -67,15 +73,6 @@ class Session:
             )
         )
 
-    def _values(self, parameters: Any, target: Target, definitions: Iterable[Definition]) -> dict[str, Value]:
-        used = (each.definition for each in dependencies_first(target) if isinstance(each, Calculate))
-        verbatim = {
-            name
-            for each in (*definitions, *used)
-            for name in (each.logs if isinstance(each, Calculator) else dict(each.defaults))
-        }
-        return stored_values(parameters, self.storage.blobs, verbatim)
-
     def _keep(self, answer: requests.Answer, save: bool) -> Any:
         for note in answer.notes:
             warn(note)
@@ -84,3 +81,7 @@ class Session:
         else:
             self.storage.registry.save(t for t in dependencies_first(answer.target) if isinstance(t, Calculate))
         return answer.target
+
+
+def _definitions_in(target: Target) -> list[Definition]:
+    return [each.definition for each in dependencies_first(target) if isinstance(each, Calculate)]

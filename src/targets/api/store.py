@@ -3,14 +3,13 @@
 import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from targets.api import defining, ingesting
 from targets.api.handles import Catalog, Target, handle
 from targets.api.session import Session
 from targets.api.values import stored_object
-from targets.errors import TargetsError
+from targets.errors import TargetsError, user_path
 from targets.model.catalogs import population
 from targets.model.definitions import Definition
 from targets.model.parameters import StoredFile, StoredObject
@@ -23,9 +22,7 @@ class Store:
     """Threads and processes may use one store at the same time."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
-        if not isinstance(folder, str | os.PathLike) or not os.fspath(folder):
-            raise TargetsError(f"a store is a folder; give its path, not {folder!r}")
-        self.folder = Path(folder).expanduser().absolute()
+        self.folder = user_path(folder, "a store is a folder").absolute()
         try:
             self._storage = Storage(self.folder)
         except OSError as error:
@@ -94,7 +91,7 @@ class Store:
 
     def file(self, path: str | os.PathLike[str]) -> StoredFile:
         """Copy a data file into the store, to pass as a parameter. A calculator receives the copy's path."""
-        return StoredFile(self._storage.blobs.put_file(Path(path).expanduser()))
+        return StoredFile(self._storage.blobs.put_file(user_path(path, "a data file is needed")))
 
     def object(self, value: Any) -> StoredObject:
         """Copy an object, such as a fitted model, into the store, to pass as a parameter."""
@@ -135,6 +132,10 @@ class Store:
 
     def __exit__(self, *_: Any) -> None:
         self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens it anew."""
+        return Store, (self.folder,)
 
     def __repr__(self) -> str:
         return f"<Store {self.folder}>"

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from targets.errors import TargetsError, suggestion
+from targets.model.definitions import Calculator, Definition
 from targets.model.identity import digest
 from targets.model.parameters import Numbers, PlainPath, StoredFile, StoredObject, Value
-from targets.snapshots import capture_value, names_data_file, restore
+from targets.snapshots import capture_value, folder_refusal, names_data_file, names_folder, restore
 from targets.storage.blobs import BlobFolder
 
 # astropy's, known here because asking it takes over a second
@@ -17,14 +18,19 @@ _COSMOLOGIES = ("Planck18", "Planck15", "Planck13", "WMAP9", "WMAP7", "WMAP5", "
 _MOST_NUMBERS = 1024
 
 
-def stored_values(given: Any, blobs: BlobFolder, verbatim: Collection[str]) -> dict[str, Value]:
-    """`verbatim` names the parameters that never stand for a data file."""
+def stored_values(given: Any, blobs: BlobFolder, takers: Collection[Definition] = ()) -> dict[str, Value]:
+    """`takers` are the definitions that will receive them, which decide whether a path stands for a data file."""
     if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
         raise TargetsError(f"parameters is a dict from names to values, such as {{'q': 1.0}}, not {given!r}")
-    return {name: stored_value(name, value, blobs, name in verbatim) for name, value in given.items()}
+    values = {}
+    for name, value in given.items():
+        code = [each for each in takers if isinstance(each, Calculator) and name in dict(each.defaults)]
+        verbatim, is_read = all(name in each.logs for each in code), any(name in each.readers for each in code)
+        values[name] = stored_value(name, value, blobs, verbatim=verbatim, is_read=is_read)
+    return values
 
 
-def stored_value(name: str, value: Any, blobs: BlobFolder, verbatim: bool = False) -> Value:
+def stored_value(name: str, value: Any, blobs: BlobFolder, *, verbatim: bool, is_read: bool) -> Value:
     if name == "cosmology":
         return _cosmology(value, blobs)
     if isinstance(value, StoredFile | StoredObject):
@@ -36,6 +42,8 @@ def stored_value(name: str, value: Any, blobs: BlobFolder, verbatim: bool = Fals
         value = value.item()
     if not verbatim and names_data_file(value):
         return StoredFile(blobs.put_file(Path(value)), as_text=isinstance(value, str))
+    if is_read and not verbatim and names_folder(value):
+        raise folder_refusal(f"cannot take the parameter {name!r}", value)
     if isinstance(value, PurePath):
         return PlainPath(str(value))
     if value is None or type(value) in (bool, int, float, str):

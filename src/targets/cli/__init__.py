@@ -22,6 +22,11 @@ class _Commands(click.Group):
             except TargetsError as error:
                 note(f"error: {error}")
                 ctx.exit(1)
+            except OSError as error:
+                if isinstance(error, BrokenPipeError):
+                    raise  # click ends quietly
+                note(f"error: {error}")
+                os._exit(1)  # flushing the output at exit would fail again
             except KeyboardInterrupt:
                 note("interrupted; the rows that were finished are stored")
                 sys.stdout.flush()

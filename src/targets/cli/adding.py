@@ -76,6 +76,8 @@ def define(
     """
     if (name or unit or description or settings) if file else not (name and expression):
         raise click.UsageError("give NAME and EXPRESSION, or only --file")
+    if mistyped := [word for word in (name, expression) if word and word.startswith("--")]:
+        raise click.NoSuchOption(mistyped[0])
     store = open_store(create=True)
     before = store.definitions
     if file:

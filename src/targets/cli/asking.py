@@ -9,6 +9,7 @@ import click
 
 from targets.cli.options import find_catalog, open_store, parameters, set_option, split_list, where_option
 from targets.cli.terminal import note, say, table
+from targets.errors import TargetsError
 
 if TYPE_CHECKING:
     from targets import Catalog, Store
@@ -38,7 +39,7 @@ def _pulled(store: "Store", name: str, attributes: Any, settings: Any, order_by:
 @click.command()
 @_request_options
 @click.option("--output", "-o", type=click.Path(path_type=Path), help="A .fits, .parquet, .csv, .ecsv or .vot file.")
-@click.option("--overwrite", is_flag=True, help="Replace the file if it exists.")
+@click.option("--overwrite", is_flag=True, help="Replace the file, or move the name, if it exists.")
 @click.option("--save-as", metavar="NAME", help="Give the result a name in the store.")
 def pull(output: Path | None, overwrite: bool, save_as: str | None, **request: Any) -> None:
     """Get attributes of the sources that pass a criterion: a table on a terminal, CSV in a pipe."""
@@ -48,6 +49,8 @@ def pull(output: Path | None, overwrite: bool, save_as: str | None, **request: A
         formats.check_destination(output, overwrite=overwrite)
     store = open_store()
     result = _pulled(store, **request)
+    if save_as is not None and not overwrite and save_as in store and store[save_as] != result:
+        raise TargetsError(f"the name {save_as!r} is in use; choose another, or pass --overwrite")
     report = result.process()
     if save_as is not None:
         store[save_as] = result
@@ -60,6 +63,7 @@ def pull(output: Path | None, overwrite: bool, save_as: str | None, **request: A
     else:
         batches = result.to_batches()
         formats.write_csv(sys.stdout.buffer, batches.schema, batches)
+        sys.stdout.buffer.flush()
     note(f"Target {result.id[:12]}: {report}")
 
 

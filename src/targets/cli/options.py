@@ -1,6 +1,7 @@
 """Reading what is typed on the command line."""
 
 import ast
+import os
 import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +19,7 @@ _TOKENS = re.compile(r"""'[^']*'|"[^"]*"|.""", re.DOTALL)
 
 def store_folder() -> Path:
     folder: Path = click.get_current_context().obj
-    return folder.expanduser()
+    return Path(os.path.expanduser(folder))
 
 
 def has_store() -> bool:
@@ -46,6 +47,7 @@ def pairs(_: click.Context, option: click.Parameter, given: tuple[str, ...]) -> 
 def value_of(text: str) -> Any:
     """A number, a list, True or False where it reads as one; else the text."""
     try:
+        text = text.capitalize() if text.lower() in ("true", "false") else text
         return float(text) if text.lstrip("+-") in ("inf", "nan") else ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError):
         return text

@@ -20,7 +20,17 @@ from targets.threads import core_count
 Result = TypeVar("Result")
 _WORTH_WORKERS, _LONG = 0.5, 6.0  # seconds of work
 _changed = threading.Condition()
-_running_here: set[object] = set()  # code, across stores, since they share what `setup` built
+_running_here: set[object] = set()  # across stores, since they share what `setup` built
+
+
+def _after_fork() -> None:
+    """The threads that were running batches are not in the child."""
+    global _changed
+    _changed = threading.Condition()
+    _running_here.clear()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 class Lanes:
@@ -75,8 +85,8 @@ class Lanes:
                 self._forget_the_dead()
                 ready = [worker for worker in self._workers if job in worker.ready_for]
                 idle = next((worker for worker in ready if worker not in self._busy), None)
-                if job.calculator.code not in _running_here and (here or (not idle and len(ready) < core_count())):
-                    _running_here.add(job.calculator.code)
+                if _state(job) not in _running_here and (here or (not idle and len(ready) < core_count())):
+                    _running_here.add(_state(job))
                     return None
                 if idle and job.calculator.scope == "row":
                     self._busy.add(idle)
@@ -89,7 +99,7 @@ class Lanes:
             if worker:
                 self._busy.discard(worker)
             else:
-                _running_here.discard(job.calculator.code)
+                _running_here.discard(_state(job))
             _changed.notify_all()
 
     def _prepare(self, worker: Worker, job: Job) -> None:
@@ -108,6 +118,11 @@ class Lanes:
         if forked or not all(worker.alive for worker in self._workers):
             self._process, self._workers = os.getpid(), [] if forked else [w for w in self._workers if w.alive]
             self._enlisted.clear()
+
+
+def _state(job: Job) -> object:
+    """Stands for what its batches share in a process."""
+    return job.calculator.setup.code if job.calculator.setup else job
 
 
 def _in_background(step: Callable[[], Result]) -> Future[Result]:

@@ -13,7 +13,12 @@ from targets.model.definitions import Calculator
 
 _MOST_ALONE = 40
 _ENOUGH = 4  # rows, to tell anything
-_CURE = "If it needs other rows (a mean, a rank, clipping, imputation), pass scope='catalog'; it must not be random"
+_SINGLE, _DOUBLE = 3e-4, 1.5e-8  # half the digits of each precision
+_PARTLY_SINGLE = 1e-6  # a few roundings of a float32 input
+_CURE = (
+    "If it needs other rows (a mean, a rank, clipping, imputation), pass scope='catalog'. It must not be random. "
+    "If it is only good to a few digits (an iteration's tolerance), return float32"
+)
 
 
 def probe(
@@ -101,7 +106,7 @@ def _agree(first: Column, second: Column, batch: Column, single_precision: bool)
     sample = np.abs(sample[np.isfinite(sample)])
     with np.errstate(over="ignore"):
         # Results that float32 holds exactly were most likely computed in it
-        coarse = single_precision or np.array_equal(sample, sample.astype(np.float32))
-    tolerance = float(np.finfo(np.float32 if coarse else np.float64).eps) ** 0.5
+        coarse = np.array_equal(sample, sample.astype(np.float32))
+    tolerance = _SINGLE if coarse else _PARTLY_SINGLE if single_precision else _DOUBLE
     typical = float(np.median(sample)) if len(sample) else 0.0  # near zero, rounding follows the terms' size
     return bool(np.isclose(a, b, rtol=tolerance, atol=tolerance * typical, equal_nan=True).all())

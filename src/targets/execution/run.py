@@ -208,6 +208,7 @@ class Run:
             pieces = self._stream(partial.parent, partial.inputs, lambda piece: piece.columns, nested=True)
             inputs = [concatenate(parts) for parts in zip(*pieces, strict=True)]
             total, start = len(inputs[0]), 0
+            inputs = [column.take(np.arange(total)) for column in inputs]  # each the calculator's own to change
             outputs, seconds = computation.all_at_once(inputs)
             by_segment = {}
             for segment in self._segments:

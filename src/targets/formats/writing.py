@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from targets.errors import TargetsError, suggestion
+from targets.errors import TargetsError, suggestion, user_path
 from targets.formats.compression import plain_suffix
 from targets.formats.fits_writer import check_fits, write_fits
 from targets.formats.parquet import write_parquet
@@ -79,9 +79,7 @@ def write(
 
 
 def _expanded(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise TargetsError(f"cannot write to a {type(path).__name__}; give a path")
-    return Path(os.path.expanduser(path))
+    return user_path(path, "a table is written to a file")
 
 
 def _is_gzip_name(file: Path) -> bool:

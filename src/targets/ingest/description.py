@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from targets.columns import INTEGER, Attribute, Column, promote
+from targets.columns import INTEGER, Attribute, Column
 from targets.errors import TargetsError
 from targets.expressions.comparison import is_member
+from targets.ingest import appending
 from targets.ingest.roles import ROLES, Roles, assign_roles, column_named
 from targets.model.catalogs import Ingested
-from targets.model.segments import INPUT_ROW, Role, StoredColumn
+from targets.model.segments import INPUT_ROW, Role
 
 _INPUT_ROW = Attribute(INPUT_ROW, INTEGER, None, "meta.record", "The row's place in the input, counted from 0")
 _SET_ASIDE = "_input"
@@ -42,19 +43,19 @@ class Description:
         """`extended` is the catalog that these rows are appended to."""
         attributes = {field.name: Attribute.from_field(field) for field in schema}
         self._extended = extended
-        given = dict(options.roles)
-        if extended:
-            attributes = self._conformed(attributes, extended)
-            given = {**dict.fromkeys(ROLES), **_original_roles(extended), **given}
         for name, unit in options.units.items():
             name = column_named(name, attributes, "a unit")
-            attributes[name] = replace(attributes[name], unit=str(unit))
+            attributes[name] = replace(attributes[name], unit=None if unit is None else str(unit))
+        given, nulls = dict(options.roles), dict(extended.nulls) if extended else {}
+        if extended:
+            attributes = appending.conformed(attributes, extended)
+            given = appending.roles(extended, given, attributes)
         self.attributes = attributes
         self.roles: Roles = assign_roles(attributes, given)
-        self._sentinels = {
-            (column := column_named(name, attributes, "nulls")): _sentinels(attributes[column], values)
-            for name, values in options.nulls.items()
-        }
+        for name, values in options.nulls.items():
+            name = column_named(name, attributes, "nulls")
+            nulls[name] = (*nulls.get(name, ()), *_sentinels(attributes[name], values))
+        self.nulls = {name: tuple(dict.fromkeys(values)) for name, values in sorted(nulls.items())}
 
     def epoch(self, given: Any) -> float | str | None:
         """A year, or the column that holds it."""
@@ -72,14 +73,19 @@ class Description:
         for name in self.attributes:
             arrays = [batch.column(name) for batch in batches]
             column = Column.from_arrow(pa.concat_arrays(arrays) if len(arrays) > 1 else arrays[0])
-            columns[name] = _masked(column, self._sentinels[name]) if name in self._sentinels else column
+            if column.type != self.attributes[name].type:
+                column = appending.fitted(column, self.attributes[name])
+            columns[name] = _masked(column, self.nulls[name]) if name in self.nulls else column
         return columns
 
     def plan(self, converted: set[str]) -> tuple[list[Planned], tuple[Role, ...]]:
         """`converted` names the roles whose columns turned out not to serve as they stand."""
         assigned, places = self.roles.assigned, {name: place for place, name in enumerate(self.attributes)}
         if self._extended:
-            converted = converted | {role.attribute.name for role in self._extended.segments[0].roles if role.converted}
+            before = {role.attribute.name for role in self._extended.segments[0].roles if role.converted}
+            if "ra" in converted - before and assigned["ra"].column == "ra":
+                self.roles.notes.append("the new rows' 'ra' is brought into 0 to 360, as the catalog's is")
+            converted = converted | before
         taken = [INPUT_ROW, *(role for role in assigned if role in converted or assigned[role].column != role)]
         names = {name: _free(name + _SET_ASIDE, self.attributes) if name in taken else name for name in places}
         planned = []
@@ -110,40 +116,6 @@ class Description:
             else replace(ROLES[role], type=self.attributes[self.roles.assigned[role].column].type)
         )
 
-    @staticmethod
-    def _conformed(attributes: dict[str, Attribute], catalog: Ingested) -> dict[str, Attribute]:
-        """In the catalog's order, and with its units where the input has none."""
-        old = _original_columns(catalog)
-        if differing := sorted(old.keys() ^ attributes.keys()):
-            side = "the new rows lack" if differing[0] in old else "the catalog lacks"
-            raise TargetsError(f"cannot append: {side} the column {differing[0]!r}")
-        for name, stored in old.items():
-            was, new = stored.attribute, attributes[name]
-            if new.unit and was.unit and new.unit.replace(" ", "") != was.unit.replace(" ", ""):
-                raise TargetsError(f"cannot append: {name!r} is in {was.unit} in the catalog, and in {new.unit} here")
-            lossy = {was.type.is_float, new.type.is_float} == {
-                True,
-                False,
-            } and "int64" in was.type.dtype + new.type.dtype
-            if lossy or was.type.is_text != new.type.is_text or was.type.width != new.type.width:
-                raise TargetsError(f"cannot append: {name!r} is {was.type} in the catalog, and {new.type} here")
-            if {was.type.dtype[0], new.type.dtype[0]} == {"i", "u"} and promote([was.type, new.type]).dtype == "uint64":
-                raise TargetsError(f"cannot append: no type holds both {was.type} and {new.type}, for {name!r}")
-        return {name: replace(s.attribute, name=name, type=attributes[name].type) for name, s in old.items()}
-
-
-def _original_columns(catalog: Ingested) -> dict[str, StoredColumn]:
-    """The first input's columns, by the names that they had there."""
-    segment = catalog.segments[0]
-    ours = {INPUT_ROW, *(role.attribute.name for role in segment.roles if role.converted)}
-    columns = (column for column in segment.columns if column.attribute.name not in ours)
-    return {column.original_name or column.attribute.name: column for column in columns}
-
-
-def _original_roles(catalog: Ingested) -> dict[str, str]:
-    names = {column.attribute.name: name for name, column in _original_columns(catalog).items()}
-    return {role: names[source] for role, source in catalog.roles.items()}
-
 
 def _free(name: str, used: Mapping[str, Attribute]) -> str:
     return _free(name + _SET_ASIDE, used) if name in used else name
@@ -164,8 +136,8 @@ def _number(text: str) -> float:
     return int(text) if str(text).lstrip("+-").isdecimal() else float(text)
 
 
-def _masked(column: Column, sentinels: list[Any]) -> Column:
-    keep = is_member(column, tuple(sentinels), want=False)
+def _masked(column: Column, sentinels: tuple[Any, ...]) -> Column:
+    keep = is_member(column, sentinels, want=False)
     if column.type.is_text:
         return Column(column.type, column.values.take(Column.of(np.arange(len(column)), keep).to_arrow()))
     return Column.of(column.values, keep)

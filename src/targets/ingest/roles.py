@@ -94,8 +94,8 @@ def assign_roles(attributes: Mapping[str, Attribute], given: Mapping[str, str | 
 
 def column_named(name: str, attributes: Mapping[str, Attribute], purpose: str) -> str:
     alike = [known for known in attributes if known.casefold() == str(name).casefold()]
-    if name in attributes or len(alike) == 1:
-        return name if name in attributes else alike[0]
+    if name in alike or len(alike) == 1:
+        return name if name in alike else alike[0]
     raise TargetsError(f"no column {name!r} for {purpose}{suggestion(str(name), attributes)}")
 
 

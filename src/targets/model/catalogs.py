@@ -22,6 +22,7 @@ class Ingested(Catalog):
 
     segments: tuple[Segment, ...]
     epoch: float | str | None = None  # a year, or the attribute that holds it
+    nulls: tuple[tuple[str, tuple[float | str, ...]], ...] = ()  # as declared, for appends
 
     parent = None
 

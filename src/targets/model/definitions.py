@@ -75,6 +75,7 @@ class Calculator(Definition):
     positional: tuple[str, ...]  # the function's arguments, in order
     keywords: tuple[str, ...] = ()
     logs: tuple[str, ...] = ()  # the parameters that it takes as paths to write to
+    readers: tuple[str, ...] = ()  # and those that it takes as paths to read
     scope: str = "row"
     nulls: str = "skip"
     setup: Setup | None = None
@@ -103,6 +104,8 @@ class Calculator(Definition):
             provides=tuple(replace(attribute, description=None, ucd=None) for attribute in self.provides),
             inputs=tuple((argument, Name(argument)) for argument, _ in self.inputs),
             defaults=(),
+            logs=(),
+            readers=(),
         )
 
     def __str__(self) -> str:

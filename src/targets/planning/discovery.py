@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from targets.errors import TargetsError, suggestion
 from targets.expressions.binding import bind
 from targets.expressions.tree import Expr, Name, Ref, substitute
+from targets.memo import cached_property
 from targets.model.calculations import MOST_DEPTH, Calculate
 from targets.model.catalogs import population
 from targets.model.definitions import Definition
-from targets.model.graph import Catalog, describe
+from targets.model.graph import Catalog, dependencies_first, describe
 from targets.model.parameters import Required, Value, same
 from targets.planning import builtins
 
@@ -19,6 +20,7 @@ class Discovery:
     def __init__(self, catalog: Catalog, definitions: Mapping[str, Definition], given: Mapping[str, Value]) -> None:
         self._catalog, self._population, self._definitions = catalog, population(catalog), definitions
         self._values = {**catalog.parameter_values, **given}
+        self._given = given
         self._defaults: dict[str, tuple[Value, Definition]] = {}
         self._found: dict[Name, Expr] = {}
         self._rederived: dict[Calculate, Calculate] = {}
@@ -128,15 +130,21 @@ class Discovery:
 
     def _spelled(self, name: Name) -> str | None:
         """The known name that is meant: the exact one, else the only one that differs in case."""
-        if name.text in self._catalog.scope or name.text in (names := self.names()):
+        if name.text in self._catalog.scope or name.text in (alike := self._spellings.get(name.text.casefold(), [])):
             return name.text
         if name.kind != "bare":
             return None
-        alike = [known for known in names if known.casefold() == name.text.casefold()]
         places = self._population.segments[0].places  # a role and its column are one attribute
         if len({places.get(known, known) for known in alike}) > 1:
             raise TargetsError(f"{name.text!r} could be {' or '.join(map(repr, alike))}; spell it exactly")
         return alike[0] if alike else None
+
+    @cached_property
+    def _spellings(self) -> dict[str, list[str]]:
+        spellings: dict[str, list[str]] = {}
+        for name in self.names():
+            spellings.setdefault(name.casefold(), []).append(name)
+        return spellings
 
     def _magnitude(self, name: Name) -> Name | None:
         prefix, rest = name.text[: len(builtins.ABSOLUTE)], Name(name.text[len(builtins.ABSOLUTE) :], name.kind)
@@ -145,7 +153,17 @@ class Discovery:
 
     def _value(self, name: str, default: Value | Required, taker: Definition) -> Value:
         if name in self._values:
-            return self._values[name]
+            value = self._values[name]
+            if name in self._given or isinstance(default, Required) or same(value, default):
+                return value
+            # An earlier pull's choice passes on; another definition's default must not override this one's
+            earlier = [each for each in dependencies_first(self._catalog) if isinstance(each, Calculate)]
+            defaults = [
+                (own, each.definition) for each in earlier for key, own in each.definition.defaults if key == name
+            ]
+            if not defaults or not all(not isinstance(own, Required) and same(own, value) for own, _ in defaults):
+                return value
+            self._defaults[name] = value, defaults[0][1]
         if isinstance(default, Required):
             raise TargetsError(f"{taker.title!r} needs the parameter {name!r}; pass parameters={{{name!r}: ...}}")
         value, first = self._defaults.setdefault(name, (default, taker))

@@ -5,9 +5,8 @@ import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
-from pathlib import Path
 
-from targets.errors import TargetsError
+from targets.errors import TargetsError, user_path
 from targets.model.catalogs import Ingested
 from targets.model.graph import Target, dependencies_first
 from targets.planning.transient import Partial, Stored
@@ -83,8 +82,10 @@ class Explanation(str):
     _repr_svg_ = to_svg
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As a drawing if the name ends in .svg, else as text."""
-        file = Path(path).expanduser()
+        """As a drawing or as text, by the name's ending."""
+        file = user_path(path, "an explanation goes to a file")
+        if file.suffix.lower() not in (".svg", ".txt"):
+            raise TargetsError(f"cannot tell a format from {file.name!r}; end the name in .svg or .txt")
         try:
             file.write_text(self.to_svg() if file.suffix.lower() == ".svg" else f"{self}\n", encoding="utf-8")
         except OSError as error:

@@ -32,7 +32,7 @@ class Pull:
             columns = tuple((name, discovery.rederive(expr)) for name, expr in catalog.outputs.items())
         else:
             columns = tuple(_column(entry, discovery) for entry in self.attributes)
-        new = {name: expr for name, expr in columns if not discovery.knows(Name(name))}
+        new = {name: expr for name, expr in columns if name not in catalog.scope}
         steps += _filters(catalog, self.where, discovery, new)
         if self.order_by or self.limit is not None:
             keys = tuple(self._key(text, dict(columns), discovery) for text in self.order_by)

@@ -29,9 +29,25 @@ def capture_value(value: object, blobs: Blobs, name: str) -> Snapshot:
 
 def writes_parameter(function: Callable[..., Any], parameter: str) -> bool:
     """Whether the function writes to the path that it gets as this parameter, which is then a log and not data."""
+    return Use.WRITTEN in _parameter_uses(function, parameter)
+
+
+def reads_parameter(function: Callable[..., Any], parameter: str) -> bool:
+    """Whether the function hands this parameter, as it is, to something that reads a path."""
+    return Use.READ in _parameter_uses(function, parameter)
+
+
+def folder_refusal(context: str, folder: object) -> TargetsError:
+    return TargetsError(
+        f"{context}: the folder {folder} is read, and its files may change, which would leave stored values stale; "
+        "pass each file as store.file(path), or load them first and pass store.object(value)"
+    )
+
+
+def _parameter_uses(function: Callable[..., Any], parameter: str) -> set[Use]:
     encoder, _ = _encode(function, _NoBlobs(), _name(function), root=function)
     name = getattr(inspect.unwrap(function), "__name__", "__call__")
-    return Use.WRITTEN in PathFlow(encoder.callees).uses([f"{name}:{parameter}"])
+    return PathFlow(encoder.callees).uses([f"{name}:{parameter}"])
 
 
 def _name(function: object) -> str:
@@ -72,6 +88,10 @@ def _copy_data_files(encoder: Encoder) -> None:
     for file in encoder.files:
         found = uses[os.path.realpath(file.path)] | flow.uses(file.labels)
         if Use.WRITTEN in found or found == {Use.AS_TEXT}:
+            continue
+        if os.path.isdir(file.path):
+            if Use.READ in found:
+                raise folder_refusal(f"cannot capture {file.holder}", file.path)
             continue
         if Use.AS_TEXT in found:
             raise TargetsError(

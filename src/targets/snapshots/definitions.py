@@ -12,7 +12,7 @@ from targets.errors import TargetsError
 from targets.snapshots import reducers, sources
 from targets.snapshots.bytecode import STORES, Chains, Import, Uses, instructions
 from targets.snapshots.libraries import distribution_of, home_library, is_library
-from targets.snapshots.paths import names_data_file, parameters
+from targets.snapshots.paths import names_data_file, names_folder, parameters
 from targets.snapshots.snapshot import Blobs, Node
 from targets.snapshots.values import FileNode, FoundFile, ValueEncoder
 
@@ -96,7 +96,9 @@ class Encoder(ValueEncoder):
             self.callees += [(label, code) for label in (name, *(self.labels or ()))]
             parts["namespace"] = self._namespace(function.__globals__)
             parts["literals"] = [
-                [text, self._literal(text, name)] for text in sorted(uses.literals) if names_data_file(text)
+                [text, self._literal(text, name)]
+                for text in sorted(uses.literals)
+                if names_data_file(text) or names_folder(text)
             ]
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
         # Each cell is numbered before any content is encoded, since the function is made from its cells.

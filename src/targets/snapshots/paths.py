@@ -8,7 +8,7 @@ import dis
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from pathlib import Path
 from types import CodeType
@@ -19,6 +19,7 @@ Labels = set[str]  # what a value came from: variables, attributes, keys and lit
 
 _WRITE_MODE = re.compile(r"[bt]?[wax][bt+]{0,2}")
 _READ_MODE = re.compile(r"[bt]?r[bt+]{0,2}|readonly|O_RDONLY")
+_READER = re.compile(r"read|load|scan_|open|from_pretrained|dataset|ParquetDataset")
 _WRITE_FLAGS = {"O_WRONLY", "O_APPEND", "O_CREAT", "O_TRUNC"}
 _WRITERS = {
     *("write_text", "write_bytes", "touch", "unlink", "remove", "FileHandler", "basicConfig", "savefig", "writeto"),
@@ -37,17 +38,26 @@ _COMPUTING = ("BINARY_OP", "BINARY_SLICE", "COMPARE_OP", "CONTAINS_OP", "FORMAT_
 class Use(Enum):
     WRITTEN = auto()
     PASSED = auto()  # whole, to something that may read it
+    READ = auto()  # passed to something whose name says that it reads
     AS_TEXT = auto()  # so that the path of a copy would not do
 
 
 def names_data_file(value: object) -> bool:
     """Whether this is a Path, or text that looks like one, that names an existing regular file."""
+    return _names(value, os.path.isfile)
+
+
+def names_folder(value: object) -> bool:
+    return _names(value, os.path.isdir)
+
+
+def _names(value: object, exists: Callable[[str | Path], bool]) -> bool:
     if isinstance(value, str):
         if len(value) > 4096 or not (os.sep in value or os.path.splitext(value)[1]):
             return False
     elif not isinstance(value, Path):
         return False
-    return os.path.isfile(value) and not os.path.abspath(value).startswith(("/proc/", "/sys/", "/dev/"))
+    return exists(value) and not os.path.abspath(value).startswith(("/proc/", "/sys/", "/dev/"))
 
 
 def parameters(code: CodeType) -> list[str]:
@@ -157,6 +167,8 @@ class PathFlow:
             self._mark(given, Use.AS_TEXT)
         elif callee & {"read_text", "read_bytes", "open"} or not callee & _KEEPS_PATH:
             self._mark(given, Use.PASSED)
+            if any(map(_READER.match, callee)):
+                self._mark(given, Use.READ)
         else:
             return given - _KEEPS_PATH
         return set()

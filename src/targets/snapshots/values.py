@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from targets.errors import TargetsError
 from targets.snapshots.libraries import LibraryNames, distribution_of, is_library
-from targets.snapshots.paths import names_data_file
+from targets.snapshots.paths import names_data_file, names_folder
 from targets.snapshots.reducers import DESCRIPTIVE, recipe
 from targets.snapshots.snapshot import Blobs, Node, canonical
 
@@ -167,7 +167,7 @@ class ValueEncoder:
 
     def _text(self, value: str | Path) -> Node:
         plain = value if isinstance(value, str) else ["path", str(value)]
-        if self.labels is None or not names_data_file(value):
+        if self.labels is None or not (names_data_file(value) or names_folder(value)):
             return plain
         self.files.append(FoundFile(value, node := FileNode(["plain", plain]), self.labels, self.holder))
         return node

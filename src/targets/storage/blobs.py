@@ -36,6 +36,12 @@ class BlobFolder:
         return path
 
     def _put(self, source: BinaryIO, suffix: str) -> str:
+        try:
+            return self._copy(source, suffix)
+        except OSError as error:
+            raise TargetsError(f"cannot write to {self.folder}: {error.strerror}") from error
+
+    def _copy(self, source: BinaryIO, suffix: str) -> str:
         digest = hashlib.sha256()
         self.folder.mkdir(exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=self.folder, prefix=".") as copy:

@@ -60,7 +60,8 @@ class Cache:
 
     def covered(self, key: str, segment: Segment, span: tuple[int, int]) -> BitMap:
         """At least the stored sources within the span."""
-        return BitMap.union(BitMap(), *(each.sources for each in self._overlapping(key, segment, span)))
+        present = (each for each in self._overlapping(key, segment, span) if self._path(each.id).exists())
+        return BitMap.union(BitMap(), *(each.sources for each in present))
 
     def read(self, key: str, segment: Segment, rows: Rows, wanted: BitMap) -> tuple[list[Part], BitMap]:
         """The stored values of these rows, and the rows that are missing. A damaged fragment counts as missing."""

@@ -55,4 +55,5 @@ class Database:
             yield
         except engines.ERRORS as error:
             cause = getattr(error, "orig", error)
-            raise TargetsError(f"cannot use the store's database {self._path}: {cause}") from error
+            cure = "; a store must be writable, so work on a copy" if "readonly" in str(cause) else ""
+            raise TargetsError(f"cannot use the store's database {self._path}: {cause}{cure}") from error

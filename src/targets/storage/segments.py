@@ -16,6 +16,7 @@ from targets.storage.files import locked, sync
 from targets.storage.records import read_records
 from targets.threads import ordered_map
 
+_SYNCS_AT_ONCE = 16  # they wait for the disk, which takes several in one go
 _MOST_OPEN_COLUMNS = 8192  # three mappings each at most, well under the usual limit of 65,530
 
 
@@ -55,7 +56,7 @@ class SegmentFolder:
 
     def publish(self, segment: Segment, written: Path) -> None:
         """Files that are there already are replaced one by one with equal ones, which also mends damage."""
-        list(ordered_map(sync, [written, *written.rglob("*")]))
+        list(ordered_map(sync, [written, *written.rglob("*")], threads=_SYNCS_AT_ONCE, ahead=4))
         self._folder.mkdir(exist_ok=True)
         home = self._folder / segment.id
         with locked(self._staging / "lock"):

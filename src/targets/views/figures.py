@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from matplotlib import colors, ticker
 from matplotlib.axes import Axes
-from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 from targets.columns import Array, Attribute
@@ -18,7 +17,7 @@ _MARGINS = np.array([95, 65, 130, 45])  # left, bottom, right, top; in pixels
 
 
 def check_picture_path(path: Path) -> None:
-    if path.suffix[1:].lower() not in FigureCanvasBase.get_supported_filetypes():
+    if path.suffix.lower() not in (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg"):
         raise TargetsError(f"cannot tell a picture format from {path.name!r}; end the name in .png, .pdf or .svg")
     if not path.parent.is_dir():
         raise TargetsError(f"there is no folder {str(path.parent)!r}; make it first, or write elsewhere")
