@@ -225,6 +225,7 @@ def test_a_deep_chain_of_definitions_works_or_is_refused(store):
     for step in range(1, 150):
         store.define(f"d{step}", f"d{step - 1} + d{step - 1}")
     assert cat.pull(["d60"], where="d60 > 0").to_arrow().to_pylist() == [{"d60": 2.0**60}]
+    assert "1 row" in cat.pull(where="d60 > 0").explain()
     with pytest.raises(TargetsError, match="'d149' rests on a chain"):
         cat.pull(["d149"])
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from targets.columns import Array, Rows
+from targets.expressions.selection import GROUP_ROWS
 from targets.expressions.tree import Ref
 from targets.model.catalogs import Select
 from targets.planning.transient import Scan, partials, reads
@@ -52,6 +53,7 @@ def scan_tasks(scan: Scan, most: int) -> Iterator[Task]:
     """In row order, and as many for each core."""
     rounds = -(-scan.rows // (most * core_count()))
     most = min(most, max(-(-scan.rows // max(rounds * core_count(), 1)), _FEWEST_TO_SHARE))
+    most += -most % GROUP_ROWS * (most > _FEWEST_TO_SHARE)
     for place, blocks in enumerate(scan.blocks):
         wanted = np.zeros(len(blocks.wanted) + 2, bool)
         wanted[1:-1] = blocks.wanted

@@ -92,9 +92,14 @@ class Run:
 
     def process(self, task: Task, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
         """The chunk task: all that any executor has to run."""
-        evaluator, runs = self._evaluator(self._segments[task.segment]), task.runs
+        segment = self._segments[task.segment]
+        evaluator, runs = self._evaluator(segment), task.runs
+
+        def extremes(ref: Ref, rows: Rows) -> tuple[Column, Column] | None:
+            return self._storage.segments.column(segment, ref.name).extremes(rows, ref.type)
+
         if criteria and not criteria[0].costly:
-            runs, criteria = [passing(criteria[0], run, evaluator) for run in runs], criteria[1:]
+            runs, criteria = [passing(criteria[0], run, evaluator, extremes) for run in runs], criteria[1:]
         rows = Rows.join(runs)
         for criterion in criteria:
             rows = rows.where(evaluator.where(criterion, rows))

@@ -19,6 +19,13 @@ def bind(parsed: Expr, resolve: Callable[[Name], Expr]) -> Expr:
     return substitute(parsed, lambda leaf: resolve(leaf) if isinstance(leaf, Name) else leaf, _checked)
 
 
+def untangled(expr: Expr) -> Expr:
+    """For all that is saved."""
+    if expr.is_tangled:
+        raise TargetsError("BETWEEN, NULLIF, IN and CASE repeat too much here; define the parts as attributes")
+    return expr
+
+
 def require_condition(criterion: Expr) -> Expr:
     if not criterion.type.is_open and str(criterion.type) != "bool":
         raise TargetsError(f"the criterion {render(criterion)} is {criterion.type}; compare it, as in x != 0")

@@ -51,6 +51,24 @@ def list_positions(words: Array, start: int, positions: Array) -> None:
                 filled, bits = filled + 1, bits & (bits - 1)
 
 
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def search_groups(values: Array, low: float, high: float, groups: Array, start: int, positions: Array) -> int:
+    """List the rows within the interval in these groups of 16, and count them."""
+    filled = 0
+    for place in range(len(groups)):
+        ahead = np.intp(values.ctypes.data) + groups[min(place + 24, len(groups) - 1)] * 16 * values.itemsize
+        _prefetch(ahead)
+        _prefetch(ahead + 16 * values.itemsize - 1)
+        first = groups[place] * 16
+        piece, bits = values[first : first + 16], np.int32(0)
+        for row in range(len(piece)):
+            bits = np.int32(bits | np.int32((piece[row] >= low) & (piece[row] <= high)) << np.int32(row))
+        while bits:
+            positions[filled] = start + first + trailing_zeros(bits)
+            filled, bits = filled + 1, np.int32(bits & (bits - 1))
+    return filled
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def _prefetch(_: Any, address: Any = None) -> Any:
     """A hint, harmless at any address. The processor's own look-ahead stops at each page's end."""

@@ -40,6 +40,16 @@ class Expr:
         return any(arg.costly for arg in self.args)
 
     @cached_property
+    def size(self) -> int:
+        """In nodes, with shared subtrees written out."""
+        return 1 + sum(arg.size for arg in self.args)
+
+    @property
+    def is_tangled(self) -> bool:
+        """Whether it shares so much that writing it out would take too long."""
+        return self.size > 20_000 and self.size > 50 * sum(1 for _ in walk([self]))
+
+    @cached_property
     def type(self) -> Type:
         return UNKNOWN
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from targets.columns import FLOAT, Array, Column
 from targets.errors import TargetsError
+from targets.expressions.selection import GROUP_ROWS
 from targets.formats import Reading
 from targets.ingest.description import Description, Planned
 from targets.ingest.runs import SortedRun
@@ -130,6 +131,12 @@ def _merge(
     """Gives each column's hash."""
     rows = sum(run.rows for run in runs)
     block_rows = max(min(layout.BLOCK_ROWS, rows), 1)
+    position = [_place_of(role, planned, description) for role in ("ra", "dec") if role in description.roles.assigned]
+    ungrouped = (
+        range(len(planned))
+        if rows < layout.GROUPED_FROM_ROWS or block_rows % GROUP_ROWS
+        else [*position, len(planned) - 1]
+    )
     writers = [
         ColumnWriter(
             to,
@@ -137,13 +144,13 @@ def _merge(
             len(planned),
             each.attribute,
             any(run.columns[each.place].valid is not None for run in runs),
+            place not in ungrouped,
             block_rows,
         )
         for place, each in enumerate(planned)
     ]
     widest = max(sum(run.columns[each.place].bytes for run in runs) for each in planned) or 1
     stretch_rows = max(min(STRETCH_ROWS, _STRETCH_BYTES * rows // widest), 1)
-    position = [_place_of(role, planned, description) for role in ("ra", "dec") if role in description.roles.assigned]
     boxes, done = [np.zeros(0, layout.ZONE)], 0
     with closing(Progress("sorting", rows)) as progress, syncing(to):
         for stretch in ordered_map(Stretch.merge, stretches(runs, stretch_rows), threads=2):

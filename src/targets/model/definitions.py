@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from targets.columns import Attribute
 from targets.errors import TargetsError
+from targets.expressions.binding import untangled
 from targets.expressions.text import render
 from targets.expressions.tree import Expr, Name, walk
 from targets.memo import cached_property
@@ -35,6 +36,9 @@ class Formula(Definition):
     """An attribute given by an expression. Its values are never stored."""
 
     expression: Expr
+
+    def __post_init__(self) -> None:
+        untangled(self.expression)
 
     @cached_property
     def needs(self) -> tuple[Expr, ...]:
@@ -87,6 +91,8 @@ class Calculator(Definition):
             raise TargetsError(f"nulls is 'skip' or 'pass', not {self.nulls!r}")
         if not self.inputs:
             raise TargetsError(f"the calculator {self.name!r} reads no attribute; give it a positional argument")
+        for need in self.needs:
+            untangled(need)
 
     @property
     def needs(self) -> tuple[Expr, ...]:

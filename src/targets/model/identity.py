@@ -61,7 +61,8 @@ def encode(value: Any) -> Any:
     if isinstance(value, Node):
         return {value.family: value.id}
     if isinstance(value, Call):
-        return {"Call": [value.op, *map(encode, value.args)]}
+        # Only the planner's copies, which are never saved, can be tangled.
+        return {"digest": value.digest.hex()} if value.is_tangled else _written_out(value)
     return _fields(value)
 
 
@@ -83,6 +84,10 @@ def decode(encoded: Any, load: Callable[[str, str], Node]) -> Any:
         return load(tag, body)
 
     return visit(encoded)
+
+
+def _written_out(expr: Any) -> Any:
+    return {"Call": [expr.op, *map(_written_out, expr.args)]} if isinstance(expr, Call) else _fields(expr)
 
 
 def _fields(value: Any) -> Any:

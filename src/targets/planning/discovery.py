@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from targets.errors import TargetsError, suggestion
-from targets.expressions.binding import bind
+from targets.expressions.binding import bind, untangled
 from targets.expressions.tree import Expr, Name, Ref, substitute
 from targets.memo import cached_property
 from targets.model.calculations import MOST_DEPTH, Calculate
@@ -32,7 +32,8 @@ class Discovery:
     def bind(self, parsed: Expr, first: Mapping[str, Expr] | None = None) -> Expr:
         """`first` holds names that come before all others."""
         local = first or {}
-        return bind(parsed, lambda name: (name.kind != "role" and local.get(name.text)) or self.resolve(name))
+        bound = bind(parsed, lambda name: (name.kind != "role" and local.get(name.text)) or self.resolve(name))
+        return untangled(bound)
 
     def names(self) -> list[str]:
         """All that may be asked for, but for absolute magnitudes."""

@@ -8,9 +8,10 @@ import pyarrow as pa
 
 from targets.columns import Array, Column, Rows, Type
 from targets.expressions.pruning import Statistics
+from targets.expressions.selection import GROUP_ROWS
 from targets.storage import layout
 from targets.storage.files import mapped
-from targets.storage.layout import STARTS, VALID, VALUES
+from targets.storage.layout import HIGHS, LOWS, STARTS, VALID, VALUES
 from targets.storage.records import damaged, read_records
 
 
@@ -22,7 +23,7 @@ class ColumnReader:
         self._unchecked = bytearray([1]) * len(self._records)
         self._paths = {
             part: layout.shard_path(layout.array_folder(segment, array, part), layout.part_type(part, type_))
-            for part in (VALUES, VALID, STARTS)
+            for part in layout.PARTS
             if len(self._records) and f"{part}_end" in (self._records.dtype.names or ())
         }
         self._bytes = {part: self._map(part) for part in self._paths}
@@ -47,6 +48,15 @@ class ColumnReader:
         if self._type.is_text:
             return self._read_text(rows)
         return Column(self._type, self._arrays[VALUES], self._arrays.get(VALID), self._complete).take(rows.index)
+
+    def extremes(self, rows: Rows, type_: Type) -> tuple[Column, Column] | None:
+        """The least and greatest of each group of a range that starts with one, where they are stored."""
+        start, stop = rows.span
+        if LOWS not in self._arrays or type_ != self._type or start % GROUP_ROWS:
+            return None
+        self._check(rows)
+        groups = slice(start // GROUP_ROWS, -(-stop // GROUP_ROWS))
+        return Column(type_, self._arrays[LOWS][groups]), Column(type_, self._arrays[HIGHS][groups])
 
     def _read_text(self, rows: Rows) -> Column:
         data, starts = self._bytes[VALUES], self._arrays[STARTS][rows.index]

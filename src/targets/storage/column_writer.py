@@ -9,20 +9,30 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.columns import Array, Attribute, Column, concatenate
+from targets.expressions.selection import GROUP_ROWS
 from targets.storage import layout
 from targets.storage.files import PagedFile
-from targets.storage.layout import STARTS, VALID, VALUES
+from targets.storage.layout import HIGHS, LOWS, STARTS, VALID, VALUES
 from targets.storage.records import with_checksum, write_records
 
 
 class ColumnWriter:
     def __init__(
-        self, segment: Path, place: int, columns: int, attribute: Attribute, nullable: bool, block_rows: int
+        self,
+        segment: Path,
+        place: int,
+        columns: int,
+        attribute: Attribute,
+        nullable: bool,
+        grouped: bool,
+        block_rows: int,
     ) -> None:
         self._segment, self._attribute, self._block_rows = segment, attribute, block_rows
         self._array, self._type = layout.array_name(place, attribute.name), attribute.type
         parts = [VALUES, *[VALID] * (nullable and not self._type.is_float), *[STARTS] * self._type.is_text]
         self._hashes = {part: hashlib.sha256() for part in parts}
+        if grouped and self._type.width is None and (self._type.is_float or self._type.is_integer):
+            parts += [LOWS, HIGHS]
         self._ends = dict.fromkeys(parts, 0)
         self._records = [np.zeros(0, layout.block_record(self._type, parts))]
         self._rest = Column.nulls(0, self._type)
@@ -47,7 +57,8 @@ class ColumnWriter:
         notes = {key: getattr(attribute, key) for key in ("name", "unit", "ucd", "description")}
         for part in self._ends:
             folder, type_ = self._shard(part).parent, layout.part_type(part, self._type)
-            layout.write_array(folder, type_, int(records["rows"].sum()), self._block_rows, notes)
+            group = GROUP_ROWS if part in (LOWS, HIGHS) else 1
+            layout.write_array(folder, type_, -(-int(records["rows"].sum()) // group), self._block_rows // group, notes)
             if part != VALUES:
                 layout.write_group(folder.parent, {})
             if len(records):
@@ -90,6 +101,13 @@ class ColumnWriter:
         low = high = values.reshape(len(records), -1)
         if known is not None and not self._type.is_float:
             low, high = (np.where(known.reshape(low.shape), low, neutral) for neutral in (low.max(), low.min()))
+        if LOWS in self._ends:
+            from targets.storage.extremes import group_extremes
+
+            groups = (Column.of(each.reshape(-1, GROUP_ROWS)).frozen() for each in (low, high))
+            low, high = (each.reshape(len(records), -1) for each in group_extremes(*groups))
+            self._write_part(LOWS, low, records)
+            self._write_part(HIGHS, high, records)
         records["min"], records["max"] = np.fmin.reduce(low, axis=1), np.fmax.reduce(high, axis=1)
         self._hashes[VALUES].update(values[:rows].data)
         self._write_part(VALUES, values, records)

@@ -15,7 +15,10 @@ CHECKSUM_BYTES = 4
 # A column's arrays: its values, which of them are valid, and where each text starts in the values' file
 VALUES, VALID, STARTS = "values", "valid", "starts"
 ZONE = np.dtype([("block", "<i8"), *((name, "<f8") for name in ("ra_min", "ra_max", "dec_min", "dec_max"))])
-_BESIDE = {VALUES: "", VALID: "_valid", STARTS: "_starts"}
+# In large segments, also the least and greatest of each group of rows, with which a cut on a tail skips most values
+LOWS, HIGHS = "lows", "highs"
+GROUPED_FROM_ROWS = 1 << 20
+PARTS = {VALUES: "", VALID: "_valid", STARTS: "_starts", LOWS: "_lows", HIGHS: "_highs"}
 
 
 def array_name(place: int, name: str) -> str:
@@ -24,7 +27,7 @@ def array_name(place: int, name: str) -> str:
 
 
 def array_folder(segment: Path, array: str, part: str) -> Path:
-    return segment / _BESIDE[part] / array
+    return segment / PARTS[part] / array
 
 
 def shard_path(folder: Path, type_: Type) -> Path:
@@ -41,7 +44,7 @@ def zones_path(segment: Path, columns: int) -> Path:
 
 
 def part_type(part: str, column: Type) -> Type:
-    return {VALUES: column, VALID: Type("bool", column.width), STARTS: Type("int64")}[part]
+    return {VALID: Type("bool", column.width), STARTS: Type("int64")}.get(part, column)
 
 
 def block_record(type_: Type, parts: list[str]) -> np.dtype[Any]:
