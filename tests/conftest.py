@@ -1,17 +1,69 @@
+import os
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+import servers
 from astropy.table import Table
 from counting import RowCounter
 
 import targets
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
+DATABASES, EXECUTORS = ["sqlite", "postgresql"], ["local", "celery"]
+
+
+def pytest_configure(config):
+    """Neither the user's settings nor their trusted stores take part."""
+    for name in ("TARGETS_STORE", "TARGETS_DATABASE", "TARGETS_BROKER", "TARGETS_PROGRESS"):
+        os.environ.pop(name, None)
+    settings = tempfile.TemporaryDirectory()
+    config.add_cleanup(settings.cleanup)
+    os.environ["XDG_CONFIG_HOME"] = settings.name
+
+
+def pytest_generate_tests(metafunc):
+    for mark, fixture, kinds in (("both_databases", "database", DATABASES), ("both_executors", "broker", EXECUTORS)):
+        if metafunc.definition.get_closest_marker(mark) and fixture in metafunc.fixturenames:
+            metafunc.parametrize(fixture, kinds, indirect=True)
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with servers.PostgreSQL() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def redis():
+    with servers.Redis() as server:
+        yield server
 
 
 @pytest.fixture
-def store(tmp_path):
+def database(request, monkeypatch):
+    """None for SQLite, else the URL of a new PostgreSQL database, which programs find in the environment."""
+    celery = getattr(request.node, "callspec", None) and request.node.callspec.params.get("broker") == "celery"
+    if getattr(request, "param", "sqlite") == "sqlite" and not celery and not request.node.get_closest_marker("team"):
+        return None
+    monkeypatch.setenv("TARGETS_DATABASE", url := request.getfixturevalue("postgresql").new_database())
+    return url
+
+
+@pytest.fixture
+def broker(request, monkeypatch, tmp_path, database):
+    """None for the local executor, else the URL of Redis, with a worker up for the test's store."""
+    if getattr(request, "param", "local") == "local":
+        yield None
+        return
+    monkeypatch.setenv("TARGETS_BROKER", url := request.getfixturevalue("redis").url)
+    with servers.Worker(tmp_path / "store"):
+        yield url
+
+
+@pytest.fixture
+def store(tmp_path, database, broker):
     with targets.open(tmp_path / "store") as opened:
         yield opened
 

@@ -7,14 +7,16 @@ import textwrap
 import time
 from pathlib import Path
 
-ENVIRONMENT = {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
+
+def environment():
+    return {**os.environ, "PYTHONPATH": str(Path(__file__).parent)}
 
 
 def start(folder, code, *arguments, name="program.py"):
     (folder / name).write_text(textwrap.dedent(code))
     command = [sys.executable, name, *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(command, cwd=folder, env=ENVIRONMENT, text=True, **pipes)
+    return subprocess.Popen(command, cwd=folder, env=environment(), text=True, **pipes)
 
 
 def finish(process):

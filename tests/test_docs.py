@@ -30,7 +30,9 @@ def test_the_examples_run(page, real_file, tmp_path):
     run(tmp_path, "\n".join(blocks(page, "python")))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for command in commands(page):
-        done = subprocess.run(command, shell=True, cwd=tmp_path, env={"PATH": path}, capture_output=True, text=True)
+        done = subprocess.run(
+            command, shell=True, cwd=tmp_path, env={**os.environ, "PATH": path}, capture_output=True, text=True
+        )
         assert done.returncode == 0, done.stderr
     assert list(tmp_path.glob("*/segments/*"))
 

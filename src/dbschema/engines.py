@@ -1,15 +1,11 @@
-"""Opening a database, and bringing it to the current schema."""
+"""Opening a database, SQLite or PostgreSQL, and bringing it to the current schema."""
 
 import sqlite3
-from functools import cache
 from pathlib import Path
 
-from sqlalchemy import URL, Engine, Insert, Table, create_engine, event, inspect, text
-from sqlalchemy.dialects import sqlite
-from sqlalchemy.exc import DatabaseError
+from sqlalchemy import URL, Engine, create_engine, event, inspect, text
 
-REVISION = "0001"  # the newest migration; known here so that opening a store need not import Alembic
-ERRORS = (DatabaseError, sqlite3.DatabaseError)
+REVISION = "0002"  # the newest migration; known here so that opening a store need not import Alembic
 _PATIENCE_SECONDS = 60
 
 
@@ -17,7 +13,8 @@ class UnknownRevisionError(Exception):
     """A newer release wrote this database."""
 
 
-def sqlite_engine(path: Path) -> Engine:
+def sqlite_engine(path: Path, *, networked: bool = False) -> Engine:
+    """A write-ahead log needs memory that all users share, so on a network file system it takes the slower journal."""
     url = URL.create("sqlite", database=str(path))
     engine = create_engine(url, connect_args={"timeout": _PATIENCE_SECONDS}, max_overflow=-1)
 
@@ -25,15 +22,24 @@ def sqlite_engine(path: Path) -> Engine:
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.isolation_level = None  # the driver's own transactions lose updates; `writing` begins ours
         connection.execute("PRAGMA foreign_keys = ON")
-        connection.execute("PRAGMA synchronous = NORMAL")
+        if networked:
+            connection.execute("PRAGMA journal_mode = DELETE")
+        logged = connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal"
+        connection.execute(f"PRAGMA synchronous = {'NORMAL' if logged else 'FULL'}")
 
     return engine
 
 
-@cache
-def insert_new(table: Table) -> Insert:
-    """An INSERT that leaves existing rows as they are."""
-    return sqlite.insert(table).on_conflict_do_nothing()
+def postgresql_engine(url: URL) -> Engine:
+    options = {"connect_timeout": 5, "application_name": "targets", "keepalives_idle": 30}
+    return create_engine(
+        url.set(drivername="postgresql+psycopg"),
+        connect_args={name: value for name, value in options.items() if name not in url.query},
+        isolation_level="AUTOCOMMIT",  # `writing` begins our transactions
+        paramstyle="format",
+        pool_size=3,
+        max_overflow=-1,
+    )
 
 
 def revision(engine: Engine) -> str | None:
@@ -43,8 +49,8 @@ def revision(engine: Engine) -> str | None:
         return connection.execute(text("SELECT version_num FROM alembic_version")).scalar()
 
 
-def migrate(engine: Engine) -> None:
-    """Callers take turns: switching to WAL fails when processes race."""
+def migrate(engine: Engine, *, to: str = "head", networked: bool = False) -> None:
+    """Callers take turns: switching SQLite to its log fails when processes race."""
     from alembic import command
     from alembic.config import Config
     from alembic.script import ScriptDirectory
@@ -55,8 +61,10 @@ def migrate(engine: Engine) -> None:
     if (found := revision(engine)) is not None and found not in known:
         raise UnknownRevisionError(found)
     with engine.connect() as connection:
-        connection.exec_driver_sql("PRAGMA journal_mode = WAL")
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        is_sqlite = engine.dialect.name == "sqlite"
+        if is_sqlite and found is None and not networked:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        connection.exec_driver_sql("BEGIN IMMEDIATE" if is_sqlite else "BEGIN")
         config.attributes["connection"] = connection
-        command.upgrade(config, "head")
-        connection.commit()
+        command.upgrade(config, to)
+        connection.exec_driver_sql("COMMIT")

@@ -3,12 +3,38 @@
 A small request makes half a dozen queries, and SQLAlchemy's own execution would be a quarter of its time.
 """
 
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
+from importlib import import_module
 from typing import Any
 
-from sqlalchemy import ClauseElement, Dialect, Engine, PoolProxiedConnection
+from sqlalchemy import ClauseElement, Dialect, Engine, Float, PoolProxiedConnection, Table
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
+
+
+@dataclass(frozen=True)
+class InsertNew:
+    """An INSERT that leaves existing rows as they are."""
+
+    table: Table
+
+
+class Now(FunctionElement[float]):
+    """Seconds since 1970 by the database's clock, which all machines then share."""
+
+    type = Float()
+    inherit_cache = True
+
+
+@compiles(Now)
+def _now(_: Now, compiler: Any, **__: Any) -> str:
+    if compiler.dialect.name == "sqlite":
+        return "((julianday('now') - 2440587.5) * 86400.0)"
+    return "CAST(extract(epoch FROM clock_timestamp()) AS double precision)"
 
 
 class Link:
@@ -26,36 +52,57 @@ class Link:
         """The first column of the first row, or None."""
         return next((row[0] for row in self.rows(query, **values)), None)
 
-    def change(self, statement: ClauseElement, *rows: Mapping[str, Any]) -> None:
-        """Once for each row of values."""
-        if rows:
-            text, names, constants = _compiled(statement, self._dialect, tuple(rows[0]))
-            self._cursor.executemany(text, [[row[n] if n in row else constants[n] for n in names] for row in rows])
+    def change(self, statement: ClauseElement | InsertNew, *rows: Mapping[str, Any]) -> int:
+        """Once for each row of values, of which those named after a column are set. Counts the rows changed."""
+        if not rows:
+            return 0
+        text, names, constants = _compiled(statement, self._dialect, tuple(rows[0]))
+        values = [[row[name] if name in row else constants[name] for name in names] for row in rows]
+        if len(values) == 1:
+            self._cursor.execute(text, values[0])
+        else:
+            self._cursor.executemany(text, values)
+        return self._cursor.rowcount
 
     def command(self, text: str) -> None:
         self._cursor.execute(text)
 
 
 @contextmanager
-def reading(engine: Engine) -> Iterator[Link]:
-    with closing(engine.raw_connection()) as connection:
-        yield Link(connection, engine.dialect)
+def reading(engine: Engine, *, snapshot: bool = False) -> Iterator[Link]:
+    """With `snapshot`, all queries see the database as it was at the first."""
+    with closing(engine.raw_connection()) as connection:  # the pool rolls back what is not committed
+        link = Link(connection, engine.dialect)
+        if snapshot:
+            link.command("BEGIN" if engine.dialect.name == "sqlite" else "BEGIN ISOLATION LEVEL REPEATABLE READ")
+        yield link
 
 
 @contextmanager
-def writing(engine: Engine, *, durable: bool = False) -> Iterator[Link]:
-    """One transaction, holding the write lock from its start. A durable one survives a power cut at once."""
-    with closing(engine.raw_connection()) as connection:  # the pool rolls back what is not committed
+def writing(engine: Engine, *, durable: bool = False, lock: str | None = None) -> Iterator[Link]:
+    """One transaction. A durable one survives a power cut at once.
+
+    Those with the same `lock` take turns, as all do on SQLite. Any that reads before it writes needs one.
+    """
+    with closing(engine.raw_connection()) as connection:
         link = Link(connection, engine.dialect)
-        if durable:
-            link.command("PRAGMA synchronous = FULL")
-            connection.detach()  # the setting must not return to the pool
-        link.command("BEGIN IMMEDIATE")
+        if engine.dialect.name == "sqlite":
+            if durable:
+                link.command("PRAGMA synchronous = FULL")
+                connection.detach()  # the setting must not return to the pool
+            link.command("BEGIN IMMEDIATE")
+        else:
+            steps = ["BEGIN", *["SET LOCAL synchronous_commit = off"] * (not durable)]
+            turn = [f"SELECT pg_advisory_xact_lock({zlib.crc32(lock.encode())})"] if lock else []
+            link.command("; ".join(steps + turn))
         yield link
-        connection.commit()
+        link.command("COMMIT")
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=512)
 def _compiled(statement: Any, dialect: Dialect, columns: tuple[str, ...] | None) -> tuple[str, list[str], Any]:
+    if isinstance(statement, InsertNew):
+        insert = import_module(f"sqlalchemy.dialects.{dialect.name}").insert
+        statement = insert(statement.table).on_conflict_do_nothing().inline()
     compiled = statement.compile(dialect=dialect, column_keys=columns)
     return str(compiled), compiled.positiontup, {name: bind.value for bind, name in compiled.bind_names.items()}

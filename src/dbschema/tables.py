@@ -34,17 +34,18 @@ def _created() -> Column[datetime]:
     return Column("created_at", DateTime(timezone=True), nullable=False, server_default=func.current_timestamp())
 
 
-def _documents(name: str) -> Table:
+def _documents(name: str, *more: Column[str]) -> Table:
     """Things whose id is the hash of their canonical JSON."""
     return Table(
-        name, metadata, Column("id", _Id, primary_key=True), Column("document", Text, nullable=False), _created()
+        name, metadata, Column("id", _Id, primary_key=True), Column("document", Text, nullable=False), _created(), *more
     )
 
 
 store = Table("store", metadata, Column("id", _Id, primary_key=True), _created())
 segments = _documents("segments")
-definitions = _documents("definitions")
-targets = _documents("targets")
+definitions = _documents("definitions", Column("author", Text))
+targets = _documents("targets", Column("author", Text))
+settings = Table("settings", metadata, Column("name", _Id, primary_key=True), Column("value", Text, nullable=False))
 
 dependencies = Table(
     "dependencies",
@@ -92,6 +93,8 @@ calculations = Table(
     Column("types", Text, nullable=False),
     Column("probed", Boolean, nullable=False),
     _created(),
+    Column("computed", BigInteger, nullable=False, server_default="0"),  # rows, over all requests
+    Column("reused", BigInteger, nullable=False, server_default="0"),
 )
 fragments = Table(
     "fragments",
@@ -106,5 +109,41 @@ fragments = Table(
     Column("seconds", Float, nullable=False),  # that it took to compute
     _created(),
     Column("sources", LargeBinary, nullable=False),  # a Roaring bitmap of positions
+    Column("used_at", Float, nullable=False, server_default="0"),
     Index("ix_fragments_span", "key", "segment_id", "start", "stop"),
+)
+
+# Times from here on are `statements.Now`. Whatever holds a lease renews it for as long as it lives.
+workers = Table(
+    "workers",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("slots", Integer, nullable=False),
+    Column("lease_until", Float, nullable=False),
+)
+# A request that has rows to compute
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    *(Column(name, Text, nullable=False) for name in ("title", "author", "process", "state")),
+    *(Column(name, BigInteger, nullable=False) for name in ("rows_done", "rows_total")),
+    *(Column(name, Float, nullable=False) for name in ("started_at", "lease_until")),
+    Column("error", Text),
+)
+# A job's claim on some sources of a calculation, which no other job then computes
+tasks = Table(
+    "tasks",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    Column("job_id", ForeignKey("jobs.id", ondelete="CASCADE"), nullable=False, index=True),
+    Column("key", _Id, nullable=False, index=True),
+    *(Column(name, _Id, nullable=False) for name in ("target_id", "segment_id")),
+    Column("state", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    Column("worker", Text),
+    Column("outcome", Text),  # JSON from the worker
+    Column("process_id", Integer),
+    Column("lease_until", Float),
+    Column("sources", LargeBinary, nullable=False),
 )

@@ -25,13 +25,21 @@ __all__ = [
 _MODULES = {"Store": "store", "Target": "handles", "Catalog": "handles", "View": "handles"}
 
 
-def open(folder: str | os.PathLike[str] | None = None) -> "Store":
-    """Open the store in this folder, or in TARGETS_STORE. It is made if it is absent."""
+def open(
+    folder: str | os.PathLike[str] | None = None, database: str | None = None, broker: str | None = None
+) -> "Store":
+    """Open the store in this folder. It is made if it is absent.
+
+    A team's store has its metadata in a PostgreSQL `database`; with a Redis `broker`, calculators run on workers. Each
+    that is not given comes from TARGETS_STORE, TARGETS_DATABASE or TARGETS_BROKER, and "" means none.
+    """
     from targets.api.store import Store
 
     if folder is None and not (folder := os.environ.get("TARGETS_STORE")):
         raise TargetsError("say which store: give its folder, or set TARGETS_STORE")
-    return Store(folder)
+    database = os.environ.get("TARGETS_DATABASE") if database is None else database
+    broker = os.environ.get("TARGETS_BROKER") if broker is None else broker
+    return Store(folder, database or None, broker or None)
 
 
 def __getattr__(name: str) -> Any:

@@ -1,14 +1,18 @@
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import select
+from sqlalchemy import make_url, select
 
 from dbschema import engines, statements, tables
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.fixture
-def engine(tmp_path):
-    engine = engines.sqlite_engine(tmp_path / "test.sqlite")
+def engine(tmp_path, database):
+    engine = (
+        engines.postgresql_engine(make_url(database)) if database else engines.sqlite_engine(tmp_path / "test.sqlite")
+    )
     engines.migrate(engine)
     yield engine
     engine.dispose()
@@ -22,8 +26,8 @@ def test_the_migrations_build_the_declared_tables(engine):
 
 @pytest.mark.parametrize("durable", [False, True])
 def test_a_transaction_that_fails_leaves_nothing(engine, durable):
-    with pytest.raises(engines.ERRORS, match="FOREIGN KEY"), statements.writing(engine, durable=durable) as link:
-        link.change(engines.insert_new(tables.store), {"id": "a"})
-        link.change(engines.insert_new(tables.dependencies), {"target_id": "no", "dependency_id": "such"})
+    with pytest.raises(engine.dialect.loaded_dbapi.IntegrityError), statements.writing(engine, durable=durable) as link:
+        link.change(statements.InsertNew(tables.store), {"id": "a"})
+        link.change(statements.InsertNew(tables.dependencies), {"target_id": "no", "dependency_id": "such"})
     with statements.writing(engine) as link:
         assert link.rows(select(tables.store.c.id)) == []

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 from counting import PROBE, note
-from programs import ENVIRONMENT, run
+from programs import environment, run
 
 from targets.execution import invocation
 
@@ -126,9 +126,9 @@ def test_changed_code_never_gives_an_old_value_and_going_back_reuses_the_old_wor
             "notebook": ["-c", CELLS],
             "prompt": ["-i"],
         }
-        environment = {**ENVIRONMENT, "IPYTHONDIR": str(tmp_path / "ipython")}
+        variables = {**environment(), "IPYTHONDIR": str(tmp_path / "ipython")}
         command = [sys.executable, "-B", *arguments[place]]
-        done = subprocess.run(command, input=code, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        done = subprocess.run(command, input=code, cwd=tmp_path, env=variables, capture_output=True, text=True)
         assert "sum" in done.stdout, done.stderr
         return int(done.stdout.split()[-1]), counter.take() > 0
 

@@ -11,6 +11,8 @@ import zarr
 import targets
 from targets import DamagedStoreError, TargetsError
 
+pytestmark = pytest.mark.both_databases
+
 
 def flip_a_bit(path):
     data = bytearray(path.read_bytes())

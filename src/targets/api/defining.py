@@ -17,6 +17,7 @@ from targets.model.parameters import Required, Value
 from targets.planning.builtins import DEFAULT_COSMOLOGY
 from targets.snapshots import Snapshot, capture_function, reads_parameter, restore, writes_parameter
 from targets.storage.blobs import BlobFolder
+from targets.storage.trust import vouch_for
 
 Provides = str | Sequence[str] | Mapping[str, Any] | None
 
@@ -89,7 +90,7 @@ def calculator(function: Callable[..., Any], blobs: BlobFolder, options: Options
 
 
 def _captured(function: Callable[..., Any], blobs: BlobFolder) -> Snapshot:
-    snapshot = capture_function(function, blobs)
+    snapshot = vouch_for(capture_function(function, blobs))
     restore(snapshot, blobs)  # fails now, and not at the first pull
     return snapshot
 

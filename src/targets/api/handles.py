@@ -3,6 +3,7 @@
 import operator
 import os
 from collections.abc import Iterable, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
@@ -48,6 +49,15 @@ class Target(Generic[Node]):
         return self._node.label
 
     @property
+    def author(self) -> str | None:
+        """Who first saved it; None if it is not saved."""
+        return (origin := self._session.storage.registry.origin(self._node)) and origin[0]
+
+    @property
+    def created(self) -> datetime | None:
+        return (origin := self._session.storage.registry.origin(self._node)) and origin[1]
+
+    @property
     def dependencies(self) -> list["Target[Any]"]:
         return [handle(self._session, node) for node in self._node.dependencies]
 
@@ -70,7 +80,7 @@ class Target(Generic[Node]):
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process opens the store anew, and finds it there."""
         self._session.storage.registry.save([self._node])
-        return _reopened, (self._session.storage.folder, self.id)
+        return _reopened, (self._session.address, self.id)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Target) and self.id == other.id
@@ -223,10 +233,10 @@ def handle(session: Session, node: graph.Target) -> Any:
     return Catalog(session, node)
 
 
-def _reopened(folder: Path, target_id: str) -> Any:
+def _reopened(address: tuple[Any, ...], target_id: str) -> Any:
     from targets.api.store import Store
 
-    return Store(folder)[target_id]
+    return Store(*address)[target_id]
 
 
 def _texts(given: Any, what: str) -> tuple[str, ...]:

@@ -91,10 +91,7 @@ def ingest(
         catalog = write_segment(reading, description, storage.segments, extended.rows if extended else 0, settle)
     except OSError as error:
         raise TargetsError(f"cannot write to the store {storage.folder}: {error}; nothing was ingested") from error
-    if name is None:
-        storage.registry.save([catalog])
-    else:
-        storage.registry.set_name(name, catalog, unchanged_meanwhile)
+    storage.registry.add_catalog(catalog, name, unchanged_meanwhile)
     for note in (*reading.notes, *description.roles.notes):
         warn(note)
     return catalog

@@ -21,8 +21,9 @@ from targets.storage.folder import Storage
 
 
 class Session:
-    def __init__(self, storage: Storage) -> None:
+    def __init__(self, storage: Storage, broker: str | None) -> None:
         self.storage, self.executor = storage, Executor(storage)
+        self.address = storage.folder, storage.database_url, broker  # for another process to open it by
 
     def ask(self, request: requests.Pull | requests.DensityMap, catalog: Catalog, parameters: Any, save: bool) -> Any:
         definitions = self.storage.registry.definitions()

@@ -13,6 +13,7 @@ from targets.errors import TargetsError, user_path
 from targets.model.catalogs import population
 from targets.model.definitions import Definition
 from targets.model.parameters import StoredFile, StoredObject
+from targets.storage import trust
 from targets.storage.folder import Storage
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,14 +22,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 class Store:
     """Threads and processes may use one store at the same time."""
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
+    def __init__(self, folder: str | os.PathLike[str], database: str | None = None, broker: str | None = None) -> None:
         self.folder = user_path(folder, "a store is a folder").absolute()
         try:
-            self._storage = Storage(self.folder)
+            self._storage = Storage(self.folder, database)
         except OSError as error:
             cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
             raise TargetsError(f"cannot open {self.folder} as a store: {cause}") from None
-        self._session = Session(self._storage)
+        self._session = Session(self._storage, broker)
         weakref.finalize(self._session, _close, self._session.executor.close, self._storage.close)
 
     def ingest(
@@ -102,6 +103,15 @@ class Store:
         """The current definition of each attribute that users have defined."""
         return dict(self._storage.registry.definitions())
 
+    @property
+    def trusted(self) -> bool:
+        """Whether its code may run: this user made the store, or has called `trust`."""
+        return trust.is_trusted(self._storage.id)
+
+    def trust(self, trusted: bool = True) -> None:
+        """Let the store's calculators and stored objects run as this user, those added later too."""
+        trust.set_trusted(self._storage.id, trusted)
+
     def __getitem__(self, name_or_id: str) -> Any:
         return handle(self._session, self._storage.registry.find(ingesting.check_name(name_or_id)))
 
@@ -135,7 +145,7 @@ class Store:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process opens it anew."""
-        return Store, (self.folder,)
+        return Store, self._session.address
 
     def __repr__(self) -> str:
         return f"<Store {self.folder}>"

@@ -10,8 +10,9 @@ from targets.errors import TargetsError, suggestion
 from targets.model.definitions import Calculator, Definition
 from targets.model.identity import digest
 from targets.model.parameters import Numbers, PlainPath, StoredFile, StoredObject, Value
-from targets.snapshots import capture_value, folder_refusal, names_data_file, names_folder, restore
+from targets.snapshots import capture_value, folder_refusal, names_data_file, names_folder
 from targets.storage.blobs import BlobFolder
+from targets.storage.trust import vouch_for
 
 # astropy's, known here because asking it takes over a second
 _COSMOLOGIES = ("Planck18", "Planck15", "Planck13", "WMAP9", "WMAP7", "WMAP5", "WMAP3", "WMAP1")
@@ -52,7 +53,7 @@ def stored_value(name: str, value: Any, blobs: BlobFolder, *, verbatim: bool, is
 
 
 def stored_object(name: str, value: Any, blobs: BlobFolder) -> StoredObject:
-    snapshot = capture_value(value, blobs, name)
+    snapshot = vouch_for(capture_value(value, blobs, name))
     return StoredObject(snapshot, f"{type(value).__name__} {digest(snapshot.document)[:8]}")
 
 
@@ -75,10 +76,10 @@ def _cosmology(value: Any, blobs: BlobFolder) -> Value:
         raise TargetsError(
             f"no cosmology {value!r} (pass a name or an astropy cosmology){suggestion(value, _COSMOLOGIES)}"
         )
+    if isinstance(value, StoredObject):
+        return value  # not opened here: it may come from a store whose code must not run
     from astropy import cosmology
 
-    if isinstance(value, StoredObject):
-        value = restore(value.snapshot, blobs)
     if not isinstance(value, cosmology.FLRW):
         raise TargetsError(f"cosmology is a name such as 'Planck18' or an astropy cosmology, not {value!r}")
     if value.name in _COSMOLOGIES and value == getattr(cosmology, value.name):

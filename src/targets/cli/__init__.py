@@ -3,17 +3,29 @@
 import os
 import sys
 import warnings
+from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 import click
 
-from targets.cli import adding, asking, demo, listing
+from targets.cli import adding, asking, demo, listing, trusting
+from targets.cli.options import Address
 from targets.cli.terminal import note
 from targets.errors import TargetsError
 
 
 class _Commands(click.Group):
+    """With those that other packages add through the entry point `targets.commands`."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted([*self.commands, *entry_points(group="targets.commands").names])
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in self.commands:
+            return self.commands[cmd_name]
+        return next((each.load() for each in entry_points(group="targets.commands", name=cmd_name)), None)
+
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(f"note: {message}")
@@ -44,11 +56,13 @@ class _Commands(click.Group):
     show_envvar=True,
     help="The store's folder.",
 )
+@click.option("--database", envvar="TARGETS_DATABASE", metavar="URL", show_envvar=True, help="A team's PostgreSQL.")
+@click.option("--broker", envvar="TARGETS_BROKER", metavar="URL", show_envvar=True, help="Redis, to reach workers.")
 @click.version_option(package_name="astro-targets")
 @click.pass_context
-def main(ctx: click.Context, store: Path) -> None:
+def main(ctx: click.Context, store: Path, database: str | None, broker: str | None) -> None:
     """Ask catalogs for attributes of the sources that pass a criterion. Only the rows needed are computed, once."""
-    ctx.obj = store
+    ctx.obj = Address(Path(os.path.expanduser(store)), database or "", broker or "")
 
 
 for command in (
@@ -60,5 +74,6 @@ for command in (
     asking.plot,
     listing.list_,
     listing.show,
+    trusting.trust,
 ):
     main.add_command(command)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from targets.cli.options import open_store, pairs, parameters, set_option, value_of
+from targets.cli.options import address, open_store, pairs, parameters, set_option, value_of
 from targets.cli.terminal import note, say
 from targets.errors import TargetsError
 
@@ -89,7 +89,8 @@ def define(
 
 
 def _define_from(file: Path, store: "Store") -> None:
-    os.environ["TARGETS_STORE"] = str(store.folder)  # for a file that calls targets.open() itself
+    # For a file that calls targets.open() itself
+    os.environ.update(TARGETS_STORE=str(store.folder), TARGETS_DATABASE=address().database)
     sys.path.insert(0, str(file.parent.absolute()))
     try:
         tree = ast.parse(file.read_bytes(), str(file))

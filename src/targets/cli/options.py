@@ -1,10 +1,9 @@
 """Reading what is typed on the command line."""
 
 import ast
-import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
@@ -17,9 +16,19 @@ if TYPE_CHECKING:
 _TOKENS = re.compile(r"""'[^']*'|"[^"]*"|.""", re.DOTALL)
 
 
+class Address(NamedTuple):
+    folder: Path
+    database: str
+    broker: str
+
+
+def address() -> Address:
+    found: Address = click.get_current_context().obj
+    return found
+
+
 def store_folder() -> Path:
-    folder: Path = click.get_current_context().obj
-    return Path(os.path.expanduser(folder))
+    return address().folder
 
 
 def has_store() -> bool:
@@ -29,7 +38,7 @@ def has_store() -> bool:
 def open_store(*, create: bool = False) -> "Store":
     if not create and not has_store():
         raise targets.TargetsError(f"there is no store in {store_folder()}; ingest a catalog first, or give --store")
-    return click.get_current_context().with_resource(targets.open(store_folder()))
+    return click.get_current_context().with_resource(targets.open(*address()))
 
 
 def find_catalog(store: "Store", name: str) -> "Catalog":

@@ -14,7 +14,7 @@ import pyarrow as pa
 from pyroaring import BitMap
 from sqlalchemy import bindparam, select
 
-from dbschema.engines import insert_new
+from dbschema.statements import InsertNew, Link
 from dbschema.tables import calculations, fragments
 from targets.columns import NULL, Array, Column, Rows, Type, promote
 from targets.model.segments import Segment
@@ -30,6 +30,9 @@ _OVERLAPPING = select(fragments.c.id, fragments.c.bytes, fragments.c.checksum, f
 )
 _FRAGMENTS_OF = select(fragments.c.id).where(fragments.c.key == bindparam("key"))
 _CHANGE_ENTRY = calculations.update().where(calculations.c.key == bindparam("of"))
+_COUNT = _CHANGE_ENTRY.values(
+    computed=calculations.c.computed + bindparam("new"), reused=calculations.c.reused + bindparam("old")
+)
 _DELETE = fragments.delete().where(fragments.c.id == bindparam("name"))
 
 Part = tuple[Array, dict[str, Column]]  # places among some rows, and the outputs there
@@ -92,20 +95,33 @@ class Cache:
         path.parent.mkdir(parents=True, exist_ok=True)
         row = {"id": name, "key": key, "segment_id": segment.id, "start": rows.span[0], "stop": rows.span[1]}
         row |= {"bytes": len(data), "checksum": _checksum(data), "seconds": seconds, "sources": sources.serialize()}
+
+        def publish(link: Link) -> Entry:
+            old = _entry(link.rows(_ENTRY, key=key))
+            types = {name: promote([old.types.get(name, NULL), column.type]) for name, column in columns.items()}
+            if (entry := Entry(types, old.probed or probed)) != old:
+                known = {"types": _types_text(types), "probed": entry.probed}
+                link.change(InsertNew(calculations), {"key": key, "target_id": target_id, **known})
+                link.change(_CHANGE_ENTRY, {"of": key, **known})
+            link.change(InsertNew(fragments), row)
+            return entry
+
         try:
             path.write_bytes(data)
-            with self._database.writing() as link:
-                old = _entry(link.rows(_ENTRY, key=key))
-                types = {name: promote([old.types.get(name, NULL), column.type]) for name, column in columns.items()}
-                if (entry := Entry(types, old.probed or probed)) != old:
-                    known = {"types": _types_text(types), "probed": entry.probed}
-                    link.change(insert_new(calculations), {"key": key, "target_id": target_id, **known})
-                    link.change(_CHANGE_ENTRY, {"of": key, **known})
-                link.change(insert_new(fragments), row)
+            entry = self._database.write(publish, lock=key)
         except Exception:
             path.unlink(missing_ok=True)
             raise
         return entry
+
+    def stored(self, link: Link, key: str, segment: Segment, span: tuple[int, int]) -> BitMap:
+        """As `covered`, within a transaction, and without looking at the files."""
+        found = link.rows(_OVERLAPPING, key=key, segment=segment.id, start=span[0], stop=span[1])
+        return BitMap.union(BitMap(), *(BitMap.deserialize(row[-1]) for row in found))
+
+    def count(self, key: str, computed: int, reused: int) -> None:
+        """Adds a request's rows to the calculation's totals."""
+        self._database.write(lambda link: link.change(_COUNT, {"of": key, "new": computed, "old": reused}))
 
     def forget(self, key: str) -> None:
         """All values of a calculation that turned out to be unsound."""
@@ -127,8 +143,7 @@ class Cache:
         return None
 
     def _drop(self, names: list[str]) -> None:
-        with self._database.writing() as link:
-            link.change(_DELETE, *({"name": name} for name in names))
+        self._database.write(lambda link: link.change(_DELETE, *({"name": name} for name in names)))
         for name in names:
             self._path(name).unlink(missing_ok=True)
 

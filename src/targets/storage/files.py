@@ -3,14 +3,19 @@
 import fcntl
 import mmap
 import os
+import re
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import pyarrow as pa
 
+_NETWORKED = re.compile(
+    r"nfs|cifs|smb|af[ps]|lustre|gp?fs|ceph|beegfs|gluster|panfs|weka|9p|virtiofs|webdav|ocfs|.*fuse\b"
+)
 _LARGE_BYTES = 1 << 24
 _HUGE_PAGE = 1 << 21
 _MOST_HELD = 1 << 28  # by all the files that grow together
@@ -41,6 +46,13 @@ def mapped(path: Path) -> pa.Buffer:
     """The whole file. Unlike Python's mmap, Arrow's keeps no descriptor open."""
     with pa.memory_map(str(path)) as file:
         return file.read_buffer()
+
+
+def is_networked(folder: Path) -> bool:
+    real = Path(os.path.realpath(folder))
+    mounts = [each for each in psutil.disk_partitions(all=True) if real.is_relative_to(each.mountpoint)]
+    nearest = max(reversed(mounts), key=lambda each: len(each.mountpoint), default=None)
+    return nearest is not None and bool(_NETWORKED.match(nearest.fstype.lower()))
 
 
 def sync(path: Path) -> None:

@@ -2,17 +2,20 @@
 
 import json
 import uuid
+from contextlib import suppress
 from pathlib import Path
 
 from sqlalchemy import select
 
-from dbschema import tables
-from dbschema.engines import insert_new
+from dbschema import engines, tables
+from dbschema.statements import InsertNew, Link
 from targets.errors import TargetsError
+from targets.storage import trust
 from targets.storage.blobs import BlobFolder
 from targets.storage.cache import Cache
 from targets.storage.database import Database
 from targets.storage.files import locked, sync
+from targets.storage.jobs import Jobs
 from targets.storage.registry import Registry
 from targets.storage.segments import SegmentFolder
 
@@ -22,15 +25,16 @@ _DATA = ("segments", "fragments", "blobs")
 
 
 class Storage:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.database = Database(folder / DATABASE)
+    def __init__(self, folder: Path, database_url: str | None = None) -> None:
+        self.folder, self.database_url = folder, database_url
+        self.database = Database(database_url or folder / DATABASE)
         self.registry = Registry(self.database)
         self.segments = SegmentFolder(folder / "segments", folder / "staging")
         self.cache = Cache(folder / "fragments", self.database)
         self.blobs = BlobFolder(folder / "blobs")
+        self.jobs = Jobs(self.database)
         try:
-            self._open()
+            self.id = self._open()
         except BaseException:
             self.close()
             raise
@@ -39,38 +43,63 @@ class Storage:
         self.segments.close()
         self.database.close()
 
-    def _open(self) -> None:
-        marker = self.folder / MARKER
-        if not (marker.exists() and (self.folder / DATABASE).exists() and self.database.is_current()):
+    def _open(self) -> str:
+        store_id = self._folder_id()
+        if not (store_id and self._revision() == engines.REVISION and self.database.value(_STORE_ID)):
+            self._revision()  # an unreachable server should leave no folder behind
             self.folder.mkdir(parents=True, exist_ok=True)
             with locked(self.folder / "targets.lock"):
-                self._prepare(marker)
-        if self._folder_id(marker) != self._database_id():
-            raise TargetsError(f"{self.folder / DATABASE} is another store's database; put the folder's own back")
+                store_id = self._prepare()
+        self._require_own(self.database.value(_STORE_ID), store_id)
+        return store_id
 
-    def _prepare(self, marker: Path) -> None:
+    def _prepare(self) -> str:
         """Each step can be repeated, so a creation that was cut short is finished by the next."""
-        database = self.folder / DATABASE
-        has_data = any(any((self.folder / name).glob("*")) for name in _DATA)
-        if (marker.exists() or has_data) and not (database.exists() and database.stat().st_size):
-            raise TargetsError(f"{self.folder} holds a store's data but not its database; put {DATABASE} back")
-        if has_data and not marker.exists():
+        store_id, has_data = self._folder_id(), any(any((self.folder / name).glob("*")) for name in _DATA)
+        database_id = self.database.value(_STORE_ID) if self._revision() else None
+        if has_data and not store_id:
             raise TargetsError(f"{self.folder} holds a store's data but not its id; put {MARKER} back")
-        self.database.migrate()
-        if not marker.exists():
-            if self._database_id() is None:
-                with self.database.writing(durable=True) as link:
-                    link.change(insert_new(tables.store), {"id": uuid.uuid4().hex})
-            draft = marker.with_suffix(".draft")
-            draft.write_text(json.dumps({"store": self._database_id()}))
+        if has_data and not database_id:
+            cure = f"{self.database.label} is empty" if self.database_url else f"put {DATABASE} back"
+            raise TargetsError(f"{self.folder} holds a store's data but not its database; {cure}")
+        if database_id:
+            self._require_own(database_id, store_id)
+        if not store_id:
+            store_id, draft = uuid.uuid4().hex, self.folder / f"{MARKER}.draft"
+            with suppress(TargetsError):  # without a home, only code from the same process runs
+                trust.set_trusted(store_id, True)
+            draft.write_text(json.dumps({"store": store_id, "database": self.database.kind}))
             sync(draft)
-            draft.replace(marker)
+            draft.replace(self.folder / MARKER)
+        self.database.migrate()
 
-    def _database_id(self) -> object:
-        return self.database.value(_STORE_ID)
+        def claim(link: Link) -> None:
+            if link.value(_STORE_ID) is None:
+                link.change(InsertNew(tables.store), {"id": store_id})
 
-    def _folder_id(self, marker: Path) -> object:
+        self.database.write(claim, durable=True, lock="store")
+        return store_id
+
+    def _revision(self) -> str | None:
+        """Without making an empty SQLite file."""
+        return self.database.revision() if self.database_url or (self.folder / DATABASE).exists() else None
+
+    def _require_own(self, database_id: str, store_id: str | None) -> None:
+        if database_id != store_id:
+            raise TargetsError(f"{self.database.label} is another store's database, and not that of {self.folder}")
+
+    def _folder_id(self) -> str | None:
+        marker = self.folder / MARKER
         try:
-            return json.loads(marker.read_bytes())["store"]
+            content = json.loads(marker.read_bytes())
+            store_id, kind = str(content["store"]), content.get("database", "sqlite")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
         except (ValueError, KeyError, TypeError):
             raise TargetsError(f"{marker} is damaged or is not a store's; restore it, or use another folder") from None
+        if kind != self.database.kind and self.database_url:
+            cure = "open it without a database, and move it to one with `targets backup --database`"
+            raise TargetsError(f"{self.folder} is a personal store, with its own database; {cure}")
+        if kind != self.database.kind:
+            raise TargetsError(f"{self.folder} is a team's store; give its database, or set TARGETS_DATABASE")
+        return store_id

@@ -1,29 +1,35 @@
 """Saved Targets, their names, and definitions."""
 
+import getpass
 import json
+import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
 from typing import Any, cast
 from weakref import WeakValueDictionary
 
 from sqlalchemy import Select, Table, bindparam, func, select
 
 from dbschema import tables
-from dbschema.engines import insert_new
-from dbschema.statements import Link
+from dbschema.statements import InsertNew, Link
 from targets.errors import TargetsError, suggestion
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Ingested
 from targets.model.definitions import Calculator, Definition
 from targets.model.graph import Target, dependencies_first
 from targets.model.identity import Node, canonical, decode, digest
-from targets.storage.database import Database
+from targets.model.segments import Segment
+from targets.storage.database import Database, MissingRowError
 
 _TABLES = {"segment": tables.segments, "definition": tables.definitions, "target": tables.targets}
 _DOCUMENT = {family: select(t.c.document).where(t.c.id == bindparam("id")) for family, t in _TABLES.items()}
 _IDS_BETWEEN = select(tables.targets.c.id).where(tables.targets.c.id.between(bindparam("low"), bindparam("high")))
+_ORIGIN = select(tables.targets.c.created_at, tables.targets.c.author).where(tables.targets.c.id == bindparam("id"))
 _SHORTEST_ID = 8
+NAMES_LOCK = "names"
 
 
 def _current(names: Table, pointer: str) -> Select[Any]:
@@ -56,26 +62,48 @@ class Registry:
         """With all that they depend on. The request is the last one's."""
         targets = list(targets)
         new = self._unsaved(targets)
-        if new or request:
-            with self._database.writing() as link:
-                _insert(link, new)
-                if request:
-                    row = {"target_id": targets[-1].id, "document": canonical(request)}
-                    link.change(insert_new(tables.requests), {**row, "id": digest(row["document"])})
-            self._saved.update((node.id, node) for node in new)
+
+        def steps(link: Link) -> None:
+            _insert(link, new)
+            if request:
+                row = {"target_id": targets[-1].id, "document": canonical(request)}
+                link.change(InsertNew(tables.requests), {**row, "id": digest(row["document"])})
+
+        try:
+            if new or request:
+                self._database.write(steps)
+        except MissingRowError:  # removed by another process; what is derived can be saved again
+            new = [node for node in self._all(targets) if not isinstance(node, Ingested | Segment)]
+            self._database.write(steps)
+        self._saved.update((node.id, node) for node in new)
 
     def holds(self, target: Target) -> bool:
-        return target.id in self._saved or bool(self._database.rows(_DOCUMENT["target"], id=target.id))
+        return self._database.value(_ORIGIN, id=target.id) is not None
 
-    def set_name(self, name: str, target: Target, check: Callable[[str | None], None] = lambda _: None) -> None:
+    def origin(self, target: Target) -> tuple[str | None, datetime] | None:
+        """Who first saved it, and when."""
+        for when, who in self._database.rows(_ORIGIN, id=target.id):
+            moment = datetime.fromisoformat(when) if isinstance(when, str) else when
+            return who, moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return None
+
+    def add_catalog(self, catalog: Ingested, name: str | None, check: Callable[[str | None], None]) -> None:
         """`check` sees the id that the name has now, under the write lock, and may refuse."""
-        new = self._unsaved([target])
-        with self._database.writing(durable=True) as link:
-            check(current := link.value(_NAMED, name=name))
-            _insert(link, new)
-            if current != target.id:
-                link.change(insert_new(tables.target_names), {"name": name, "target_id": target.id})
-        self._saved.update((node.id, node) for node in new)
+        self._point(name, catalog, self._all([catalog]), check)
+
+    def set_name(self, name: str, target: Target) -> None:
+        derived = [node for node in self._all([target]) if not isinstance(node, Ingested | Segment)]
+        self._point(name, target, derived, lambda _: None)
+
+    def _point(self, name: str | None, target: Target, nodes: list[Node], check: Callable[[str | None], None]) -> None:
+        def steps(link: Link) -> None:
+            check(current := None if name is None else link.value(_NAMED, name=name))
+            _insert(link, nodes)
+            if name is not None and current != target.id:
+                link.change(InsertNew(tables.target_names), {"name": name, "target_id": target.id})
+
+        self._database.write(steps, durable=True, lock=NAMES_LOCK)
+        self._saved.update((node.id, node) for node in nodes)
 
     def names(self) -> dict[str, str]:
         return dict(self._database.rows(_TARGET_NAMES))
@@ -115,14 +143,17 @@ class Registry:
 
     def define(self, definition: Definition) -> None:
         provided = {attribute.name: definition.id for attribute in definition.provides}
-        with self._database.writing(durable=True) as link:
+
+        def steps(link: Link) -> None:
             current = self._loaded_definitions(link.rows(_DEFINITION_NAMES))
             superseded = [old for name in provided if _is_earlier_version(old := current.get(name), definition)]
             retired = {name: None for name, old in current.items() if old in superseded}
             _insert(link, [definition])
             for name, new_id in (retired | provided).items():
                 if name not in current or current[name].id != new_id:
-                    link.change(insert_new(tables.definition_names), {"name": name, "definition_id": new_id})
+                    link.change(InsertNew(tables.definition_names), {"name": name, "definition_id": new_id})
+
+        self._database.write(steps, durable=True, lock=NAMES_LOCK)
 
     def _loaded_definitions(self, rows: Iterable[Any]) -> dict[str, Definition]:
         return {name: cast(Definition, self._node("definition", found)) for name, found in rows if found}
@@ -141,19 +172,34 @@ class Registry:
         return self._node(family, node_id)
 
     def _unsaved(self, roots: list[Target]) -> list[Node]:
+        return [node for node in self._all(roots, lambda each: each.id in self._saved) if node.id not in self._saved]
+
+    @staticmethod
+    def _all(roots: list[Target], skip: Callable[[Target], bool] = lambda _: False) -> list[Node]:
         nodes: list[Node] = []
-        for target in (each for root in roots for each in dependencies_first(root, lambda t: t.id in self._saved)):
+        for target in (each for root in roots for each in dependencies_first(root, skip)):
             nodes += target.segments if isinstance(target, Ingested) else []
             nodes += [target.definition, target] if isinstance(target, Calculate) else [target]
-        return [node for node in dict.fromkeys(nodes) if node.id not in self._saved]
+        return list(dict.fromkeys(nodes))
+
+
+@cache
+def author() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"user {os.getuid()}"
 
 
 def _insert(link: Link, nodes: list[Node]) -> None:
     for family, table in _TABLES.items():
-        link.change(insert_new(table), *({"id": n.id, "document": n.document} for n in nodes if n.family == family))
+        signed = {"author": author()} if "author" in table.c else {}
+        link.change(
+            InsertNew(table), *({"id": n.id, "document": n.document, **signed} for n in nodes if n.family == family)
+        )
     targets = (node for node in nodes if isinstance(node, Target))
     edges = ({"target_id": target.id, "dependency_id": each.id} for target in targets for each in target.dependencies)
-    link.change(insert_new(tables.dependencies), *edges)
+    link.change(InsertNew(tables.dependencies), *edges)
 
 
 def _is_earlier_version(old: Definition | None, new: Definition) -> bool:

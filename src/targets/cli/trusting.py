@@ -1,0 +1,18 @@
+"""The command that lets a store's code run."""
+
+import click
+
+from targets.cli.options import open_store
+from targets.cli.terminal import note
+
+
+@click.command()
+@click.option("--revoke", is_flag=True, help="Stop trusting it.")
+def trust(revoke: bool) -> None:
+    """Let the code in a store that someone else made run as you.
+
+    This covers whatever anyone who can write to the store adds later. Read its code first, with `list` and `show`.
+    """
+    store = open_store()
+    store.trust(not revoke)
+    note(f"the code in {store.folder} {'no longer runs' if revoke else 'now runs'} as you")

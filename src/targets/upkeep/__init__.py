@@ -1,0 +1,1 @@
+"""Looking after a store: checking, tidying, removing and copying."""

@@ -1,0 +1,1 @@
+"""Running calculators on Celery workers, through Redis."""
