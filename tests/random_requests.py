@@ -6,7 +6,6 @@ import numpy as np
 import pyarrow as pa
 
 CATALOG_WIDE = ("centred", "scaled", "rank")  # their values change when rows are appended
-FEEDS = {"centred": "evolved", "rank": "scaled"}  # each whole-catalog calculator's row-by-row input
 _RANGES = {  # of the numeric attributes
     **{"mag": (15, 21), "redshift": (0, 0.5), "n": (-3, 8), "level": (0, 200), "ra": (0, 360), "dec": (-80, 80)},
     **{"flux[1]": (0, 9), "colour": (-5, 5), "shifted": (15, 23), "twice": (30, 46), "mixed": (10, 25)},

@@ -13,10 +13,10 @@ from counting import PROBE
 from plain_evaluator import PlainEvaluator
 from plain_needs import needs
 from plain_values import agree
-from random_requests import CATALOG_WIDE, FEEDS, Requests, define_everything, galaxies
+from random_requests import CATALOG_WIDE, Requests, define_everything, galaxies
 
 import targets
-from targets.execution import chunks, computation, ordering
+from targets.execution import chunks, local, ordering
 from targets.expressions import selection
 from targets.storage import layout
 
@@ -117,10 +117,8 @@ class History:
         for calculation, sources in needed.items():
             allowed[calculation.definition.name, dict(calculation.parameters).get("q")] |= {ids[s] for s in sources}
         calls = self._seen()
-        # One thread may be at work on a chunk while another gathers the same input for a whole-catalog calculator
-        shared = {(FEEDS[name], q) for name, q in calls if name in FEEDS}
         for key, seen in calls.items():
-            excess = seen - Counter([*allowed[key] - self._computed[key]] * (1 + (key in shared)))
+            excess = seen - Counter(allowed[key] - self._computed[key])
             assert excess.total() <= (self._spare_rows if allowed[key] else 0), f"{key}: {excess}\n{explanation}"
             self._computed[key] |= set() if self._spare_rows and seen.total() <= PROBE else set(seen) & allowed[key]
 
@@ -169,7 +167,7 @@ def run(history, monkeypatch):
 def test_plans_equal_the_plain_evaluator_and_waste_no_row(tmp_path, monkeypatch, seed):
     rng = random.Random(-seed)
     monkeypatch.setattr(layout, "BLOCK_ROWS", rng.choice([1, 4, 7, 32, 4096]))
-    monkeypatch.setattr(computation, "probe", lambda *_: True)  # so that every row can be accounted for
+    monkeypatch.setattr(local, "probe", lambda *_: True)  # so that every row can be accounted for
     for _ in run(History(tmp_path, seed, spare_rows=0), monkeypatch):
         monkeypatch.setattr(chunks, "MOST_ROWS", rng.choice([9, 33, 100, 10**6]))
 

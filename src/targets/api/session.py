@@ -5,7 +5,7 @@ from typing import Any
 
 from targets.api.values import stored_values
 from targets.errors import TargetsError, warn
-from targets.execution.executor import Executor
+from targets.execution.executor import executor_for
 from targets.execution.survey import survey
 from targets.expressions.tree import Name
 from targets.model.calculations import Calculate
@@ -22,7 +22,7 @@ from targets.storage.folder import Storage
 
 class Session:
     def __init__(self, storage: Storage, broker: str | None) -> None:
-        self.storage, self.executor = storage, Executor(storage)
+        self.storage, self.executor = storage, executor_for(storage, broker)
         self.address = storage.folder, storage.database_url, broker  # for another process to open it by
 
     def ask(self, request: requests.Pull | requests.DensityMap, catalog: Catalog, parameters: Any, save: bool) -> Any:

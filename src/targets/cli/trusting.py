@@ -1,9 +1,15 @@
-"""The command that lets a store's code run."""
+"""The commands that make a store one's own."""
 
 import click
 
 from targets.cli.options import open_store
 from targets.cli.terminal import note
+
+
+@click.command()
+def init() -> None:
+    """Create the store if it is absent, as for workers to start on."""
+    note(f"the store {open_store(create=True).folder} is ready")
 
 
 @click.command()

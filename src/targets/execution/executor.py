@@ -1,17 +1,21 @@
 """The local executor: plans a request and runs it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
+from importlib.metadata import entry_points
+from typing import Any
 
 import pyarrow as pa
 
 from targets.columns import UNKNOWN, Attribute, Column, Type, promote
+from targets.errors import TargetsError
 from targets.execution.computation import Computation
 from targets.execution.invocation import cache_key
+from targets.execution.job import Job, SilentJob
 from targets.execution.lanes import Lanes
+from targets.execution.local import LocalComputation
 from targets.execution.pace import Pace
 from targets.execution.run import Report, Run
 from targets.model.calculations import expand
@@ -19,16 +23,17 @@ from targets.model.catalogs import Ordered, Select
 from targets.model.graph import Catalog, ancestry
 from targets.planning import planner
 from targets.planning.passes.context import Context
-from targets.planning.transient import partials
+from targets.planning.transient import Partial, partials
 from targets.storage.folder import Storage
+from targets.threads import core_count
 
 _field = lru_cache(maxsize=4096)(Attribute.to_field)
 
 
 class Executor:
-    def __init__(self, storage: Storage) -> None:
+    def __init__(self, storage: Storage, cores: int | None = None) -> None:
         self.storage = storage
-        self._lanes = Lanes()
+        self._lanes = Lanes(cores or core_count())
         self._paces: defaultdict[str, Pace] = defaultdict(Pace)
 
     def context(self, *, keep_order: bool = True) -> Context:
@@ -37,13 +42,23 @@ class Executor:
     def run(self, request: Select, *, keep_order: bool = True) -> Run:
         return self.run_plan(planner.plan(request, self.context(keep_order=keep_order)))
 
-    def run_plan(self, transient: Select, computation: type[Computation] = Computation) -> Run:
-        stop: Future[None] = Future()
-        computations = {
-            key: computation(partial, self.storage, self._lanes, self._paces[key], stop)
-            for key, partial in {each.stored.key: each for each in partials(transient)}.items()
-        }
-        return Run(transient, self.storage, computations, stop)
+    def run_plan(self, transient: Select, instead: Callable[[Partial, Job], Computation] | None = None) -> Run:
+        """`instead` makes computations of another kind, for a run that is not a user's request."""
+        distinct = {each.stored.key: each for each in partials(transient)}
+        title = ", ".join(dict.fromkeys(each.calculator.title for each in distinct.values()))
+        job = (SilentJob if instead else Job)(self.storage, title)
+        computations = {key: (instead or self.computation)(partial, job) for key, partial in distinct.items()}
+        return Run(transient, self.storage, computations, job)
+
+    def computation(self, partial: Partial, job: Job) -> Computation:
+        """Where missing rows are computed: the one thing in which executors differ."""
+        return self.local_computation(partial, job)
+
+    def local_computation(self, partial: Partial, job: Job, seconds: float | None = None) -> Computation:
+        return LocalComputation(partial, self.storage, job, self._lanes, self._paces[partial.stored.key], seconds)
+
+    def broker_status(self) -> dict[str, Any] | None:
+        return None
 
     def count(self, catalog: Catalog) -> int:
         return sum(self.run(Select(catalog, ()), keep_order=False).results(len, keep_all=True))
@@ -77,6 +92,16 @@ class Executor:
         found = list(run.results(lambda piece: (len(piece), [column.type for column in piece.columns]), keep_all=True))
         types = map(promote, zip(*(types for _, types in found), strict=True))
         return run.report(sum(rows for rows, _ in found)), dict(zip(costly, types, strict=True))
+
+
+def executor_for(storage: Storage, broker: str | None) -> Executor:
+    """Other packages add one for a broker's scheme through the entry point `targets.executors`."""
+    if broker is None:
+        return Executor(storage)
+    for found in entry_points(group="targets.executors", name=str(broker).partition("://")[0]):
+        executor: Executor = found.load()(storage, broker)
+        return executor
+    raise TargetsError("the broker is a URL such as redis://:password@host:6379/0")
 
 
 def everything(catalog: Catalog) -> Select:

@@ -33,7 +33,7 @@ def versions(software: frozenset[str | Builtin]) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Job:
+class Routine:
     """All that a process needs to run a calculation."""
 
     key: str
@@ -43,15 +43,15 @@ class Job:
     software: frozenset[str | Builtin] = field(compare=False)
 
 
-def invoke(job: Job, inputs: list[Column]) -> Outputs:
+def invoke(routine: Routine, inputs: list[Column]) -> Outputs:
     """The calculator may change the inputs' arrays."""
-    calculator, rows = job.calculator, len(inputs[0])
+    calculator, rows = routine.calculator, len(inputs[0])
     live = live_rows(calculator, inputs)
     if not len(live):
         return {attribute.name: Column.nulls(rows) for attribute in calculator.provides}
     if len(live) < rows:
         inputs = [column.take(live) for column in inputs]
-    function = prepared(job)
+    function = prepared(routine)
     with declared_reads_only("it"):
         result = function([_argument(column, calculator.nulls == "pass") for column in inputs])
     columns = result_columns(result, calculator.provides, len(live))
@@ -66,18 +66,18 @@ def live_rows(calculator: Calculator, inputs: list[Column]) -> Any:
 
 
 @lru_cache(maxsize=32)
-def prepared(job: Job) -> Callable[[list[Any]], Any]:
-    calculator = job.calculator
+def prepared(routine: Routine) -> Callable[[list[Any]], Any]:
+    calculator = routine.calculator
     constants = {
-        name: parameter(name, value, job.blobs) for name, value in job.parameters if name in calculator.keywords
+        name: parameter(name, value, routine.blobs) for name, value in routine.parameters if name in calculator.keywords
     }
     if isinstance(calculator.code, Builtin):
         function = builtin_function(calculator.code.name, constants)
     else:
-        function = restore(calculator.code, job.blobs)
+        function = restore(calculator.code, routine.blobs)
     if setup := calculator.setup:
-        own = tuple((name, value) for name, value in job.parameters if name in setup.parameters)
-        constants[setup.argument] = _set_up(Setup(setup.code, ""), own, canonical(encode(own)), job.blobs)
+        own = tuple((name, value) for name, value in routine.parameters if name in setup.parameters)
+        constants[setup.argument] = _set_up(Setup(setup.code, ""), own, canonical(encode(own)), routine.blobs)
 
     def call(arrays: list[Any]) -> Any:
         given = constants | dict(zip((argument for argument, _ in calculator.inputs), arrays, strict=True))

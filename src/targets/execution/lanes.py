@@ -13,9 +13,8 @@ from functools import partial
 from typing import TypeVar
 
 from targets.columns import Column
-from targets.execution.invocation import Job, Outputs
-from targets.execution.worker import BatchError, Worker, run_batch
-from targets.threads import core_count
+from targets.execution.child import BatchError, Child, run_batch
+from targets.execution.invocation import Outputs, Routine
 
 Result = TypeVar("Result")
 _WORTH_WORKERS, _LONG = 0.5, 6.0  # seconds of work
@@ -34,42 +33,43 @@ os.register_at_fork(after_in_child=_after_fork)
 
 
 class Lanes:
-    def __init__(self) -> None:
+    def __init__(self, cores: int) -> None:
+        self._cores = cores
         self._process = os.getpid()
-        self._workers: list[Worker] = []
-        self._busy: set[Worker] = set()
-        self._enlisted: Counter[Job] = Counter()  # how many of the workers
+        self._workers: list[Child] = []
+        self._busy: set[Child] = set()
+        self._enlisted: Counter[Routine] = Counter()  # how many of the workers
 
-    def width(self, job: Job) -> int:
+    def width(self, routine: Routine) -> int:
         """How many batches can run at once."""
-        return core_count() if self._enlisted[job] else 1
+        return self._cores if self._enlisted[routine] else 1
 
-    def enlist(self, job: Job, seconds: float) -> None:
+    def enlist(self, routine: Routine, seconds: float) -> None:
         """Get workers ready, in the background, for this much work. Until then batches go on running here.
 
         This process computes too, unless the work is long: then it had better stay free to feed the workers.
         """
-        cores = core_count()
+        cores = self._cores
         wanted = 0 if cores == 1 or seconds < _WORTH_WORKERS else cores - (seconds < _LONG)
         with _changed, suppress(OSError):  # no room for processes: slower, and still right
             self._forget_the_dead()
-            while self._enlisted[job] < wanted:
-                if len(self._workers) <= self._enlisted[job]:
-                    self._workers.append(Worker())
-                _in_background(partial(self._prepare, self._workers[self._enlisted[job]], job))
-                self._enlisted[job] += 1
+            while self._enlisted[routine] < wanted:
+                if len(self._workers) <= self._enlisted[routine]:
+                    self._workers.append(Child())
+                _in_background(partial(self._prepare, self._workers[self._enlisted[routine]], routine))
+                self._enlisted[routine] += 1
 
     def submit(
-        self, job: Job, inputs: list[Column], cancelled: Callable[[], bool], *, here: bool
+        self, routine: Routine, inputs: list[Column], cancelled: Callable[[], bool], *, here: bool
     ) -> Future[tuple[Outputs, float]]:
         """`here` is for batches that are not worth sending."""
 
         def run() -> tuple[Outputs, float]:
-            worker = self._acquire(job, cancelled, here)
+            worker = self._acquire(routine, cancelled, here)
             try:
-                return worker.run(job, inputs, cancelled) if worker else run_batch(job, inputs)
+                return worker.run(routine, inputs, cancelled) if worker else run_batch(routine, inputs)
             finally:
-                self._release(worker, job)
+                self._release(worker, routine)
 
         return _in_background(run)
 
@@ -79,39 +79,39 @@ class Lanes:
             for worker in self._workers:
                 worker.stop()
 
-    def _acquire(self, job: Job, cancelled: Callable[[], bool], here: bool) -> Worker | None:
+    def _acquire(self, routine: Routine, cancelled: Callable[[], bool], here: bool) -> Child | None:
         with _changed:
             while not cancelled():
                 self._forget_the_dead()
-                ready = [worker for worker in self._workers if job in worker.ready_for]
+                ready = [worker for worker in self._workers if routine in worker.ready_for]
                 idle = next((worker for worker in ready if worker not in self._busy), None)
-                if _state(job) not in _running_here and (here or (not idle and len(ready) < core_count())):
-                    _running_here.add(_state(job))
+                if _state(routine) not in _running_here and (here or (not idle and len(ready) < self._cores)):
+                    _running_here.add(_state(routine))
                     return None
-                if idle and job.calculator.scope == "row":
+                if idle and routine.calculator.scope == "row":
                     self._busy.add(idle)
                     return idle
                 _changed.wait(0.1)
         raise CancelledError
 
-    def _release(self, worker: Worker | None, job: Job) -> None:
+    def _release(self, worker: Child | None, routine: Routine) -> None:
         with _changed:
             if worker:
                 self._busy.discard(worker)
             else:
-                _running_here.discard(_state(job))
+                _running_here.discard(_state(routine))
             _changed.notify_all()
 
-    def _prepare(self, worker: Worker, job: Job) -> None:
+    def _prepare(self, worker: Child, routine: Routine) -> None:
         with _changed:
             _changed.wait_for(lambda: worker not in self._busy)
             self._busy.add(worker)
         try:
-            with suppress(BatchError):  # the job then runs here, where its error can be reported
-                worker.run(job, None, lambda: False)
-                worker.ready_for.add(job)
+            with suppress(BatchError):  # the routine then runs here, where its error can be reported
+                worker.run(routine, None, lambda: False)
+                worker.ready_for.add(routine)
         finally:
-            self._release(worker, job)
+            self._release(worker, routine)
 
     def _forget_the_dead(self) -> None:
         forked = self._process != os.getpid()
@@ -120,9 +120,9 @@ class Lanes:
             self._enlisted.clear()
 
 
-def _state(job: Job) -> object:
+def _state(routine: Routine) -> object:
     """Stands for what its batches share in a process."""
-    return job.calculator.setup.code if job.calculator.setup else job
+    return routine.calculator.setup.code if routine.calculator.setup else routine
 
 
 def _in_background(step: Callable[[], Result]) -> Future[Result]:

@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from targets.columns import Array, Column, concatenate
 from targets.errors import CalculatorError
+from targets.execution.child import BatchError
 from targets.execution.invocation import Outputs, live_rows
-from targets.execution.worker import BatchError
 from targets.model.definitions import Calculator
 
 _MOST_ALONE = 40

@@ -2,19 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import CancelledError, Future, InvalidStateError
-from contextlib import closing, suppress
+from concurrent.futures import CancelledError
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import numpy as np
-from pyroaring import BitMap
 
 from targets.columns import Array, Column, Rows, concatenate
+from targets.errors import TargetsError
 from targets.execution import chunks, ordering
 from targets.execution.chunks import Chunk, Task
-from targets.execution.computation import Computation
+from targets.execution.computation import Computation, Need
 from targets.execution.invocation import Outputs
+from targets.execution.job import Job
 from targets.expressions.evaluation import Evaluator
 from targets.expressions.selection import passing
 from targets.expressions.tree import Expr, Ref
@@ -61,33 +62,32 @@ class Report:
 
 
 class Run:
-    def __init__(
-        self, root: Select, storage: Storage, computations: dict[str, Computation], stop: Future[None]
-    ) -> None:
-        self._root, self._storage, self._computations, self._stop = root, storage, computations, stop
+    def __init__(self, root: Select, storage: Storage, computations: dict[str, Computation], job: Job) -> None:
+        self._root, self._storage, self._computations, self._job = root, storage, computations, job
         self._segments = population(root).segments
-        self._whole: dict[str, dict[Segment, Outputs]] = {}
 
     def results(self, finish: Callable[[Piece], Result], *, keep_all: bool = False) -> Iterator[Result]:
         """In row order, and at least one. `finish` runs on the task's thread."""
+        failure = None
         try:
             yield from self._stream(self._root.parent, self._root.expressions, finish, keep_all=keep_all)
+        except BaseException as error:
+            failure = error
+            if self._job.was_cancelled and isinstance(error, CancelledError):
+                raise TargetsError(f"the job {self._job.id:.12} was cancelled; the finished rows are stored") from None
+            raise
         finally:
-            self.cancel()
+            self._job.end(failure)
+            del failure  # it holds this frame
             for computation in self._computations.values():
-                computation.progress.close()
-
-    def cancel(self) -> None:
-        with suppress(InvalidStateError):
-            self._stop.set_result(None)
+                computation.close()
 
     def report(self, rows: int) -> Report:
         computed: Counter[str] = Counter()
         reused: Counter[str] = Counter()
         for each in self._computations.values():
-            for attribute in each.job.calculator.provides:
-                computed[attribute.name] += sum(map(len, each.computed.values()))
-                reused[attribute.name] += sum(len(v - each.computed.get(k, BitMap())) for k, v in each.needed.items())
+            for counts, total in zip((computed, reused), each.totals(), strict=True):
+                counts.update(dict.fromkeys((attribute.name for attribute in each.calculator.provides), total))
         return Report(rows, +computed, +reused)
 
     def process(self, task: Task, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
@@ -109,7 +109,7 @@ class Run:
         latest: dict[Completed, tuple[Rows, Outputs]] = {}  # a calculator's outputs come together
 
         def read(ref: Ref, rows: Rows) -> Column:
-            if self._stop.done():
+            if self._job.stop.done():
                 raise CancelledError
             if not isinstance(ref.owner, Completed):
                 return self._storage.segments.column(segment, ref.name).read(rows).cast(ref.type)
@@ -156,7 +156,7 @@ class Run:
 
         with closing(Progress("scanning", total)) as progress:
             # Inside a task, cancelling would let an earlier task's CancelledError hide the real error
-            cancel = (lambda: None) if nested else self.cancel
+            cancel = (lambda: None) if nested else self._job.cancel
             yield from ordered_map(
                 step, tasks, threads=1 if until else None, ahead=64 if keep_all else 2, cancel=cancel
             )
@@ -189,41 +189,12 @@ class Run:
 
     def _complete(self, partial: Partial, segment: Segment, rows: Rows) -> Outputs:
         """The stored values for these rows, and the partial Target's for the rest."""
-        computation, wanted = self._computations[partial.stored.key], rows.bitmap()
-        if not wanted:
-            return computation.assembled(0, [])
-        computation.tally(computation.needed, segment, wanted)
-        parts, lacking = self._storage.cache.read(partial.stored.key, segment, rows, wanted)
-        if lacking and partial.calculator.scope == "catalog":
-            whole = self._whole_catalog(partial, computation)[segment]
-            parts = [(np.arange(len(rows)), {name: column.take(rows.index) for name, column in whole.items()})]
-        elif lacking:
-            missing = Rows.from_bitmap(lacking) if parts else rows
-            evaluator = self._evaluator(segment)
-            inputs = [evaluator.values(expr, missing) for expr in partial.inputs]
-            places = rows.places_of(missing) if parts else np.arange(len(rows))
-            parts.append((places, computation.row_by_row(segment, missing, inputs)))
-        return computation.assembled(len(rows), parts)
 
-    def _whole_catalog(self, partial: Partial, computation: Computation) -> dict[Segment, Outputs]:
-        key = partial.stored.key
-        with computation.lock:
-            if key in self._whole:
-                return self._whole[key]
-            pieces = self._stream(partial.parent, partial.inputs, lambda piece: piece.columns, nested=True)
-            inputs = [concatenate(parts) for parts in zip(*pieces, strict=True)]
-            total, start = len(inputs[0]), 0
-            inputs = [column.take(np.arange(total)) for column in inputs]  # each the calculator's own to change
-            outputs, seconds = computation.all_at_once(inputs)
-            by_segment = {}
-            for segment in self._segments:
-                own = {name: column.take(slice(start, start + segment.rows)) for name, column in outputs.items()}
-                by_segment[segment], start = own, start + segment.rows
-                for first in range(0, segment.rows, chunks.MOST_ROWS):
-                    span = Rows.between(first, min(first + chunks.MOST_ROWS, segment.rows))
-                    # Reading finds damaged fragments now, while their values are at hand
-                    if len(rows := Rows.from_bitmap(self._storage.cache.read(key, segment, span, span.bitmap())[1])):
-                        part = {name: column.take(rows.index) for name, column in own.items()}
-                        computation.file(segment, rows, part, seconds * len(rows) / total)
-            self._whole[key] = by_segment
-            return by_segment
+        def inputs(missing: Rows) -> list[Column]:
+            evaluator = self._evaluator(segment)
+            return [evaluator.values(expr, missing) for expr in partial.inputs]
+
+        def all_inputs() -> Iterator[list[Column]]:
+            return self._stream(partial.parent, partial.inputs, lambda piece: piece.columns, nested=True)
+
+        return self._computations[partial.stored.key].complete(Need(segment, rows, inputs, all_inputs, rows.bitmap()))

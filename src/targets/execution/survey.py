@@ -8,7 +8,7 @@ from pyroaring import BitMap
 
 from targets.execution.computation import Computation
 from targets.execution.executor import Executor
-from targets.execution.run import Piece
+from targets.execution.run import Piece, Run
 from targets.expressions.tree import Call, Expr, walk
 from targets.model.catalogs import Filter, Ordered, Select, population
 from targets.model.graph import Catalog, Target, ancestry, owners
@@ -40,7 +40,7 @@ def survey(executor: Executor, root: Select) -> dict[Target, Count]:
     needs = _Needs(executor.storage.cache)
     stops_early = any(isinstance(step, Ordered) and (not step.keys or step.limit == 0) for step in above)
     if any(expr.costly for step in above for expr in step.expressions):
-        for chunks in executor.run_plan(Select(known, ()), _Refusing).results(Piece.chunks):
+        for chunks in _dry_run(executor, known).results(Piece.chunks):
             for chunk in chunks:
                 exact = not stops_early
                 for step in above:
@@ -64,16 +64,20 @@ class _WouldComputeError(Exception):
 
 
 class _Refusing(Computation):
-    def row_by_row(self, *_: Any) -> NoReturn:
+    def compute_rows(self, *_: Any) -> NoReturn:
         raise _WouldComputeError
 
-    def all_at_once(self, *_: Any) -> NoReturn:
+    def compute_whole(self, *_: Any) -> NoReturn:
         raise _WouldComputeError
+
+
+def _dry_run(executor: Executor, step: Catalog) -> Run:
+    return executor.run_plan(Select(step, ()), lambda partial, job: _Refusing(partial, executor.storage, job))
 
 
 def _count_from_stored(executor: Executor, step: Catalog) -> int | None:
     try:
-        return sum(executor.run_plan(Select(step, ()), _Refusing).results(len))
+        return sum(_dry_run(executor, step).results(len))
     except _WouldComputeError:
         return None
 

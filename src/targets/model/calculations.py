@@ -14,6 +14,7 @@ from targets.model.definitions import Builtin, Calculator, Definition, Formula
 from targets.model.graph import Catalog, owners, parameters_of
 from targets.model.identity import canonical, digest, encode, record
 from targets.model.parameters import Numbers, Parameters, PlainPath, StoredFile, StoredObject, Value
+from targets.snapshots import Snapshot
 
 MOST_DEPTH = 200  # of an expression, counted through the definitions that it uses
 _DEPTH_OF_A_CALCULATOR = 4
@@ -80,14 +81,22 @@ class Calculate(Catalog):
         whole = self.parent if self.definition.scope == "catalog" else None
         return digest(canonical(encode((self.definition.essence, inputs, self.parameters, whole))))
 
+    @property
+    def snapshots(self) -> list[Snapshot]:
+        """Users' code that it runs: stored objects can hold code too."""
+        definition = self.definition
+        assert isinstance(definition, Calculator)
+        codes = [definition.code, definition.setup and definition.setup.code]
+        codes += [value.snapshot for _, value in self.parameters if isinstance(value, StoredObject)]
+        return [code for code in codes if isinstance(code, Snapshot)]
+
     @cached_property
     def software(self) -> frozenset[str | Builtin]:
         """The libraries and built-ins that its values depend on, those upstream included."""
         found: set[str | Builtin] = set()
         if isinstance(definition := self.definition, Calculator):
-            codes = [definition.code, *([definition.setup.code] if definition.setup else [])]
-            codes += [value.snapshot for _, value in self.parameters if isinstance(value, StoredObject)]
-            found = {each for code in codes for each in ([code] if isinstance(code, Builtin) else code.libraries)}
+            found = {library for snapshot in self.snapshots for library in snapshot.libraries}
+            found |= {definition.code} if isinstance(definition.code, Builtin) else set()
             found |= {"numpy", *(["astropy", "scipy"] if "cosmology" in dict(self.parameters) else [])}
         return frozenset(found.union(*(o.software for o in owners(self.inputs) if isinstance(o, Calculate))))
 

@@ -55,6 +55,9 @@ _TASK = select(tasks.c.key, tasks.c.target_id, tasks.c.segment_id, tasks.c.sourc
     tasks.c.id == bindparam("id"), tasks.c.process_id == bindparam("process"), tasks.c.state == RUNNING
 )
 _END_ATTEMPT = _update(tasks, tasks.c.state == RUNNING, tasks.c.attempts == bindparam("attempt"))
+_REQUEUE = _update(tasks, tasks.c.state == bindparam("was"), tasks.c.attempts == bindparam("attempt")).values(
+    state=QUEUED
+)
 _OF_WORKER = select(tasks.c.id, tasks.c.process_id).where(tasks.c.worker == bindparam("name"), tasks.c.state == RUNNING)
 _LEASE_TASK = _update(tasks).values(lease_until=Now() + bindparam("seconds"))
 _DROP_WORKER = workers.delete().where(or_(workers.c.name == bindparam("of"), workers.c.lease_until < Now() - 3600))
@@ -132,7 +135,7 @@ class Jobs:
         self._change(_DROP_OLD_JOBS)
 
     def claim(
-        self, job: str, task: dict[str, str], wanted: BitMap, stored: Callable[[Link], BitMap]
+        self, job: str, task: dict[str, str], wanted: BitMap, most: int | None, stored: Callable[[Link], BitMap]
     ) -> tuple[str, BitMap] | None:
         """A new task for the wanted sources that are neither stored nor in another task, if there are any."""
         task_id = uuid.uuid4().hex
@@ -144,6 +147,7 @@ class Jobs:
             free = wanted.difference(
                 *(BitMap.deserialize(s) for s, process in claims if _may_live(process)), stored(link)
             )
+            free = free if most is None or len(free) <= most else free[:most]
             if free:
                 free.run_optimize()
                 row = {**task, "id": task_id, "job_id": job, "attempts": 0, "sources": free.serialize()}
@@ -172,6 +176,11 @@ class Jobs:
 
     def end_attempt(self, task_id: str, attempt: int, state: str, outcome: str | None = None) -> None:
         self._change(_END_ATTEMPT, of=task_id, attempt=attempt, state=state, outcome=outcome)
+
+    def queue_again(self, task: TaskState) -> None:
+        """Unless it has moved on since it was seen. A refusal is not an attempt."""
+        attempts = task.attempts - (task.state == REFUSED)
+        self._change(_REQUEUE, of=task.id, was=task.state, attempt=task.attempts, attempts=attempts)
 
     def report_alive(self, worker: str, slots: int) -> None:
         """Renews the leases of a worker and of its processes' tasks, and ends those of processes that have died."""

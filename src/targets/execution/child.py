@@ -16,10 +16,10 @@ from multiprocessing.connection import Connection
 
 from targets.columns import Column
 from targets.errors import TargetsError
-from targets.execution.invocation import Job, Outputs, invoke, prepared, versions
+from targets.execution.invocation import Outputs, Routine, invoke, prepared, versions
 from targets.execution.results import UnusableResultError
 
-_START = "import sys; sys.path[:] = sys.argv[2:]; from targets.execution.worker import serve; serve(int(sys.argv[1]))"
+_START = "import sys; sys.path[:] = sys.argv[2:]; from targets.execution.child import serve; serve(int(sys.argv[1]))"
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
@@ -27,11 +27,11 @@ class BatchError(Exception):
     """Its message continues "the calculator ...", and its notes hold the traceback."""
 
 
-def run_batch(job: Job, inputs: list[Column]) -> tuple[Outputs, float]:
+def run_batch(routine: Routine, inputs: list[Column]) -> tuple[Outputs, float]:
     """The outputs and the seconds that they took."""
     try:
         started = time.perf_counter()
-        return invoke(job, inputs), time.perf_counter() - started
+        return invoke(routine, inputs), time.perf_counter() - started
     except UnusableResultError as error:
         raise BatchError(str(error)) from None
     except TargetsError as error:
@@ -40,9 +40,9 @@ def run_batch(job: Job, inputs: list[Column]) -> tuple[Outputs, float]:
         raise BatchError(f"raised {type(error).__name__}: {error}") from error
 
 
-class Worker:
+class Child:
     def __init__(self) -> None:
-        self.ready_for: set[Job] = set()
+        self.ready_for: set[Routine] = set()
         self._connection, theirs = Pipe()
         with theirs:
             self._process = subprocess.Popen(
@@ -57,10 +57,12 @@ class Worker:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def run(self, job: Job, inputs: list[Column] | None, cancelled: Callable[[], bool]) -> tuple[Outputs, float]:
-        """Without inputs, it only loads the job's code."""
+    def run(
+        self, routine: Routine, inputs: list[Column] | None, cancelled: Callable[[], bool]
+    ) -> tuple[Outputs, float]:
+        """Without inputs, it only loads the routine's code."""
         try:
-            self._connection.send((job, inputs, versions(job.software), os.getcwd(), dict(os.environ)))
+            self._connection.send((routine, inputs, versions(routine.software), os.getcwd(), dict(os.environ)))
             while not self._connection.poll(0.1):
                 if cancelled():
                     self.stop()
@@ -86,23 +88,25 @@ def serve(descriptor: int) -> None:
     connection = Connection(descriptor)
     try:
         while True:
-            job, inputs, expected, folder, environment = connection.recv()
+            routine, inputs, expected, folder, environment = connection.recv()
             os.chdir(folder)
             for name in os.environ.keys() - environment.keys() - _ONE_THREAD.keys():
                 del os.environ[name]
             os.environ.update(environment)
-            connection.send(_reply(job, inputs, expected))
+            connection.send(_reply(routine, inputs, expected))
     except (EOFError, OSError):
         return
 
 
-def _reply(job: Job, inputs: list[Column] | None, expected: dict[str, str]) -> tuple[Outputs, float] | BatchError:
+def _reply(
+    routine: Routine, inputs: list[Column] | None, expected: dict[str, str]
+) -> tuple[Outputs, float] | BatchError:
     try:
         if inputs is not None:
-            return run_batch(job, inputs)
-        if versions(job.software) != expected:
+            return run_batch(routine, inputs)
+        if versions(routine.software) != expected:
             return BatchError("would run with libraries that were upgraded since this program started")
-        prepared(job)
+        prepared(routine)
         return {}, 0.0
     except Exception as error:
         failure = BatchError(str(error))

@@ -1,0 +1,243 @@
+"""Computing missing rows on this machine, in batches, and filing what finishes."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from pyroaring import BitMap
+
+from targets.columns import Array, Column, Rows, concatenate
+from targets.errors import CalculatorError, TargetsError
+from targets.execution import chunks
+from targets.execution.child import BatchError
+from targets.execution.computation import Computation, Need
+from targets.execution.invocation import Outputs, Routine
+from targets.execution.job import Job
+from targets.execution.lanes import Lanes
+from targets.execution.pace import BATCH_SECONDS, Pace
+from targets.execution.probe import probe
+from targets.model.segments import INPUT_ROW, Segment
+from targets.planning.transient import Partial
+from targets.storage import jobs, trust
+from targets.storage.cache import Part
+from targets.storage.folder import Storage
+
+_WORTH_SENDING = 0.01  # seconds for a batch
+_SENDING_PER_VALUE = 2e-8  # seconds
+_CLAIM_SECONDS = 10.0  # of work that is claimed at a time, and so the longest that another request waits for its rows
+_POLL_SECONDS = 0.02
+
+
+class OutOfTimeError(Exception):
+    """The deadline has passed. What was finished is filed."""
+
+
+class LocalComputation(Computation):
+    def __init__(
+        self, partial: Partial, storage: Storage, job: Job, lanes: Lanes, pace: Pace, seconds: float | None = None
+    ) -> None:
+        """With `seconds`, it starts no batch after that time."""
+        super().__init__(partial, storage, job)
+        calculation = partial.stored.calculation
+        self._routine = Routine(
+            self.stored.key, storage.blobs, self.calculator, calculation.parameters, calculation.software
+        )
+        self._lanes, self._pace, self._seconds = lanes, pace, seconds
+        self._refusal: CalculatorError | None = None
+        self._whole: dict[Segment, Outputs] = {}
+
+    def compute_rows(self, need: Need) -> None:
+        self._require_trust()
+        missing = need.rows if len(need.lacking) == len(need.rows) else Rows.from_bitmap(need.lacking)
+        inputs = need.inputs(missing)
+        while need.lacking:
+            per_row = self._pace.seconds_per_row / self._lanes.width(self._routine)
+            most = int(_CLAIM_SECONDS / per_row) + 1 if per_row else None
+            if not (claim := self.job.claim(self.stored, need.segment, need.lacking, jobs.HERE, most)):
+                self.advance(len(self._await(need)))
+                continue
+            try:
+                if not self.entry.probed:  # another request may have done that meanwhile
+                    self.entry = self.storage.cache.entry(self.stored.key)
+                rows, own = missing, inputs
+                if len(claim.sources) < len(missing):
+                    rows = Rows.from_bitmap(claim.sources)
+                    own = [column.take(missing.places_of(rows)) for column in inputs]
+                done, outputs = self._in_batches(need.segment, rows, own, self._seconds or _CLAIM_SECONDS * 1.5)
+            finally:
+                self.job.release(claim)
+            need.parts.append(
+                (np.arange(done) if rows is need.rows else need.rows.places_of(rows.part(0, done)), outputs)
+            )
+            need.lacking = need.lacking - (claim.sources if done == len(rows) else claim.sources[:done])
+            if need.lacking and self._seconds:
+                raise OutOfTimeError
+
+    def compute_whole(self, need: Need) -> None:
+        while need.lacking and not self._whole:
+            self._require_trust()
+            if not (claim := self.job.claim_whole(self.stored, jobs.HERE)):
+                self._await(need)
+                continue
+            try:
+                self.read(need)  # another request may just have finished
+                if need.lacking:
+                    self._all_at_once([concatenate(parts) for parts in zip(*need.all_inputs(), strict=True)])
+            finally:
+                self.job.release(claim)
+        if need.lacking:
+            outputs = {name: column.take(need.rows.index) for name, column in self._whole[need.segment].items()}
+            need.parts, need.lacking = [(np.arange(len(need.rows)), outputs)], BitMap()
+
+    def _await(self, need: Need) -> BitMap:
+        """For rows that another request is computing."""
+        if not (found := self.read(need)):
+            self.job.pause(_POLL_SECONDS)
+        return found
+
+    def _require_trust(self) -> None:
+        if not trust.may_run(self.storage.id, self.stored.calculation.snapshots):
+            store, name = f"targets --store {self.storage.folder}", self.stored.calculation.id[:12]
+            raise TargetsError(
+                f"{self.calculator.title!r} has rows to compute, and its code is in a store that you have not trusted; "
+                f"read it with `{store} show {name}`, and allow it with `{store} trust` or store.trust()"
+            )
+
+    def _in_batches(self, segment: Segment, rows: Rows, inputs: list[Column], allowed: float) -> tuple[int, Outputs]:
+        """The first rows, as many as the allowed seconds suffice for: their number and their outputs."""
+        pending: dict[Future[tuple[Outputs, float]], Array] = {}
+        finished: list[Part] = []
+        filed, start, stop, seconds, filed_at = 0, 0, len(rows), 0.0, time.monotonic()
+        deadline = filed_at + allowed
+
+        def file() -> None:
+            nonlocal filed, seconds, filed_at
+            parts, filed = finished[filed:], len(finished)
+            self._probe_and_file(segment, rows, inputs, parts, seconds)
+            seconds, filed_at = 0.0, time.monotonic()
+
+        try:
+            while start < stop or pending:
+                while start < stop and len(pending) < self._lanes.width(self._routine):
+                    places = np.arange(start, start + self._batch_rows(stop - start, len(rows), inputs))
+                    expected = len(places) * self._pace.seconds_per_row
+                    if not self.entry.probed and time.monotonic() - filed_at + expected > BATCH_SECONDS / 2:
+                        file()  # the probe should not have to queue behind a long batch
+                    pending[self._submit([column.take(places) for column in inputs], expected)] = places
+                    start += len(places)
+                for future in sorted(self._wait(*pending), key=lambda each: each.exception() is not None):
+                    places = pending.pop(future)
+                    outputs, taken = self._result(future, self._namer(segment, rows), places)
+                    finished.append((places, outputs))
+                    seconds += taken
+                    self._pace.record(len(places), taken)
+                    self.advance(len(places))
+                if time.monotonic() - filed_at > BATCH_SECONDS:
+                    file()
+                stop = start if time.monotonic() > deadline else stop
+        except BaseException as error:
+            if self.entry.probed or isinstance(error, CalculatorError):
+                with suppress(TargetsError, CancelledError):
+                    file()
+            raise
+        file()
+        return stop, self.assembled(stop, finished)
+
+    def _all_at_once(self, inputs: list[Column]) -> None:
+        total, start = len(inputs[0]), 0
+        self.advance(expect=total)
+        future = self._submit([column.take(np.arange(total)) for column in inputs], 0)  # copies, for it to change
+        while not self._wait(future):
+            self.advance()
+        outputs, seconds = self._result(future, lambda _: f"the whole catalog of {total:,} rows", np.arange(0))
+        self.advance(total)
+        whole = {}
+        for segment in self.stored.calculation.parent.segments:
+            own = {name: column.take(slice(start, start + segment.rows)) for name, column in outputs.items()}
+            whole[segment], start = own, start + segment.rows
+            for first in range(0, segment.rows, chunks.MOST_ROWS):
+                span = Rows.between(first, min(first + chunks.MOST_ROWS, segment.rows))
+                # Reading finds damaged fragments now, while their values are at hand
+                if len(
+                    rows := Rows.from_bitmap(self.storage.cache.read(self.stored.key, segment, span, span.bitmap())[1])
+                ):
+                    part = {name: column.take(rows.index) for name, column in own.items()}
+                    self._file(segment, rows, part, seconds * len(rows) / total, probed=True)
+        self._whole = whole
+
+    def _file(self, segment: Segment, rows: Rows, outputs: Outputs, seconds: float, probed: bool) -> None:
+        try:
+            self.entry = self.storage.cache.add(
+                self.stored.key, self.stored.calculation.id, segment, rows, outputs, seconds, probed
+            )
+        except OSError as error:
+            raise TargetsError(f"cannot write to the store {self.storage.folder}: {error.strerror}") from error
+        self.count_computed(segment, rows.bitmap())
+
+    def _batch_rows(self, left: int, total: int, inputs: list[Column]) -> int:
+        per_row, values = self._pace.seconds_per_row, 1 + sum(column.type.width or 1 for column in inputs)
+        if per_row > values * _SENDING_PER_VALUE:
+            self._lanes.enlist(self._routine, self._pace.workload(left))
+        share = -(-total // self._lanes.width(self._routine)) if total * per_row > 4 * _WORTH_SENDING else total
+        return min(self._pace.rows, share, left)
+
+    def _submit(self, inputs: list[Column], expected: float) -> Future[tuple[Outputs, float]]:
+        return self._lanes.submit(self._routine, inputs, self.job.stop.done, here=expected < _WORTH_SENDING)
+
+    def _wait(self, *futures: Future[Any]) -> set[Future[Any]]:
+        done = wait([*futures, self.job.stop], BATCH_SECONDS, FIRST_COMPLETED).done - {self.job.stop}
+        if self.job.stop.done() and not done:
+            raise CancelledError
+        return done
+
+    def _result(
+        self, future: Future[tuple[Outputs, float]], name_rows: Callable[[Array], str], places: Array
+    ) -> tuple[Outputs, float]:
+        try:
+            return future.result()
+        except BatchError as error:
+            failure = CalculatorError(f"the calculator {self.calculator.name!r}, on {name_rows(places)}, {error}")
+            for note in getattr(error, "__notes__", ()):
+                failure.add_note(note)
+            raise failure from error.__cause__
+
+    def _probe_and_file(
+        self, segment: Segment, rows: Rows, inputs: list[Column], parts: list[Part], seconds: float
+    ) -> None:
+        if not parts:
+            return
+        places = np.concatenate(sorted((each for each, _ in parts), key=lambda each: each[0]))
+        outputs = self.assembled(len(places), [(np.searchsorted(places, p[0]) + p - p[0], o) for p, o in parts])
+        rows = rows.take(places)
+        with self.lock:
+            if self._refusal:
+                raise self._refusal
+            probed = self.entry.probed
+            try:
+                if not probed and not self.calculator.is_builtin:
+                    sample = [column.take(places) for column in inputs]
+                    probed = probe(self.calculator, sample, outputs, self._rerun, self._namer(segment, rows))
+            except CalculatorError as refusal:
+                self._refusal = refusal
+                self.storage.cache.forget(self.stored.key)  # filed from rows too few to tell
+                raise
+            self._file(segment, rows, outputs, seconds, probed or self.calculator.is_builtin)
+
+    def _rerun(self, inputs: list[Column]) -> Outputs:
+        future = self._submit(inputs, 0)
+        while not self._wait(future):
+            pass
+        outputs, seconds = future.result()
+        self._pace.quickest_call = min(self._pace.quickest_call, seconds)
+        return outputs
+
+    def _namer(self, segment: Segment, rows: Rows) -> Callable[[Array], str]:
+        def name_rows(places: Array) -> str:
+            numbers = self.storage.segments.column(segment, INPUT_ROW).read(rows.take(places[:5])).values.tolist()
+            listed = f"{INPUT_ROW} {', '.join(map(str, numbers))}{', ...' * (len(places) > 5)}"
+            return f"{len(places):,} rows ({listed})" if len(places) > 1 else f"the row with {listed}"
+
+        return name_rows

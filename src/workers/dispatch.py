@@ -1,0 +1,102 @@
+"""Handing a calculation's missing rows to workers, in tasks sized by their measured cost."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pyroaring import BitMap
+
+from targets.columns import Rows
+from targets.errors import TargetsError
+from targets.execution.computation import Computation, Need
+from targets.execution.job import Job
+from targets.planning.transient import Partial
+from targets.storage import jobs
+from targets.storage.folder import Storage
+from workers.broker import BATCH, INTERACTIVE, Broker
+from workers.flight import Flight
+
+_SHORTEST, _LONGEST = 0.1, 1.0  # seconds for a task
+_FIRST_SECONDS, _FIRST_ROWS = 0.3, 1 << 17  # for the task that measures the cost
+_INTERACTIVE_SECONDS = 3.0  # of work; a request with more gives way to others
+_MOST_FRUITLESS = 5
+
+
+@dataclass
+class Cost:
+    seconds_per_row: float = 0.0
+
+
+class RemoteComputation(Computation):
+    def __init__(self, partial: Partial, storage: Storage, job: Job, broker: Callable[[], Broker], cost: Cost) -> None:
+        super().__init__(partial, storage, job)
+        self._broker, self._cost = broker, cost
+        self._has_costly_input = any(expr.costly for expr in partial.inputs)
+        self._seconds = 0.0  # that workers have spent on it
+
+    def compute_rows(self, need: Need) -> None:
+        if self._has_costly_input:  # so that each task is one calculator's, and finds its inputs stored
+            need.inputs(Rows.from_bitmap(need.lacking))
+        if not (self.entry.probed and self._cost.seconds_per_row):
+            with self.lock:  # one task measures and probes, for all chunks
+                self._dispatch(need, lambda: bool(self.entry.probed and self._cost.seconds_per_row))
+        self._dispatch(need, lambda: False)
+
+    def compute_whole(self, need: Need) -> None:
+        if need.lacking and self._has_costly_input:
+            for _ in need.all_inputs():
+                pass
+        flight, fruitless = Flight(self, self._broker), 0
+        while need.lacking:
+            if not flight and (claim := self.job.claim_whole(self.stored, jobs.QUEUED)):
+                flight.launch(claim, BATCH, _LONGEST)
+            for _, outcome in flight.wait():
+                self._check_fruit(fruitless := fruitless + 1)
+                for segment in self.stored.calculation.parent.segments if outcome["rows"] else ():
+                    self.count_computed(segment, BitMap(range(segment.rows)))
+            if not flight:
+                self.entry = self.storage.cache.entry(self.stored.key)
+                self.read(need)
+
+    def _dispatch(self, need: Need, enough: Callable[[], bool]) -> None:
+        flight, fruitless, all_claimed = Flight(self, self._broker), 0, False
+        while flight or (need.lacking and not enough()):
+            while not (all_claimed or enough()) and len(flight) < self._window(flight):
+                free = need.lacking - flight.sources()
+                rows, seconds, priority = self._size(len(free), flight.slots())
+                claim = self.job.claim(self.stored, need.segment, free, jobs.QUEUED, rows) if free else None
+                if claim:
+                    flight.launch(claim, priority, seconds)
+                all_claimed = not claim
+            if not flight:  # the rest is another request's, or was stored meanwhile
+                self.advance(len(self.read(need)))
+                all_claimed = False
+            for claim, outcome in flight.wait() if need.lacking else ():
+                found = self.read(need, claim.sources)
+                self._check_fruit(fruitless := 0 if found else fruitless + 1)
+                self.count_computed(need.segment, found)
+                self.advance(len(found))
+                self._seconds += outcome["seconds"]
+                self._cost.seconds_per_row = outcome["seconds"] / max(len(found), 1)
+                if not self.entry.probed:
+                    self.entry = self.storage.cache.entry(self.stored.key)
+                all_claimed = False
+
+    def _window(self, flight: Flight) -> int:
+        """One task more than the workers can run, so that none waits for the client."""
+        return flight.slots() + 1 if self.entry.probed and self._cost.seconds_per_row else 1
+
+    def _size(self, rows: int, slots: int) -> tuple[int, float, int]:
+        """A task's rows, the seconds that it may take, and its priority. Toward the end, tasks shorten."""
+        per_row = self._cost.seconds_per_row
+        priority = INTERACTIVE if self._seconds + rows * per_row < _INTERACTIVE_SECONDS else BATCH
+        if not per_row:
+            return _FIRST_ROWS, _FIRST_SECONDS, priority
+        seconds = min(max(rows * per_row / (2 * slots), _SHORTEST), _LONGEST)
+        return int(seconds / per_row) + 1, 2 * _LONGEST, priority
+
+    def _check_fruit(self, fruitless: int) -> None:
+        if fruitless > _MOST_FRUITLESS:
+            raise TargetsError(
+                f"workers compute {self.calculator.title!r}, and its values are not there to read; "
+                "check that they share the store's folder, and that the cache's budget has room"
+            )
