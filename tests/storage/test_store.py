@@ -1,14 +1,14 @@
-import json
 import shutil
-import sqlite3
-from contextlib import closing
 
 import numpy as np
 import pyarrow as pa
 import pytest
 import zarr
+from servers import PASSWORD
+from sqlalchemy import MetaData, make_url, select
 
 import targets
+from dbschema import engines
 from targets import DamagedStoreError, TargetsError
 
 pytestmark = pytest.mark.both_databases
@@ -24,6 +24,7 @@ def flip_a_bit(path):
 HARMS = {
     "flipped": flip_a_bit,
     "cut": lambda path: path.write_bytes(path.read_bytes()[:-9]),
+    "emptied": lambda path: path.write_bytes(b""),
     "deleted": lambda path: path.unlink(),
 }
 
@@ -58,7 +59,7 @@ def test_zarr_python_opens_every_column(store, table):
     assert len(list(group.members(max_depth=None))) > 7
 
 
-@pytest.mark.parametrize("harm", HARMS)
+@pytest.mark.parametrize("harm", ["flipped", "cut", "deleted"])
 @pytest.mark.parametrize("file", ["0_ra/c.0", "0_ra/blocks", "4_name/c.0", "_valid/3_n/c.0", "_starts/4_name/c.0"])
 def test_damage_to_a_catalog_is_an_error_that_names_the_file_and_ingesting_again_mends_it(store, table, harm, file):
     expected = store.ingest(table, name="a").to_arrow().to_pylist()
@@ -68,7 +69,10 @@ def test_damage_to_a_catalog_is_an_error_that_names_the_file_and_ingesting_again
     with targets.open(store.folder) as again:
         with pytest.raises(DamagedStoreError, match=str(path)):
             again["a"].to_arrow()
+        (found,) = again.verify().damaged
+        assert str(path) in found
         assert again.ingest(table, name="a").to_arrow().to_pylist() == expected
+        assert again.verify().clean
 
 
 @pytest.mark.parametrize("harm", HARMS)
@@ -84,6 +88,7 @@ def test_damage_to_the_cache_is_repaired_by_recomputing(store, cat, survey, harm
         assert target.process().computed["doubled"] == (survey["dec"] > 0).sum()
         np.testing.assert_array_equal(target.to_table()["doubled"], survey["mag"] * 2)
         assert not target.process().computed
+        assert again.verify().clean
 
 
 def test_a_damaged_data_file_is_an_error(store, cat, tmp_path):
@@ -93,6 +98,7 @@ def test_a_damaged_data_file_is_an_error(store, cat, tmp_path):
     flip_a_bit(next(store.folder.glob("blobs/*.txt")))
     with pytest.raises(TargetsError, match=r"\.txt is missing or damaged"):
         target.process()
+    assert ".txt is missing or damaged" in store.verify().damaged[0]
 
 
 def test_a_store_can_be_moved(store, cat, tmp_path):
@@ -104,29 +110,73 @@ def test_a_store_can_be_moved(store, cat, tmp_path):
         assert moved[target.id].to_arrow().to_pylist() == expected
 
 
-def newer_format(folder):
-    with closing(sqlite3.connect(folder / "targets.sqlite")) as connection, connection:
-        connection.execute("UPDATE alembic_version SET version_num = '9999'")
+def execute(store, statement):
+    store._storage.database.write(lambda link: link.command(statement))
+
+
+def refused(folder, message, **options):
+    def data():
+        return sorted(path for part in ("segments", "fragments") for path in (folder / part).rglob("*"))
+
+    before = data()
+    with pytest.raises(TargetsError, match=message) as refusal:
+        targets.open(folder, **options)
+    assert data() == before != []
+    assert PASSWORD not in str(refusal.value)
 
 
 @pytest.mark.parametrize(
     ("harm", "message"),
     [
-        (lambda folder: (folder / "targets.sqlite").unlink(), "not its database"),
-        (lambda folder: (folder / "targets.json").unlink(), "not its id"),
-        (lambda folder: (folder / "targets.json").write_text(json.dumps({"store": "x"})), "another store's database"),
-        (lambda folder: (folder / "targets.json").write_text("{"), "is damaged"),
-        (lambda folder: (folder / "targets.sqlite").write_text("garbage" * 999), "cannot use the store's database"),
-        (newer_format, "from a newer Targets"),
+        (lambda store: (store.folder / "targets.json").unlink(), "not its id"),
+        (lambda store: execute(store, "UPDATE store SET id = 'x'"), "another store's database"),
+        (lambda store: (store.folder / "targets.json").write_text("{"), "is damaged"),
+        (lambda store: execute(store, "UPDATE alembic_version SET version_num = '9999'"), "from a newer Targets"),
     ],
 )
 def test_a_folder_and_database_that_do_not_belong_together_are_refused(store, cat, harm, message):
+    harm(store)
     store.close()
-    harm(store.folder)
-    before = sorted(store.folder.glob("segments/**/*"))
-    with pytest.raises(TargetsError, match=message):
-        targets.open(store.folder)
-    assert sorted(store.folder.glob("segments/**/*")) == before != []
+    refused(store.folder, message)
+
+
+def test_a_folder_without_its_database_is_refused(store, cat, database, request, tmp_path):
+    cat.pull(["abs_mag"], limit=5).process()
+    store.close()
+    if database:
+        other = request.getfixturevalue("postgresql").new_database()
+        refused(store.folder, "a team's store", database="")
+        refused(store.folder, "not its database", database=other)
+        targets.open(tmp_path / "other", database=other).close()
+        refused(store.folder, "another store's database", database=other)
+    else:
+        (store.folder / "targets.sqlite").write_text("garbage" * 999)
+        refused(store.folder, "cannot use the store's database")
+        (store.folder / "targets.sqlite").unlink()
+        refused(store.folder, "not its database")
+
+
+def test_a_store_of_the_first_format_is_migrated_and_opens_whole(store, cat, database, request, tmp_path):
+    store.calculator(lambda mag: mag * 2, provides="doubled")
+    store["north"] = north = cat.pull(["id", "doubled"], where="dec > 0")
+    expected = north.to_arrow().to_pylist()
+    old = shutil.copytree(store.folder, tmp_path / "old", ignore=shutil.ignore_patterns("targets.sqlite*"))
+    url = database and request.getfixturevalue("postgresql").new_database()
+    engine = engines.postgresql_engine(make_url(url)) if url else engines.sqlite_engine(old / "targets.sqlite")
+    engines.migrate(engine, to="0001")
+    (first := MetaData()).reflect(engine)
+    assert "jobs" not in first.tables
+    with store._storage.database._engine.connect() as source, engine.begin() as destination:
+        for each in first.sorted_tables:
+            if each.name != "alembic_version" and (rows := source.execute(select(each)).mappings().all()):
+                destination.execute(each.insert(), rows)
+    engine.dispose()
+    with targets.open(old, database=url or "") as migrated:
+        assert migrated.status()["database"]["format"] == engines.REVISION
+        assert not migrated["north"].process().computed
+        assert migrated["north"].to_arrow().to_pylist() == expected
+        assert migrated["north"].author is None
+        assert migrated.verify().clean
 
 
 def test_open_needs_a_folder(tmp_path, monkeypatch):

@@ -83,15 +83,17 @@ def ingest(
             raise taken
         return catalog
 
-    def unchanged_meanwhile(current: str | None) -> None:
-        if not replace and current not in (catalog.id, existing and existing.id):
-            raise TargetsError(f"the name {name!r} was changed by another program during this ingest; try again")
+    def commit(catalog: Ingested) -> None:
+        def unchanged_meanwhile(current: str | None) -> None:
+            if not replace and current not in (catalog.id, existing and existing.id):
+                raise TargetsError(f"the name {name!r} was changed by another program during this ingest; try again")
+
+        storage.registry.add_catalog(catalog, name, unchanged_meanwhile)
 
     try:
-        catalog = write_segment(reading, description, storage.segments, extended.rows if extended else 0, settle)
+        catalog = write_segment(reading, description, storage, extended.rows if extended else 0, settle, commit)
     except OSError as error:
         raise TargetsError(f"cannot write to the store {storage.folder}: {error}; nothing was ingested") from error
-    storage.registry.add_catalog(catalog, name, unchanged_meanwhile)
     for note in (*reading.notes, *description.roles.notes):
         warn(note)
     return catalog

@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from targets.api import defining, ingesting
 from targets.api.handles import Catalog, Target, handle
@@ -15,6 +15,12 @@ from targets.model.definitions import Definition
 from targets.model.parameters import StoredFile, StoredObject
 from targets.storage import trust
 from targets.storage.folder import Storage
+from targets.storage.jobs import RUNNING, JobRecord
+
+if TYPE_CHECKING:
+    from targets.upkeep.collection import Collected
+    from targets.upkeep.removal import Removed
+    from targets.upkeep.verification import Verified
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -112,6 +118,49 @@ class Store:
         """Let the store's calculators and stored objects run as this user, those added later too."""
         trust.set_trusted(self._storage.id, trusted)
 
+    def status(self) -> dict[str, Any]:
+        """The database, broker, workers, running jobs, disk, and rows computed and reused, as plain data."""
+        from targets.upkeep.status import status
+
+        return status(self._storage, self._session.executor.broker_status())
+
+    def jobs(self, *, ended: bool = False) -> list[JobRecord]:
+        """Everyone's requests that are computing rows, latest first; with `ended`, those of the last week too."""
+        return [job for job in self._storage.jobs.listing() if ended or job.state == RUNNING]
+
+    def cancel(self, job: str) -> JobRecord:
+        """Stop a job, given its id or the start of it. The rows that it finished stay stored."""
+        return self._storage.jobs.cancel(job)
+
+    def verify(self) -> "Verified":
+        """Check every file. Damaged cached values are dropped; what cannot be recomputed is listed in `damaged`."""
+        from targets.upkeep.verification import verify
+
+        return verify(self._storage)
+
+    def gc(self, *, budget: int | float | str | None = None) -> "Collected":
+        """Delete what killed programs left, merge small fragments, and evict down to the cache's budget.
+
+        `budget`, in bytes or as "50GB" or "default", is saved first, and then holds for everyone.
+        """
+        from targets.upkeep.collection import collect
+
+        if budget is not None:
+            self._storage.cache.budget.save(budget)
+        return collect(self._storage)
+
+    def remove(self, name_or_id: str) -> "Removed":
+        """Remove a Target with all that only it needs, unless another named one depends on it; or a definition."""
+        from targets.upkeep.removal import remove
+
+        return remove(self._storage, ingesting.check_name(name_or_id))
+
+    def backup(self, folder: str | os.PathLike[str], *, database: str | None = None) -> None:
+        """Copy the store to an empty folder, with SQLite or else an empty PostgreSQL `database`. It may be in use."""
+        from targets.upkeep.backup import back_up
+
+        back_up(self._storage, user_path(folder, "a backup is a folder").absolute(), database or None)
+
     def __getitem__(self, name_or_id: str) -> Any:
         return handle(self._session, self._storage.registry.find(ingesting.check_name(name_or_id)))
 
@@ -119,7 +168,9 @@ class Store:
         if not isinstance(target, Target):
             raise TargetsError(f"only a Target can be given a name, not a {type(target).__name__}; see ingest")
         if not self._storage.registry.holds(population(target._node)):
-            raise TargetsError("this Target's catalog is in another store; ingest it here, and pull again")
+            raise TargetsError(
+                "this Target's catalog is in another store, or was removed; ingest it here, and pull again"
+            )
         self._storage.registry.set_name(ingesting.check_name(name), target._node)
 
     def __contains__(self, name_or_id: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from targets.cli import adding, asking, demo, listing, trusting
+from targets.cli import adding, admin, asking, demo, listing, trusting
 from targets.cli.options import Address
 from targets.cli.terminal import note
 from targets.errors import TargetsError
@@ -74,6 +74,14 @@ for command in (
     asking.plot,
     listing.list_,
     listing.show,
+    admin.status,
+    admin.jobs,
+    admin.cancel,
+    admin.verify,
+    admin.gc,
+    admin.remove,
+    admin.backup,
+    trusting.init,
     trusting.trust,
 ):
     main.add_command(command)

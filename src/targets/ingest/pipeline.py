@@ -25,8 +25,8 @@ from targets.sky import healpix
 from targets.storage import layout
 from targets.storage.column_writer import ColumnWriter
 from targets.storage.files import syncing
+from targets.storage.folder import Storage
 from targets.storage.records import write_records
-from targets.storage.segments import SegmentFolder
 from targets.threads import core_count, ordered_map
 
 Result = TypeVar("Result")
@@ -46,13 +46,15 @@ class _Spilled:
 def write_segment(
     reading: Reading,
     description: Description,
-    folder: SegmentFolder,
+    storage: Storage,
     first_row: int,
     accept: Callable[[Segment], Result],
+    commit: Callable[[Result], None],
 ) -> Result:
-    """Nothing shows in the store until the segment is whole, and `accept` has seen it without raising."""
+    """Nothing shows in the store until the segment is whole, `accept` has seen it, and `commit` has saved it."""
     threads = min(core_count(), _MOST_THREADS)
-    with folder.staging() as staging:
+    with storage.segments.leases.take(storage.registry.holds_segment) as lease:
+        staging = lease.folder
         with closing(Progress("reading", reading.rows)) as progress:
 
             def spill(group: tuple[int, list[pa.RecordBatch]]) -> _Spilled:
@@ -78,7 +80,7 @@ def write_segment(
         layout.write_group(written, {"arrays": arrays})
         with ThreadPoolExecutor(1) as cleaner:  # freeing the runs takes about as long as the last sync
             cleaner.map(os.remove, [run.path for run in runs])
-            folder.publish(segment, written)
+            storage.segments.publish(segment, written, lease, lambda: commit(result))
     return result
 
 

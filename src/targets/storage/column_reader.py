@@ -1,5 +1,6 @@
 """Reading one column of a segment straight from its mapped files, checking each block on first use."""
 
+import json
 from pathlib import Path
 
 import google_crc32c
@@ -12,7 +13,7 @@ from targets.expressions.selection import GROUP_ROWS
 from targets.storage import layout
 from targets.storage.files import mapped
 from targets.storage.layout import HIGHS, LOWS, STARTS, VALID, VALUES
-from targets.storage.records import damaged, read_records
+from targets.storage.records import damaged, read_records, with_checksum
 
 
 class ColumnReader:
@@ -58,6 +59,16 @@ class ColumnReader:
         groups = slice(start // GROUP_ROWS, -(-stop // GROUP_ROWS))
         return Column(type_, self._arrays[LOWS][groups]), Column(type_, self._arrays[HIGHS][groups])
 
+    def verify(self) -> None:
+        """Every block, and what only other Zarr readers use."""
+        if rows := int(self._records["rows"].sum()):
+            self._check(Rows.between(0, rows))
+        for part, path in self._paths.items():
+            index = mapped(path)[len(self._bytes[part]) :].to_pybytes()
+            if with_checksum(index[: -layout.CHECKSUM_BYTES]) != index:
+                raise damaged(path, "its index fails its checksum")
+            verify_node(path.parent)
+
     def _read_text(self, rows: Rows) -> Column:
         data, starts = self._bytes[VALUES], self._arrays[STARTS][rows.index]
         lengths = np.ndarray(len(data) - 3, "<u4", data, strides=(1,))[starts - 4]
@@ -95,3 +106,11 @@ class ColumnReader:
         type_ = layout.part_type(part, self._type)
         flat = self._bytes[part].view(type_.dtype)
         return flat if type_.width is None else flat.reshape(-1, type_.width)
+
+
+def verify_node(folder: Path) -> None:
+    """Zarr's description of an array or group has no checksum, but must be there and be JSON."""
+    try:
+        json.loads((folder / "zarr.json").read_bytes())
+    except (FileNotFoundError, ValueError):
+        raise damaged(folder / "zarr.json", "it is missing or is not JSON") from None

@@ -7,15 +7,18 @@ import re
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 import pyarrow as pa
 
+from targets.threads import ordered_map
+
 _NETWORKED = re.compile(
     r"nfs|cifs|smb|af[ps]|lustre|gp?fs|ceph|beegfs|gluster|panfs|weka|9p|virtiofs|webdav|ocfs|.*fuse\b"
 )
+_SYNCS_AT_ONCE = 16  # they wait for the disk, which takes several in one go
 _LARGE_BYTES = 1 << 24
 _HUGE_PAGE = 1 << 21
 _MOST_HELD = 1 << 28  # by all the files that grow together
@@ -48,6 +51,15 @@ def mapped(path: Path) -> pa.Buffer:
         return file.read_buffer()
 
 
+def folder_bytes(folder: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with suppress(FileNotFoundError):  # others may be at work in it
+                total += os.lstat(os.path.join(parent, name)).st_size
+    return total
+
+
 def is_networked(folder: Path) -> bool:
     real = Path(os.path.realpath(folder))
     mounts = [each for each in psutil.disk_partitions(all=True) if real.is_relative_to(each.mountpoint)]
@@ -61,6 +73,10 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def sync_tree(folder: Path) -> None:
+    list(ordered_map(sync, [folder, *folder.rglob("*")], threads=_SYNCS_AT_ONCE, ahead=4))
 
 
 @contextmanager
@@ -84,8 +100,8 @@ def syncing(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+def locked(path: Path, *, wait: bool = True, shared: bool = False) -> Iterator[None]:
     """Hold a lock that ends with the process, however it dies. Without `wait`, raises BlockingIOError."""
-    with path.open("ab") as file:
-        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+    with path.open("a+b") as file:
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
         yield

@@ -61,7 +61,7 @@ class Registry:
     def save(self, targets: Iterable[Target], request: dict[str, Any] | None = None) -> None:
         """With all that they depend on. The request is the last one's."""
         targets = list(targets)
-        new = self._unsaved(targets)
+        new = _derived(self._unsaved(targets))
 
         def steps(link: Link) -> None:
             _insert(link, new)
@@ -73,18 +73,27 @@ class Registry:
             if new or request:
                 self._database.write(steps)
         except MissingRowError:  # removed by another process; what is derived can be saved again
-            new = [node for node in self._all(targets) if not isinstance(node, Ingested | Segment)]
+            new = _derived(self._all(targets))
             self._database.write(steps)
         self._saved.update((node.id, node) for node in new)
 
     def holds(self, target: Target) -> bool:
         return self._database.value(_ORIGIN, id=target.id) is not None
 
+    def holds_segment(self, segment_id: str) -> bool:
+        """Under the lock, so that it waits for a commit which a killed program has sent."""
+        found = self._database.write(lambda link: link.value(_DOCUMENT["segment"], id=segment_id), lock=NAMES_LOCK)
+        return found is not None
+
+    def forget(self, ids: Iterable[str]) -> None:
+        """These are no longer in the database."""
+        for each in ids:
+            self._saved.pop(each, None)
+
     def origin(self, target: Target) -> tuple[str | None, datetime] | None:
         """Who first saved it, and when."""
         for when, who in self._database.rows(_ORIGIN, id=target.id):
-            moment = datetime.fromisoformat(when) if isinstance(when, str) else when
-            return who, moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+            return who, moment(when)
         return None
 
     def add_catalog(self, catalog: Ingested, name: str | None, check: Callable[[str | None], None]) -> None:
@@ -92,8 +101,7 @@ class Registry:
         self._point(name, catalog, self._all([catalog]), check)
 
     def set_name(self, name: str, target: Target) -> None:
-        derived = [node for node in self._all([target]) if not isinstance(node, Ingested | Segment)]
-        self._point(name, target, derived, lambda _: None)
+        self._point(name, target, _derived(self._all([target])), lambda _: None)
 
     def _point(self, name: str | None, target: Target, nodes: list[Node], check: Callable[[str | None], None]) -> None:
         def steps(link: Link) -> None:
@@ -155,12 +163,20 @@ class Registry:
 
         self._database.write(steps, durable=True, lock=NAMES_LOCK)
 
+    def retire(self, name: str) -> None:
+        """Saved Targets keep the definition that it had."""
+        row = {"name": name, "definition_id": None}
+        self._database.write(
+            lambda link: link.change(InsertNew(tables.definition_names), row), durable=True, lock=NAMES_LOCK
+        )
+
     def _loaded_definitions(self, rows: Iterable[Any]) -> dict[str, Definition]:
         return {name: cast(Definition, self._node("definition", found)) for name, found in rows if found}
 
     def _node(self, family: str, node_id: str) -> Node:
         if (node := self._saved.get(node_id)) is None:
-            document = self._database.value(_DOCUMENT[family], id=node_id)
+            if (document := self._database.value(_DOCUMENT[family], id=node_id)) is None:
+                raise MissingRowError(f"the {family} {node_id[:12]} has been removed from the store; ask for it again")
             node = decode(json.loads(document), self._dependency)
             vars(node).update(id=node_id, document=document)  # saves encoding it again
             self._saved[node_id] = node
@@ -189,6 +205,17 @@ def author() -> str:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
         return f"user {os.getuid()}"
+
+
+def moment(stamp: str | datetime) -> datetime:
+    """A timestamp as either database gives it, in UTC."""
+    when = datetime.fromisoformat(stamp) if isinstance(stamp, str) else stamp
+    return when.astimezone(UTC) if when.tzinfo else when.replace(tzinfo=UTC)
+
+
+def _derived(nodes: list[Node]) -> list[Node]:
+    """Only an ingest saves a catalog: a handle that outlives its removal must not list it again without its files."""
+    return [node for node in nodes if not isinstance(node, Ingested | Segment)]
 
 
 def _insert(link: Link, nodes: list[Node]) -> None:

@@ -1,28 +1,25 @@
 """The folder of segments. Each is written in a leased staging folder, synced, and then moved into place."""
 
 import os
-import shutil
-import uuid
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from functools import lru_cache
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from pathlib import Path
 
 from targets.columns import Array
+from targets.errors import DamagedStoreError
 from targets.model.segments import INPUT_ROW, Segment
 from targets.storage import layout
-from targets.storage.column_reader import ColumnReader
-from targets.storage.files import locked, sync
+from targets.storage.column_reader import ColumnReader, verify_node
+from targets.storage.files import sync, sync_tree
+from targets.storage.leases import Lease, Leases, segment_home
 from targets.storage.records import read_records
-from targets.threads import ordered_map
 
-_SYNCS_AT_ONCE = 16  # they wait for the disk, which takes several in one go
 _MOST_OPEN_COLUMNS = 8192  # three mappings each at most, well under the usual limit of 65,530
 
 
 class SegmentFolder:
     def __init__(self, folder: Path, staging: Path) -> None:
-        self._folder, self._staging = folder, staging
+        self._folder, self.leases = folder, Leases(staging, folder)
         self._reader = lru_cache(_MOST_OPEN_COLUMNS)(self._open)
         self._zones = lru_cache(_MOST_OPEN_COLUMNS)(self._read_zones)
 
@@ -38,52 +35,50 @@ class SegmentFolder:
 
     def close(self) -> None:
         self._reader.cache_clear()
+        self._zones.cache_clear()
 
-    @contextmanager
-    def staging(self) -> Iterator[Path]:
-        """An empty folder that goes when the block ends, or at the next ingest if the process is killed."""
-        self._staging.mkdir(exist_ok=True)
-        folder = self._staging / uuid.uuid4().hex
-        with ExitStack() as lease:
-            with locked(self._staging / "lock"):
-                self._sweep()
-                lease.enter_context(locked(folder.with_suffix(".lease")))
-            try:
-                folder.mkdir()
-                yield folder
-            finally:
-                _discard(folder)
-
-    def publish(self, segment: Segment, written: Path) -> None:
+    def publish(self, segment: Segment, written: Path, lease: Lease, commit: Callable[[], None]) -> None:
         """Files that are there already are replaced one by one with equal ones, which also mends damage."""
-        list(ordered_map(sync, [written, *written.rglob("*")], threads=_SYNCS_AT_ONCE, ahead=4))
+        sync_tree(written)
         self._folder.mkdir(exist_ok=True)
         home = self._folder / segment.id
-        with locked(self._staging / "lock"):
+        with self.leases.turn():  # until the row is there, the folder would look abandoned
             if not home.exists():
+                lease.cover([segment.id])
                 written.rename(home)
             else:
                 for path in [each for each in written.rglob("*") if each.is_file()]:
                     (home / path.relative_to(written)).parent.mkdir(parents=True, exist_ok=True)
                     os.replace(path, home / path.relative_to(written))
                 self.close()
-        for folder in (self._folder, self._folder.parent):
-            sync(folder)
+            for folder in (self._folder, self._folder.parent):
+                sync(folder)
+            commit()
+
+    def home(self, segment: Segment) -> Path:
+        if (home := segment_home(self._folder, segment.id)) is None or not home.exists():
+            cause = "its catalog has been removed from the store, or the folder was lost"
+            raise DamagedStoreError(f"{self._folder / segment.id} is missing: {cause}. Ingest it again")
+        return home
+
+    def damage(self, segment: Segment) -> Iterator[str]:
+        """Reads everything afresh, and says what is wrong with each column."""
+        checks: list[Callable[[], object]] = [lambda: verify_node(self.home(segment))]
+        checks += [partial(self._verify, segment, place) for place in range(len(segment.columns))]
+        checks.append(partial(self._read_zones, segment))
+        for check in checks:
+            try:
+                check()
+            except (DamagedStoreError, OSError) as error:
+                yield str(error)
+
+    def _verify(self, segment: Segment, place: int) -> None:
+        self._open(segment, place).verify()
 
     def _open(self, segment: Segment, place: int) -> ColumnReader:
         attribute = segment.columns[place].attribute
-        return ColumnReader(self._folder / segment.id, layout.array_name(place, attribute.name), attribute.type)
+        return ColumnReader(self.home(segment), layout.array_name(place, attribute.name), attribute.type)
 
     def _read_zones(self, segment: Segment) -> tuple[Array, Array]:
-        records = read_records(layout.zones_path(self._folder / segment.id, len(segment.columns)))
+        records = read_records(layout.zones_path(self.home(segment), len(segment.columns)))
         return records["block"].copy(), records
-
-    def _sweep(self) -> None:
-        for lease in self._staging.glob("*.lease"):
-            with suppress(BlockingIOError, PermissionError), locked(lease, wait=False):
-                _discard(lease.with_suffix(""))
-
-
-def _discard(folder: Path) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
-    folder.with_suffix(".lease").unlink(missing_ok=True)

@@ -1,0 +1,90 @@
+import pytest
+
+import targets
+from targets import TargetsError
+
+pytestmark = pytest.mark.both_databases
+
+
+def segments(store):
+    return list(store.folder.glob("segments/*"))
+
+
+def test_what_a_named_target_depends_on_is_refused(store, cat):
+    store["north"] = cat.pull(where="dec > 0")
+    store["bright"] = store["north"].pull(where="mag < 17")
+    with pytest.raises(TargetsError, match="'bright', 'north' depend on it"):
+        store.remove("survey")
+    with pytest.raises(TargetsError, match="'bright' depends on it"):
+        store.remove(store["north"].id[:10])
+    with pytest.raises(TargetsError, match="did you mean 'north'"):
+        store.remove("nort")
+    for name in ("bright", "north", "survey"):
+        assert store.remove(name).name == name
+    assert list(store) == segments(store) == []
+
+
+def test_a_catalog_goes_with_its_dependents_and_values_and_can_be_ingested_again(store, cat, survey, doubled, cached):
+    doubled()
+    pulled = cat.pull(["doubled"], where="dec > 0")
+    with targets.open(store.folder) as other:
+        elsewhere = other["survey"]
+        store.remove("survey")
+        assert cat.id not in store
+        assert pulled.id not in store
+        assert cached() == segments(store) == []
+        for stale in (cat.to_arrow, pulled.to_arrow, lambda: cat.pull(["mag"]), lambda: elsewhere.pull(["doubled"])):
+            with pytest.raises(TargetsError, match="removed"):
+                stale()
+        with pytest.raises(TargetsError, match="removed"):
+            store["back"] = cat
+        assert store.verify().clean
+        store.ingest(survey, name="survey")
+        assert doubled() == len(survey)
+        assert doubled(of=other) == 0
+    assert store.verify().clean
+
+
+def test_a_second_name_only_loses_the_name(store, cat):
+    store["alias"] = cat
+    with pytest.raises(TargetsError, match="has the names 'alias', 'survey'"):
+        store.remove(cat.id)
+    assert not store.remove("survey").targets
+    assert list(store) == ["alias"]
+    assert len(store["alias"].to_arrow()) == 20_000
+
+
+def test_earlier_versions_go_unless_another_name_needs_them(store, cat, survey, doubled):
+    store["first"] = cat.pull(where="dec > 0")
+    store.ingest(survey[:10], name="survey", append=True)
+    store.ingest(survey[:20], name="survey", replace=True)
+    assert len(store.remove("survey").segments) == 2
+    assert len(store["first"].to_arrow()) == (survey["dec"] > 0).sum()
+    assert store.verify().clean
+
+
+def test_values_stay_while_another_catalog_can_use_them(store, cat, survey, doubled):
+    store.calculator(lambda mag: mag - mag.mean(), provides="centred", scope="catalog")
+    cat.pull(["centred"]).process()
+    doubled()
+    store.ingest(survey[:10], name="survey", append=True)
+    removed = store.remove(cat.id)
+    assert (removed.name, removed.segments, len(removed.fragments)) == (None, [], 1)
+    assert doubled() == 10
+    assert store.verify().clean
+
+
+def test_a_removed_selection_keeps_its_values_and_can_be_pulled_again(store, cat, doubled):
+    doubled("dec > 0")
+    store["north"] = cat.pull(["mag", "doubled"], where="dec > 0")
+    (target_id,) = store.remove("north").targets
+    assert doubled("dec > 0") == 0
+    assert target_id in store
+
+
+def test_a_definition_is_retired_and_saved_targets_keep_it(store, cat):
+    store.define("twice", "2 * mag")
+    store["saved"] = cat.pull(["twice"], limit=3)
+    store.remove("twice")
+    assert not store.definitions
+    assert len(store["saved"].to_arrow()) == 3
