@@ -1,3 +1,4 @@
+import errno
 import shutil
 
 import numpy as np
@@ -125,6 +126,19 @@ def test_answers_are_right_without_any_room_in_the_cache(store, doubled, cached)
     doubled("dec > 0")
     doubled()
     assert len(cached()) <= 2
+
+
+def test_a_write_that_meets_a_full_disk_evicts_and_tries_again(store, add, read, monkeypatch):
+    add("old", 0, 10)
+    files = store._storage.cache.files
+
+    def full(_):
+        monkeypatch.delattr(files, "unpublished")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(files, "unpublished", full)
+    add("new", 0, 10)
+    assert (len(read("old", 0, 10)), len(read("new", 0, 10))) == (0, 10)
 
 
 def test_a_cached_read_writes_nothing(add, read, monkeypatch):

@@ -198,15 +198,19 @@ ON_A_SMALL_DISK = """
     assert disk["cache"] <= disk["budget"]
 
     store.gc(budget="1GB")
-    for gain in range(12, 50):  # now the disk fills, and values are evicted to go on
+    for gain in range(12, 50):  # a budget larger than the disk does not fill it
         check(gain)
     tidy()
 
-    store.gc(budget=0)
+    def fill():
+        with open("disk/filler", "ab", buffering=0) as filler, pytest.raises(OSError):
+            while True:
+                filler.write(bytes(4096))
+
+    fill()
+    assert store.gc(budget=0).cache_bytes == 0
     store.gc(budget="default")
-    with open("disk/filler", "wb", buffering=0) as filler, pytest.raises(OSError):
-        while True:
-            filler.write(bytes(4096))
+    fill()
     with pytest.raises(targets.TargetsError, match="No space left|disk is full"):
         check(99)
     os.remove("disk/filler")

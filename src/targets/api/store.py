@@ -145,9 +145,7 @@ class Store:
         """
         from targets.upkeep.collection import collect
 
-        if budget is not None:
-            self._storage.cache.budget.save(budget)
-        return collect(self._storage)
+        return collect(self._storage, budget)
 
     def remove(self, name_or_id: str) -> "Removed":
         """Remove a Target with all that only it needs, unless another named one depends on it; or a definition."""

@@ -48,8 +48,9 @@ class Budget:
         if not disk.total:  # some network file systems do not say
             disk = disk._replace(total=10**12, free=10**12)
         budget = disk.total // 4 if saved is None else int(saved)
-        room = used + disk.free - min(disk.total // 20, _MOST_RESERVE)
-        return Usage(used, budget, disk.free, min(budget, max(room, _LEAST_BYTES)))
+        reserve = min(disk.total // 20, _MOST_RESERVE)
+        room = max(used + disk.free - reserve, min(reserve, _LEAST_BYTES))
+        return Usage(used, budget, disk.free, min(budget, room))
 
     def save(self, size: int | float | str) -> None:
         """For every user of the store. "default" goes back to a share of the disk."""

@@ -128,10 +128,14 @@ class Cache:
         except OSError as error:
             if error.errno not in (errno.ENOSPC, errno.EDQUOT):
                 raise
-        victims = self.budget.least_valuable(max(4 * len(data), self.budget.usage().used // 4))
-        self.files.delete(victims)  # first, since the database may need room to drop their rows
-        self.drop(victims)
+        self.free_disk(4 * len(data))
         return write()
+
+    def free_disk(self, size: int = 0) -> int:
+        """For a full disk: evicts a quarter of the cache, or this many bytes if that is more."""
+        victims = self.budget.least_valuable(max(size, self.budget.usage().used // 4))
+        self.files.delete(victims)  # first, since the database may need room to drop their rows
+        return self.drop(victims)
 
     def stored(self, link: Link, key: str, segment: Segment, span: tuple[int, int]) -> BitMap:
         """As `covered`, within a transaction, and without looking at the files."""

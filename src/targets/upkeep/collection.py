@@ -9,6 +9,7 @@ from targets.errors import TargetsError
 from targets.storage.folder import Storage
 from targets.upkeep.merging import merge_small
 
+_FULL_BELOW_BYTES = 1 << 17  # too little for SQLite to commit
 _PUBLISHED = select(fragments.c.id)
 _ONE = _PUBLISHED.where(fragments.c.id == bindparam("id"))
 
@@ -23,14 +24,17 @@ class Collected:
     budget_bytes: int
 
 
-def collect(storage: Storage) -> Collected:
+def collect(storage: Storage, budget: int | float | str | None) -> Collected:
     """What frees room comes before merging, which needs some."""
     cache, database = storage.cache, storage.database
     try:
+        evicted = cache.free_disk() if cache.budget.usage().free < _FULL_BELOW_BYTES else 0
+        if budget is not None:
+            cache.budget.save(budget)
         leases = storage.segments.leases.sweep(storage.registry.holds_segment)
         published = {name for (name,) in database.rows(_PUBLISHED)}
         orphans = cache.files.sweep(published, lambda name: database.value(_ONE, id=name) is not None)
-        evicted = cache.drop(cache.budget.excess())
+        evicted += cache.drop(cache.budget.excess())
         storage.jobs.drop_old()
         merged = merge_small(storage)
     except OSError as error:
