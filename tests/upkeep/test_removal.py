@@ -88,3 +88,11 @@ def test_a_definition_is_retired_and_saved_targets_keep_it(store, cat):
     store.remove("twice")
     assert not store.definitions
     assert len(store["saved"].to_arrow()) == 3
+
+
+def test_a_refusal_leaves_the_database_unlocked(store, cat):
+    store["north"] = cat.pull(where="dec > 0")
+    with pytest.raises(TargetsError) as refusal:  # held, as a notebook holds its last error
+        store.remove("survey")
+    assert store.remove("north").name == "north"
+    assert "north" in str(refusal.value)
