@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark benchmark-teams
 
 demo: $(VENV)/installed
 	$(BIN)/targets demo
@@ -19,6 +19,9 @@ lint: $(VENV)/installed
 benchmark: $(VENV)/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
 	$(BIN)/python -m benchmarks $(ARGS)
+
+benchmark-teams: $(VENV)/installed
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.teams $(ARGS)
 
 $(VENV)/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv $(VENV)

@@ -52,6 +52,10 @@ class PostgreSQL(AbstractContextManager):
         options = f"-p {self.port} -c listen_addresses=127.0.0.1 -c unix_socket_directories='' -c max_connections=300"
         self._run(self._pg_ctl, "start", "-w", "-D", "data", "-l", "log", "-o", options)
 
+    @property
+    def process_id(self):
+        return int((self._folder / "data" / "postmaster.pid").read_text().split()[0])
+
     def stop(self, mode="fast"):
         self._run(self._pg_ctl, "stop", "-w", "-D", "data", "-m", mode)
 

@@ -5,7 +5,7 @@ A small request makes half a dozen queries, and SQLAlchemy's own execution would
 
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib import import_module
@@ -71,7 +71,7 @@ class Link:
 @contextmanager
 def reading(engine: Engine, *, snapshot: bool = False) -> Iterator[Link]:
     """With `snapshot`, all queries see the database as it was at the first."""
-    with closing(engine.raw_connection()) as connection:  # the pool rolls back what is not committed
+    with _connection(engine) as connection:
         link = Link(connection, engine.dialect)
         if snapshot:
             link.command("BEGIN" if engine.dialect.name == "sqlite" else "BEGIN ISOLATION LEVEL REPEATABLE READ")
@@ -84,7 +84,7 @@ def writing(engine: Engine, *, durable: bool = False, lock: str | None = None) -
 
     Those with the same `lock` take turns, as all do on SQLite. Any that reads before it writes needs one.
     """
-    with closing(engine.raw_connection()) as connection:
+    with _connection(engine) as connection:
         link = Link(connection, engine.dialect)
         if engine.dialect.name == "sqlite":
             if durable:
@@ -97,6 +97,18 @@ def writing(engine: Engine, *, durable: bool = False, lock: str | None = None) -
             link.command("; ".join(steps + turn))
         yield link
         link.command("COMMIT")
+
+
+@contextmanager
+def _connection(engine: Engine) -> Iterator[PoolProxiedConnection]:
+    connection = engine.raw_connection()
+    try:
+        yield connection
+    except BaseException:
+        connection.invalidate()  # it may be broken, or in the middle of a query; closing it rolls back
+        raise
+    finally:
+        connection.close()
 
 
 @lru_cache(maxsize=512)

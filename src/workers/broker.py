@@ -31,10 +31,10 @@ class Broker:
             accept_content=["json"],
             task_default_queue=self.queue,
             task_ignore_result=True,
-            # With these two, a process holds only the task that it runs, and an urgent one is the next to start
-            task_acks_late=True,
-            worker_prefetch_multiplier=1,
-            worker_cancel_long_running_tasks_on_connection_loss=False,
+            # A process holds only the task that it runs, so an urgent one is the next to start. Late acknowledgement
+            # would do that too, but one that fails while Redis restarts costs the worker that process for good.
+            worker_disable_prefetch=True,
+            worker_enable_prefetch_count_reduction=False,
             worker_enable_remote_control=False,
             worker_redirect_stdouts=False,
         )

@@ -84,15 +84,13 @@ class Flight:
             self._refusals += 1
             if self._refusals > 8 * self.slots() + len(self._sent):
                 ours, theirs = versions(self._computation.stored.calculation.software), json.loads(task.outcome or "")
-                differences = [
-                    f"{name} {theirs.get(name)} (here {ours[name]})" for name in ours if theirs.get(name) != ours[name]
-                ]
+                differences = [f"{n} {theirs.get(n)} (here {ours[n]})" for n in ours if theirs.get(n) != ours[n]]
                 differing = ", ".join(sorted(differences)) or "another release of Targets"
                 raise TargetsError(f"the worker {task.worker} cannot compute {title!r}: it has {differing}")
         elif task.attempts >= MOST_ATTEMPTS:
             raise CalculatorError(
-                f"the calculator {self._computation.calculator.name!r} ended its worker's process {task.attempts} times, "
-                f"last on {task.worker}; it may crash, or use too much memory"
+                f"the calculator {self._computation.calculator.name!r} ended its worker's process "
+                f"{task.attempts} times, last on {task.worker}; it may crash, or use too much memory"
             )
         self._jobs.queue_again(task)
         sent.times = 0

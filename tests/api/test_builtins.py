@@ -55,6 +55,7 @@ def test_builtins_never_read_a_column_that_shares_a_name(store):
         assert values(cat, "distance") == [0.1]
 
 
+@pytest.mark.both_executors
 def test_galactic_coordinates_equal_astropy(cat, survey):
     expected = SkyCoord(survey["ra"], survey["dec"], unit="deg").galactic
     np.testing.assert_allclose(values(cat, "gal_l"), expected.l.deg, atol=1e-9)

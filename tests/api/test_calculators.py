@@ -53,6 +53,7 @@ def test_several_outputs_come_from_one_call(store, small, counter, form):
     assert small.pull(["high"]).to_table()["high"].unit == u.km
 
 
+@pytest.mark.both_executors
 def test_null_inputs_give_null_and_a_batch_is_never_empty(store, small):
     @store.calculator
     def following(n, x):
@@ -69,6 +70,7 @@ def test_nulls_pass_gives_masked_arrays(store, small):
     assert column(small, "filled") == [5, 0, 103, 4]
 
 
+@pytest.mark.both_executors
 def test_vectors_go_in_and_out_and_a_partly_null_one_has_nan(store, small):
     store.calculator(lambda flux: np.column_stack([np.nansum(flux, axis=1), flux[:, 0]]), provides="pair")
     assert column(small, "pair") == [[3, 1], [4, None], [None, None], [15, 7]]
@@ -101,12 +103,14 @@ def test_results_of_every_kind_are_stored_as_they_are(store, small, function, ex
     assert column(small, "result") == expected
 
 
+@pytest.mark.both_executors
 def test_batches_of_integers_and_of_floats_make_one_attribute(store, small):
     store.calculator(lambda x: np.array([0 if value < 3 else 0.5 for value in x]), provides="step")
     assert column(small.pull(where="x < 3"), "step") == [0, 0]
     assert column(small, "step") == [0, 0, None, 0.5]
 
 
+@pytest.mark.both_executors
 def test_a_quantity_is_converted_to_the_unit_or_keeps_its_own(store, small):
     store.calculator(lambda x: x * u.km, provides="metres", unit="m")
     store.calculator(lambda x: x * u.km, provides="own")
@@ -171,6 +175,7 @@ def test_setup_runs_once_in_a_process(store, cat, counter):
     assert column(first, "line", slope=2) == [0, 2, 4]
 
 
+@pytest.mark.both_executors
 def test_catalog_scope_sees_the_whole_catalog_whatever_the_selection(store, cat, survey, counter):
     log = counter.log
 
@@ -185,6 +190,7 @@ def test_catalog_scope_sees_the_whole_catalog_whatever_the_selection(store, cat,
     assert counter.take() == 20_000
 
 
+@pytest.mark.both_executors
 def test_a_fitted_model_is_a_parameter_identified_by_its_content(store, small, counter):
     log = counter.log
 

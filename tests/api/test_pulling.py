@@ -10,6 +10,7 @@ import targets
 from targets import TargetsError, TargetsWarning
 
 
+@pytest.mark.both_executors
 def test_flux_to_absolute_magnitude_equals_astropy_on_real_galaxies(store, real_file):
     path = real_file("catalogs/sdss_2mass_galex_galaxies.fits")
     cat = store.ingest(path, name="galaxies", roles={"redshift": "Z"})
@@ -41,6 +42,7 @@ def test_every_way_of_fetching_gives_the_same_rows(cat, survey, tmp_path):
     assert bright.count() == bright.process().rows == len(expected)
 
 
+@pytest.mark.both_executors
 def test_an_empty_selection_keeps_its_attributes_and_units(cat):
     table = cat.pull(["id", "abs_mag"], where="mag > 99").to_table()
     assert (len(table), table.colnames, table["id"].dtype, table["abs_mag"].unit) == (0, ["id", "abs_mag"], int, "mag")
@@ -82,6 +84,7 @@ def test_a_calculation_is_defined_on_the_whole_catalog_whatever_stands_above_it(
     assert calculation.count() == 20_000
 
 
+@pytest.mark.both_databases
 def test_targets_are_found_by_name_and_id_after_reopening(store, cat):
     near = cat.pull(["id", "comoving_distance"], where="redshift < 0.02", parameters={"cosmology": "WMAP9"})
     store["near"] = near
@@ -94,6 +97,7 @@ def test_targets_are_found_by_name_and_id_after_reopening(store, cat):
             again["naer"]
 
 
+@pytest.mark.both_databases
 def test_looking_around_saves_only_calculations(store, cat):
     glance = cat.pull(["comoving_distance"], where="mag < 15", save=False)
     other = glance.with_parameters(cosmology="WMAP9")
@@ -111,6 +115,7 @@ def test_a_long_chain_of_pulls_opens_again(store, cat):
         assert again[target.id].with_parameters(cosmology="WMAP9").pull(["mag"], limit=1).count() == 1
 
 
+@pytest.mark.both_executors
 def test_with_parameters_changes_the_criterion_too(cat, survey):
     request = {"attributes": ["id", "abs_mag"], "where": "comoving_distance < 300"}
     near = cat.pull(**request, parameters={"cosmology": "WMAP9"})
@@ -150,6 +155,7 @@ def test_expressions_take_parameters(store):
     assert other.to_arrow().to_pylist() == [{"M_G": 2, "scaled": [0.5, 2]}]
 
 
+@pytest.mark.both_databases
 def test_defining_again_makes_a_new_version_and_saved_targets_keep_theirs(store):
     cat = store.ingest(Table({"x": [1, 2, 3]}))
     store.define("y", "x + k", parameters={"k": 0})

@@ -159,8 +159,11 @@ def test_a_forked_child_can_use_a_calculator_that_was_running_and_handles_can_be
     assert run(tmp_path, code) == "45"
 
 
-def test_threads_share_a_store(store, cat, survey):
-    store.calculator(lambda mag: mag * 2, provides="doubled")
+@pytest.mark.both_databases
+def test_threads_share_a_store_and_compute_no_row_twice(store, cat, survey, counter):
+    log = counter.log
+    store.calculator(lambda mag: note(log, len(mag)) or mag * 2, provides="doubled")
+    cat.pull(["doubled"], where="ra < 1").process()
 
     def work(step):
         store.define(f"shifted{step}", f"doubled + {step}")
@@ -173,9 +176,11 @@ def test_threads_share_a_store(store, cat, survey):
         for step, found in enumerate(pool.map(work, range(32))):
             inside = (survey["ra"] >= step) & (survey["ra"] <= step + 99)
             np.testing.assert_array_equal(found, survey["mag"][inside] * 2 + step)
+    assert counter.take() <= (survey["ra"] <= 130).sum() + PROBE
 
 
-def test_processes_create_and_share_a_store(survey, tmp_path):
+@pytest.mark.both_databases
+def test_processes_create_and_share_a_store(survey, tmp_path, database):
     survey.write(tmp_path / "survey.fits")
     code = """
         import sys, targets

@@ -45,6 +45,7 @@ def test_a_function_that_is_not_row_by_row_is_refused_and_nothing_is_cached(stor
 
 
 @pytest.mark.parametrize(("function", "nulls", "rows"), [(lambda x: x - x.mean(), "skip", 1), (imputed, "pass", 100)])
+@pytest.mark.both_executors
 def test_a_first_selection_that_cannot_show_the_fault_does_not_hide_it(store, noisy, function, nulls, rows):
     store.calculator(function, provides="y", nulls=nulls)
     with pytest.raises(CalculatorError, match="does not work row by row"):
@@ -124,6 +125,7 @@ def test_an_unusable_result_is_an_error_and_is_not_cached(store, noisy, function
     assert "0 of 5,000 rows stored" in noisy.pull(["bad"]).explain()
 
 
+@pytest.mark.both_executors
 def test_a_failure_leaves_no_half_written_file(store, noisy, tmp_path):
     store.calculator(lambda x: x[1:], provides="bad")
     (folder := tmp_path / "out").mkdir()

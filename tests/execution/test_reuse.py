@@ -21,6 +21,7 @@ def doubled(store, counter):
         return mag * factor
 
 
+@pytest.mark.both_executors
 def test_only_rows_that_are_needed_and_missing_are_evaluated(store, cat, survey, counter, doubled, tmp_path):
     north, bright = np.array(survey["dec"] > 30), np.array(survey["mag"] < 18)
     first = cat.pull(["id", "doubled"], where="dec > 30")
@@ -61,6 +62,7 @@ def test_the_cheap_part_of_a_criterion_spares_the_calculator(cat, survey, counte
     assert report.computed["doubled"] == undecided <= counter.take() <= undecided + PROBE
 
 
+@pytest.mark.both_executors
 def test_a_value_in_both_criterion_and_result_is_computed_once(cat, counter, doubled):
     report = cat.pull(["doubled"], where="doubled < 34").process()
     assert (report.computed, report.reused) == ({"doubled": 20_000}, {})
@@ -72,6 +74,7 @@ def test_a_limit_spares_the_calculator(cat, counter, doubled):
     assert cat.pull(["id"], where="doubled > 36", limit=10).process().computed["doubled"] < 100
 
 
+@pytest.mark.both_executors
 def test_a_changed_parameter_recomputes_only_downstream_and_going_back_reuses(store, cat, survey, counter, doubled):
     store.calculator(lambda doubled, *, shift=0: doubled + shift, provides="shifted")
     first = cat.pull(["shifted"], where="id = 7")
@@ -155,6 +158,7 @@ def test_a_library_upgrade_recomputes_what_is_downstream_of_it(store, cat, monke
     assert (report.computed, report.reused) == ({"special": 10, "downstream": 10}, {"unrelated": 10})
 
 
+@pytest.mark.both_executors
 def test_an_append_keeps_row_values_and_redoes_whole_catalog_ones(store, survey, doubled):
     store.calculator(lambda mag: mag - mag.mean(), provides="centred", scope="catalog")
     store.ingest(survey[:15_000], name="growing").pull(["doubled", "centred"]).process()

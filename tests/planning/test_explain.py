@@ -1,6 +1,9 @@
 from xml.etree import ElementTree
 
+import pytest
 from astropy.table import Table
+
+pytestmark = pytest.mark.both_databases
 
 
 def test_explain_shows_both_graphs_with_what_is_stored_and_missing(cat, survey):

@@ -7,6 +7,8 @@ from counting import PROBE, note
 from targets.planning import planner
 from targets.storage import layout
 
+pytestmark = pytest.mark.both_databases
+
 
 @pytest.fixture
 def cat(store, survey, counter, monkeypatch):

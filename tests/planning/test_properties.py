@@ -163,8 +163,9 @@ def run(history, monkeypatch):
         history.store.close()
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("seed", SEEDS)
-def test_plans_equal_the_plain_evaluator_and_waste_no_row(tmp_path, monkeypatch, seed):
+def test_plans_equal_the_plain_evaluator_and_waste_no_row(tmp_path, monkeypatch, database, seed):
     rng = random.Random(-seed)
     monkeypatch.setattr(layout, "BLOCK_ROWS", rng.choice([1, 4, 7, 32, 4096]))
     monkeypatch.setattr(local, "probe", lambda *_: True)  # so that every row can be accounted for
@@ -172,7 +173,8 @@ def test_plans_equal_the_plain_evaluator_and_waste_no_row(tmp_path, monkeypatch,
         monkeypatch.setattr(chunks, "MOST_ROWS", rng.choice([9, 33, 100, 10**6]))
 
 
+@pytest.mark.both_databases
 @pytest.mark.parametrize("seed", SEEDS[::4])
-def test_the_probe_changes_no_value_and_reruns_few_rows(tmp_path, monkeypatch, seed):
+def test_the_probe_changes_no_value_and_reruns_few_rows(tmp_path, monkeypatch, database, seed):
     monkeypatch.setattr(layout, "BLOCK_ROWS", 16)
     list(run(History(tmp_path, seed + 10**6, spare_rows=PROBE), monkeypatch))

@@ -34,6 +34,7 @@ def test_big_endian_fits_positions_give_the_counts_of_their_csv(store, survey, t
     np.testing.assert_array_equal(grids, [expected, expected])
 
 
+@pytest.mark.both_executors
 def test_only_rows_in_view_are_calculated(store, cat, survey, counter):
     log = counter.log
     store.calculator(lambda mag: note(log, len(mag)) or mag * 2, provides="doubled")

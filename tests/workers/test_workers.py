@@ -193,7 +193,8 @@ def test_a_job_survives_a_failure_in_its_midst(team, hire, counter, background, 
         time.sleep(1)
         server.start()
     assert not answer.done()
-    assert answer.result(40) == TRIPLED
+    assert answer.exception(40) is None, first.output()
+    assert answer.result() == TRIPLED
     assert servers.PASSWORD not in first.output()
 
 
