@@ -36,16 +36,21 @@ class RemoteComputation(Computation):
     def compute_rows(self, need: Need) -> None:
         if self._has_costly_input:  # so that each task is one calculator's, and finds its inputs stored
             need.inputs(Rows.from_bitmap(need.lacking))
-        if not (self.entry.probed and self._cost.seconds_per_row):
-            with self.lock:  # one task measures and probes, for all chunks
-                self._dispatch(need, lambda: bool(self.entry.probed and self._cost.seconds_per_row))
-        self._dispatch(need, lambda: False)
+        with Flight(self, self._broker) as flight:
+            if not self._is_measured():
+                with self.lock:  # one task measures and probes, for all chunks
+                    self._dispatch(need, flight, enough=self._is_measured)
+            self._dispatch(need, flight, enough=lambda: False)
 
     def compute_whole(self, need: Need) -> None:
         if need.lacking and self._has_costly_input:
             for _ in need.all_inputs():
                 pass
-        flight, fruitless = Flight(self, self._broker), 0
+        with Flight(self, self._broker) as flight:
+            self._dispatch_whole(need, flight)
+
+    def _dispatch_whole(self, need: Need, flight: Flight) -> None:
+        fruitless = 0
         while need.lacking:
             if not flight and (claim := self.job.claim_whole(self.stored, jobs.QUEUED)):
                 flight.launch(claim, BATCH, _LONGEST)
@@ -57,8 +62,8 @@ class RemoteComputation(Computation):
                 self.entry = self.storage.cache.entry(self.stored.key)
                 self.read(need)
 
-    def _dispatch(self, need: Need, enough: Callable[[], bool]) -> None:
-        flight, fruitless, all_claimed = Flight(self, self._broker), 0, False
+    def _dispatch(self, need: Need, flight: Flight, enough: Callable[[], bool]) -> None:
+        fruitless, all_claimed = 0, False
         while flight or (need.lacking and not enough()):
             while not (all_claimed or enough()) and len(flight) < self._window(flight):
                 free = need.lacking - flight.sources()
@@ -81,9 +86,12 @@ class RemoteComputation(Computation):
                     self.entry = self.storage.cache.entry(self.stored.key)
                 all_claimed = False
 
+    def _is_measured(self) -> bool:
+        return self.entry.probed and self._cost.seconds_per_row > 0
+
     def _window(self, flight: Flight) -> int:
         """One task more than the workers can run, so that none waits for the client."""
-        return flight.slots() + 1 if self.entry.probed and self._cost.seconds_per_row else 1
+        return flight.slots() + 1 if self._is_measured() else 1
 
     def _size(self, rows: int, slots: int) -> tuple[int, float, int]:
         """A task's rows, the seconds that it may take, and its priority. Toward the end, tasks shorten."""

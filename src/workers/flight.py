@@ -3,8 +3,9 @@
 import json
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from pyroaring import BitMap
 
@@ -39,6 +40,14 @@ class Flight:
 
     def __len__(self) -> int:
         return len(self._sent)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """After a failure, the job's other chunks must not wait for these rows."""
+        with suppress(TargetsError):
+            self._job.release(*(each.claim for each in self._sent.values()))
 
     def sources(self) -> BitMap:
         return BitMap.union(BitMap(), *(each.claim.sources for each in self._sent.values()))

@@ -11,7 +11,7 @@ import pytest
 from counting import PROBE, note
 from programs import finish, run, start, wait_until
 
-from targets import CalculatorError
+from targets import CalculatorError, TargetsError
 from targets.execution import chunks
 from targets.threads import core_count
 
@@ -100,6 +100,20 @@ def test_ctrl_c_does_not_wait_for_a_calculator_that_hangs(cat, counter, tmp_path
     assert process.communicate(timeout=20)[1].strip().endswith("KeyboardInterrupt")
 
 
+def test_a_local_job_is_listed_and_can_be_cancelled_from_elsewhere(store, cat):
+    store.calculator(lambda id: time.sleep(len(id) * 0.01) or id, provides="endless")
+    jobs = store._storage.jobs
+    with ThreadPoolExecutor(1) as pool:
+        request = pool.submit(cat.pull(["endless"]).process)
+        wait_until(lambda: any(job.rows_done for job in jobs.listing()))
+        (job,) = jobs.listing()
+        assert (job.title, job.state, job.rows_total) == ("endless", "running", 20_000)
+        jobs.cancel(job.id[:8])
+        with pytest.raises(TargetsError, match=f"the job {job.id[:12]} was cancelled"):
+            request.result(10)
+    assert [job.state for job in jobs.listing()] == ["cancelled"]
+
+
 def test_long_work_shows_progress(store, cat, capfd, monkeypatch):
     monkeypatch.setenv("TARGETS_PROGRESS", "1")
     store.calculator(lambda id: time.sleep(len(id) * 1e-3) or id, provides="patient")
@@ -150,7 +164,7 @@ def test_a_forked_child_can_use_a_calculator_that_was_running_and_handles_can_be
             return id
 
         first = store["survey"].pull(["held"], where="id < 10", save=False)
-        threading.Thread(target=first.process, daemon=True).start()
+        threading.Thread(target=store["survey"].pull(["held"], where="id = 99").process, daemon=True).start()
         while not os.path.exists("running"):
             time.sleep(0.01)
         with multiprocessing.get_context("fork").Pool(1) as pool:

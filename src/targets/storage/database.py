@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from sqlalchemy import ClauseElement, Engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
@@ -35,6 +36,8 @@ class Database:
         )
         self.kind = self._engine.dialect.name
         self._driver = self._engine.dialect.loaded_dbapi
+        if self.kind == "sqlite":
+            _in_files.add(self)
 
     def revision(self) -> str | None:
         return self._patiently(lambda: engines.revision(self._engine))
@@ -105,6 +108,16 @@ class Database:
         text = without_password(" ".join(str(cause).split()), of=str(self._place))
         cure = "; a store must be writable, so work on a copy" if "readonly" in text else ""
         return TargetsError(f"cannot use the store's database {self.label}: {text}{cure}")
+
+
+def _before_fork() -> None:
+    """A child would inherit SQLite's record of its file locks, and not the locks."""
+    for database in list(_in_files):
+        database.close()
+
+
+_in_files: WeakSet[Database] = WeakSet()
+os.register_at_fork(before=_before_fork)
 
 
 def _server(text: str) -> Engine:
