@@ -105,7 +105,10 @@ def _connection(engine: Engine) -> Iterator[PoolProxiedConnection]:
     try:
         yield connection
     except BaseException:
-        connection.invalidate()  # it may be broken, or in the middle of a query; closing it rolls back
+        if engine.dialect.name == "sqlite":
+            connection.rollback()  # closing would not, while a cursor is alive
+        else:
+            connection.invalidate()  # it may be broken, or in the middle of a query
         raise
     finally:
         connection.close()
