@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterable
@@ -36,6 +37,8 @@ def warn(message: str) -> None:
 def user_path(given: object, what: str) -> Path:
     if not isinstance(given, str | os.PathLike) or not os.fspath(given):
         raise TargetsError(f"{what}; give its path, not {given!r}")
+    if re.match(r"\w[\w+]+:/", str(given)):  # not repeated, since it may hold a password
+        raise TargetsError(f"{what}; give its path, not a URL")
     return Path(os.path.expanduser(given))
 
 

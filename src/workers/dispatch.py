@@ -18,7 +18,7 @@ from workers.flight import Flight
 _SHORTEST, _LONGEST = 0.1, 1.0  # seconds for a task
 _FIRST_SECONDS, _FIRST_ROWS = 0.3, 1 << 17  # for the task that measures the cost
 _INTERACTIVE_SECONDS = 3.0  # of work; a request with more gives way to others
-_MOST_FRUITLESS = 5
+_MOST_FRUITLESS, _MOST_WHOLE_RUNS = 5, 2
 
 
 @dataclass
@@ -31,6 +31,7 @@ class RemoteComputation(Computation):
         super().__init__(partial, storage, job)
         self._broker, self._cost = broker, cost
         self._has_costly_input = any(expr.costly for expr in partial.inputs)
+        self._whole_runs = 0
         self._seconds = 0.0  # that workers have spent on it
 
     def compute_rows(self, need: Need) -> None:
@@ -50,12 +51,13 @@ class RemoteComputation(Computation):
             self._dispatch_whole(need, flight)
 
     def _dispatch_whole(self, need: Need, flight: Flight) -> None:
-        fruitless = 0
         while need.lacking:
+            if not flight and self._whole_runs >= _MOST_WHOLE_RUNS:
+                raise self._fruitless()
             if not flight and (claim := self.job.claim_whole(self.stored, jobs.QUEUED)):
                 flight.launch(claim, BATCH, _LONGEST)
             for _, outcome in flight.wait():
-                self._check_fruit(fruitless := fruitless + 1)
+                self._whole_runs += 1
                 for segment in self.stored.calculation.parent.segments if outcome["rows"] else ():
                     self.count_computed(segment, BitMap(range(segment.rows)))
             if not flight:
@@ -77,7 +79,8 @@ class RemoteComputation(Computation):
                 all_claimed = False
             for claim, outcome in flight.wait() if need.lacking else ():
                 found = self.read(need, claim.sources)
-                self._check_fruit(fruitless := 0 if found else fruitless + 1)
+                if (fruitless := 0 if found else fruitless + 1) > _MOST_FRUITLESS:
+                    raise self._fruitless()
                 self.count_computed(need.segment, found)
                 self.advance(len(found))
                 self._seconds += outcome["seconds"]
@@ -102,9 +105,8 @@ class RemoteComputation(Computation):
         seconds = min(max(rows * per_row / (2 * slots), _SHORTEST), _LONGEST)
         return int(seconds / per_row) + 1, 2 * _LONGEST, priority
 
-    def _check_fruit(self, fruitless: int) -> None:
-        if fruitless > _MOST_FRUITLESS:
-            raise TargetsError(
-                f"workers compute {self.calculator.title!r}, and its values are not there to read; "
-                "check that they share the store's folder, and that the cache's budget has room"
-            )
+    def _fruitless(self) -> TargetsError:
+        return TargetsError(
+            f"workers compute {self.calculator.title!r}, and its values are not there to read; "
+            "check that they share the store's folder, and that the cache's budget has room (`targets gc --budget`)"
+        )

@@ -4,7 +4,10 @@ import os
 import socket
 import threading
 import uuid
+from contextlib import suppress
 from functools import cache
+
+import psutil
 
 from targets.cli.options import Address
 from targets.errors import TargetsError
@@ -36,7 +39,10 @@ def serve(address: Address, store_id: str, processes: int) -> None:
         while True:
             ending = stopped.is_set()
             try:
-                executor(os.getpid()).storage.jobs.report_alive(name, 0 if ending else processes)
+                stuck = executor(os.getpid()).storage.jobs.report_alive(name, 0 if ending else processes)
+                for child in (each for each in psutil.Process().children() if each.pid in stuck):
+                    with suppress(psutil.NoSuchProcess):
+                        child.kill()  # Celery starts another
             except TargetsError as error:
                 log.warning("%s", error)
             if ending:

@@ -108,6 +108,45 @@ def test_an_interactive_request_overtakes_batch_ones(team, hire, counter, backgr
     assert counter.take() == 0
 
 
+def test_cancelling_frees_a_worker_whose_calculator_hangs(team, hire, counter, background):
+    hire(1)
+    stuck = background(values, team, parameters={"pause": 100})
+    wait_until(counter.path.exists)
+    team.cancel(team.jobs()[0].id)
+    with pytest.raises(TargetsError, match="was cancelled"):
+        stuck.result(10)
+    assert values(team, where="id < 5") == TRIPLED[:5]
+
+
+def test_a_budget_too_small_for_a_whole_catalog_calculator_is_an_error_and_not_a_loop(team, hire, counter, survey):
+    log = counter.log
+    team.calculator(lambda mag: note(log, 1) or mag - mag.mean(), provides="centred", scope="catalog")
+    team.gc(budget=0)
+    hire(1)
+    with pytest.raises(TargetsError, match="the cache's budget"):
+        team.ingest(survey, "survey", append=True).pull(["centred"]).process()
+    assert counter.take() == 2
+
+
+def test_any_text_in_an_exception_ends_its_job(team, hire):
+    @team.calculator
+    def garbled(id):
+        raise ValueError("bad" + chr(0) + chr(0xDCFF))
+
+    hire(1)
+    with pytest.raises(CalculatorError, match="ValueError: bad"):
+        team["survey"].pull(["garbled"]).process()
+    assert [job.state for job in team._storage.jobs.listing()] == ["failed"]
+
+
+def test_a_url_is_not_taken_for_a_folder(team, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    url = os.environ["TARGETS_DATABASE"]
+    for arguments in (["--store", str(team.folder), "backup", url], ["--store", url, "status"]):
+        result = CliRunner().invoke(main, arguments)
+        assert result.exit_code == 1 and "not a URL" in result.output and servers.PASSWORD not in result.output
+
+
 def test_without_a_worker_a_request_says_so_and_its_message_held_only_an_id(team, redis):
     started = time.monotonic()
     with pytest.raises(TargetsError, match="no worker is up"):
@@ -119,8 +158,9 @@ def test_without_a_worker_a_request_says_so_and_its_message_held_only_an_id(team
     assert [job.state for job in team._storage.jobs.listing()] == ["failed"]
 
 
-def test_with_the_broker_down_a_request_says_so_without_the_password(team):
-    url = f"redis://:{servers.PASSWORD}@127.0.0.1:{servers.free_port()}/0"
+@pytest.mark.parametrize("login", [":{}", ":{}#x", ":{}/x", "{}"])
+def test_with_the_broker_down_a_request_says_so_without_the_password(team, login):
+    url = f"redis://{login.format(servers.PASSWORD)}@127.0.0.1:{servers.free_port()}/0"
     with (
         targets.open(team.folder, broker=url) as store,
         pytest.raises(TargetsError, match="cannot reach the broker") as caught,
@@ -234,6 +274,7 @@ def test_no_password_reaches_the_store(team, hire, postgresql, tmp_path):
         "postgresql://team@127.0.0.1:{port}/none?password=hunter2",
         "postgresql://team:x@hunter2@127.0.0.1:{port}/none",
         "postgresql://team:hunter2@127.0.0.1:port/none",
+        "postgresql://team:hunter2@127.0.0.1:{port}/none?port=x",
         "mysql://team:hunter2@127.0.0.1:{closed}/none",
     ],
 )

@@ -12,7 +12,7 @@ import click
 from targets.cli import adding, admin, asking, demo, listing, trusting
 from targets.cli.options import Address
 from targets.cli.terminal import note
-from targets.errors import TargetsError
+from targets.errors import TargetsError, user_path
 
 
 class _Commands(click.Group):
@@ -62,7 +62,7 @@ class _Commands(click.Group):
 @click.pass_context
 def main(ctx: click.Context, store: Path, database: str | None, broker: str | None) -> None:
     """Ask catalogs for attributes of the sources that pass a criterion. Only the rows needed are computed, once."""
-    ctx.obj = Address(Path(os.path.expanduser(store)), database or "", broker or "")
+    ctx.obj = Address(user_path(store, "a store is a folder"), database or "", broker or "")
 
 
 for command in (

@@ -97,7 +97,9 @@ def _worth(now: float, size: int, seconds: float, used_at: float) -> tuple[bool,
 def _bytes(size: int | float | str) -> int:
     if isinstance(size, int | float) and not isinstance(size, bool) and 0 <= size < math.inf:
         return int(size)
-    if isinstance(size, str) and (found := re.fullmatch(r"(\d+\.?\d*) *(?:([kmgtp])(i?))?b?", size.strip().lower())):
+    if isinstance(size, str) and (
+        found := re.fullmatch(r"(\d{1,20}\.?\d*) *(?:([kmgtp])(i?))?b?", size.strip().lower())
+    ):
         number, unit, binary = found.groups("")
         return int(float(number) * (1024 if binary else 1000) ** _UNITS[unit])
     raise TargetsError(f"a budget is a size such as 50GB or 800MiB, or 'default', not {size!r}")

@@ -129,5 +129,7 @@ def _server(text: str) -> Engine:
         raise TargetsError("the database is a URL such as postgresql://user@host/name; write @ in a password as %40")
     try:
         return engines.postgresql_engine(url)
+    except ArgumentError as error:
+        raise TargetsError(f"cannot read the database's URL: {without_password(str(error), of=text)}") from None
     except ImportError:
         raise TargetsError("PostgreSQL needs more libraries; install Targets with pip install '.[teams]'") from None

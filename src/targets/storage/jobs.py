@@ -19,6 +19,8 @@ from targets.storage.registry import author
 LEASE_SECONDS = 10.0
 RUNNING, DONE, FAILED, CANCELLED, LOST = "running", "done", "failed", "cancelled", "lost"
 QUEUED, REFUSED, HERE = "queued", "refused", "here"  # of tasks; the last runs in its job's own process
+ABANDONED = "abandoned"  # still running, though its job has ended
+_GRACE_SECONDS = 3.0  # for it to finish and file its rows, before its process is ended
 _KEPT_SECONDS = 7 * 86400
 
 _RENEWED = Now() + LEASE_SECONDS
@@ -44,7 +46,15 @@ _CLAIMS = (
     .where(or_(*(tasks.c.state == state for state in (HERE, QUEUED, RUNNING))))
 )
 _DROP_TASK = tasks.delete().where(tasks.c.id == bindparam("of"))
-_DROP_TASKS = tasks.delete().where(tasks.c.job_id == bindparam("of"))
+_CHOSEN = or_(tasks.c.id == bindparam("of"), tasks.c.job_id == bindparam("of"))  # one task, or all of a job
+_ABANDON = (
+    tasks.update().where(_CHOSEN, tasks.c.state == RUNNING).values(state=ABANDONED, lease_until=Now() + _GRACE_SECONDS)
+)
+_DROP_IDLE = tasks.delete().where(_CHOSEN, tasks.c.state != ABANDONED)
+_DROP_ABANDONED = _DROP_TASK.where(tasks.c.state == ABANDONED)
+_OVERDUE = select(tasks.c.id, tasks.c.process_id).where(
+    tasks.c.worker == bindparam("name"), tasks.c.state == ABANDONED, tasks.c.lease_until < Now()
+)
 _TASKS = select(
     tasks.c.id, tasks.c.state, tasks.c.attempts, tasks.c.lease_until < Now(), tasks.c.worker, tasks.c.outcome
 ).where(tasks.c.job_id == bindparam("job"))
@@ -111,8 +121,10 @@ class Jobs:
     def end(self, job: str, state: str, error: str | None = None, **rows: int) -> bool:
         """Its claims go with it, and workers pass over its queued tasks."""
 
+        error = error and error.replace("\0", " ").encode(errors="backslashreplace").decode()  # as PostgreSQL needs
+
         def steps(link: Link) -> bool:
-            link.change(_DROP_TASKS, {"of": job})
+            _withdraw(link, [job])
             return bool(link.change(_RENEW_JOB, {"of": job, "state": state, "error": error, **rows}))
 
         return self._database.write(steps)
@@ -158,10 +170,10 @@ class Jobs:
 
     def release(self, task_ids: Sequence[str]) -> None:
         if task_ids:
-            self._database.write(lambda link: link.change(_DROP_TASK, *({"of": each} for each in task_ids)))
+            self._database.write(lambda link: _withdraw(link, task_ids))
 
     def tasks(self, job: str) -> dict[str, TaskState]:
-        return {row[0]: TaskState(*row) for row in self._database.rows(_TASKS, job=job)}
+        return {row[0]: TaskState(*row) for row in self._database.rows(_TASKS, job=job) if row[1] != ABANDONED}
 
     def take(self, task_id: str, worker: str) -> Assignment | None:
         """None if it is no longer wanted, or if another has it: a message may be delivered twice."""
@@ -175,25 +187,32 @@ class Jobs:
         return None
 
     def end_attempt(self, task_id: str, attempt: int, state: str, outcome: str | None = None) -> None:
-        self._change(_END_ATTEMPT, of=task_id, attempt=attempt, state=state, outcome=outcome)
+        if not self._change(_END_ATTEMPT, of=task_id, attempt=attempt, state=state, outcome=outcome):
+            self._change(_DROP_ABANDONED, of=task_id)
 
     def queue_again(self, task: TaskState) -> None:
         """Unless it has moved on since it was seen. A refusal is not an attempt."""
         attempts = task.attempts - (task.state == REFUSED)
         self._change(_REQUEUE, of=task.id, was=task.state, attempt=task.attempts, attempts=attempts)
 
-    def report_alive(self, worker: str, slots: int) -> None:
-        """Renews the leases of a worker and of its processes' tasks, and ends those of processes that have died."""
+    def report_alive(self, worker: str, slots: int) -> list[int]:
+        """Renews the leases of a worker and of its processes' tasks, and ends those of processes that have died.
 
-        def steps(link: Link) -> None:
+        Gives the processes that are stuck in tasks which no one wants any more.
+        """
+
+        def steps(link: Link) -> list[int]:
             link.change(_DROP_WORKER, {"of": worker})
             link.change(_NEW_WORKER, *[{"name": worker, "slots": slots}] * bool(slots))
             for task_id, process_id in link.rows(_OF_WORKER, name=worker):
                 link.change(
                     _LEASE_TASK, {"of": task_id, "seconds": LEASE_SECONDS if slots and _exists(process_id) else -1.0}
                 )
+            overdue = link.rows(_OVERDUE, name=worker)
+            link.change(_DROP_TASK, *({"of": task_id} for task_id, _ in overdue))
+            return [process_id for _, process_id in overdue]
 
-        self._database.write(steps)
+        return self._database.write(steps)
 
     def workers(self) -> dict[str, int]:
         """Those that are up, with how many tasks each runs at once."""
@@ -207,6 +226,11 @@ class Jobs:
 
 
 _HOST = socket.gethostname()
+
+
+def _withdraw(link: Link, tasks_or_jobs: Sequence[str]) -> None:
+    for statement in (_ABANDON, _DROP_IDLE):
+        link.change(statement, *({"of": each} for each in tasks_or_jobs))
 
 
 def _may_live(process: str) -> bool:
