@@ -149,6 +149,12 @@ def assemble(count: int, parts: Sequence[tuple[Array, Column]]) -> Column:
     runs = sorted(parts, key=lambda part: part[0][0] if len(part[0]) else -1)
     if sum(len(places) for places, _ in runs) == count and all(p[-1] - p[0] < len(p) for p, _ in runs if len(p)):
         return concatenate([column for _, column in runs])
+    type_ = promote(column.type for _, column in parts)
+    if type_.is_float:
+        values = Column.nulls(count, type_).values
+        for places, column in parts:
+            values[places] = column.cast(type_).values
+        return Column(type_, values)
     joined = concatenate([*(column for _, column in parts), Column.nulls(1)])
     index, start = np.full(count, len(joined) - 1), 0
     for places, _ in parts:

@@ -80,4 +80,11 @@ class Rows:
         if isinstance(self.index, slice):
             places: Array = subset.positions() - self.index.start
             return places
-        return np.searchsorted(self.index, subset.positions())
+        positions = subset.positions()
+        breaks = np.flatnonzero(positions[1:] - positions[:-1] != 1) + 1
+        if len(breaks) * 4 >= len(positions):
+            return np.searchsorted(self.index, positions)
+        # A region's rows come in long runs, and only the first of each needs a search
+        starts = np.concatenate([[0], breaks])
+        shifts = np.searchsorted(self.index, positions[starts]) - positions[starts]
+        return np.asarray(positions + np.repeat(shifts, np.diff(starts, append=len(positions))))
