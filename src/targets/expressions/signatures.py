@@ -8,7 +8,6 @@ REGIONS = ("cone", "polygon", "box")
 PREDICATES = (*COMPARISONS, *REGIONS, "and", "or", "not", "in", "like", "ilike", "is null")
 BITWISE = ("&", "|", "^", "~", "<<", ">>")
 TEXTUAL = ("||", "lower", "upper")
-CHOICES = ("case", "coalesce")
 _KEEP_INTEGERS = ("+", "-", "*", "neg", "abs", "mod", "sign", "floor", "ceiling", "least", "greatest")
 _MANY = 1 << 30
 
