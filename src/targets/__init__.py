@@ -7,13 +7,21 @@ from typing import TYPE_CHECKING, Any
 from targets.errors import CalculatorError, DamagedStoreError, TargetsError, TargetsWarning
 
 if TYPE_CHECKING:
-    from targets.api.handles import Catalog, Target, View
+    from targets.api.frames import Frames
+    from targets.api.handles import Catalog
     from targets.api.store import Store
+    from targets.api.target import Target
+    from targets.api.views import View
+    from targets.api.watching import Ingestion
+    from targets.views.frame import Frame
 
 __all__ = [
     "CalculatorError",
     "Catalog",
     "DamagedStoreError",
+    "Frame",
+    "Frames",
+    "Ingestion",
     "Store",
     "Target",
     "TargetsError",
@@ -22,7 +30,15 @@ __all__ = [
     "open",
 ]
 # Imported on first use, so that `import targets` and `targets --help` are quick
-_MODULES = {"Store": "store", "Target": "handles", "Catalog": "handles", "View": "handles"}
+_MODULES = {
+    "Catalog": "api.handles",
+    "Frame": "views.frame",
+    "Frames": "api.frames",
+    "Ingestion": "api.watching",
+    "Store": "api.store",
+    "Target": "api.target",
+    "View": "api.views",
+}
 
 
 def open(
@@ -45,4 +61,4 @@ def open(
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
         raise AttributeError(f"module 'targets' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"targets.api.{_MODULES[name]}"), name)
+    return getattr(importlib.import_module(f"targets.{_MODULES[name]}"), name)

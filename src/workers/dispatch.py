@@ -1,5 +1,6 @@
 """Handing a calculation's missing rows to workers, in tasks sized by their measured cost."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -41,7 +42,9 @@ class RemoteComputation(Computation):
             if not self._is_measured():
                 with self.lock:  # one task measures and probes, for all chunks
                     self._dispatch(need, flight, enough=self._is_measured)
-            self._dispatch(need, flight, enough=lambda: False)
+            lacking = len(need.lacking)  # some rows are always done, however late it is
+            self._dispatch(need, flight, enough=lambda: self.is_late() and len(need.lacking) < lacking)
+        self.mind_deadline(need)
 
     def compute_whole(self, need: Need) -> None:
         if need.lacking and self._has_costly_input:
@@ -103,6 +106,8 @@ class RemoteComputation(Computation):
         if not per_row:
             return _FIRST_ROWS, _FIRST_SECONDS, priority
         seconds = min(max(rows * per_row / (2 * slots), _SHORTEST), _LONGEST)
+        if self.job.deadline < math.inf:  # a frame is waiting: one short task for each slot
+            seconds = min(max(rows * per_row / slots, _SHORTEST / 3), _SHORTEST)
         return int(seconds / per_row) + 1, 2 * _LONGEST, priority
 
     def _fruitless(self) -> TargetsError:

@@ -10,9 +10,9 @@ from typing import Any
 from targets.columns import Rows
 from targets.errors import TargetsError
 from targets.execution.chunks import Task
+from targets.execution.computation import OutOfTimeError
 from targets.execution.executor import Executor, everything
 from targets.execution.invocation import cache_key, versions
-from targets.execution.local import OutOfTimeError
 from targets.model.calculations import Calculate
 from targets.planning import planner
 from targets.storage import jobs

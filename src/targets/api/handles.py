@@ -1,98 +1,37 @@
-"""What users hold: a Target together with its store."""
+"""Catalogs, as users hold them."""
 
-import operator
 import os
-from collections.abc import Iterable, Mapping
-from datetime import datetime
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 
+from targets.api import arguments
+from targets.api.aggregates import aggregated
 from targets.api.ingesting import IngestReport
 from targets.api.session import Session
-from targets.columns import Array, Attribute
-from targets.errors import TargetsError, user_path
+from targets.api.target import Target
+from targets.api.viewing import Viewable
+from targets.api.views import View
+from targets.columns import Attribute
+from targets.errors import TargetsError
 from targets.execution.executor import everything
 from targets.execution.run import Report
-from targets.expressions.text import render
 from targets.memo import cached_property
 from targets.model import graph
 from targets.model.catalogs import population
-from targets.model.parameters import Numbers, PlainPath
-from targets.model.views import Density
+from targets.model.views import Aggregate, Reducing, beneath_aggregates
 from targets.planning import requests
 from targets.planning.explanation import Explanation
-from targets.views.density import Grid, density_grid, rows_in_view
+from targets.planning.view_requests import Group, Reduce
 
 if TYPE_CHECKING:
     import astropy.table
     import pandas as pd
 
-Node = TypeVar("Node", bound=graph.Target)
 
-
-class Target(Generic[Node]):
-    """A science product and the way to make it. It never changes."""
-
-    def __init__(self, session: Session, node: Node) -> None:
-        self._session, self._node = session, node
-
-    @property
-    def id(self) -> str:
-        """The same for the same request, in any process and any store."""
-        return self._node.id
-
-    @property
-    def label(self) -> str:
-        """Its last step, in one line."""
-        return self._node.label
-
-    @property
-    def author(self) -> str | None:
-        """Who first saved it; None if it is not saved."""
-        return (origin := self._session.storage.registry.origin(self._node)) and origin[0]
-
-    @property
-    def created(self) -> datetime | None:
-        return (origin := self._session.storage.registry.origin(self._node)) and origin[1]
-
-    @property
-    def dependencies(self) -> list["Target[Any]"]:
-        return [handle(self._session, node) for node in self._node.dependencies]
-
-    @property
-    def parameters(self) -> dict[str, Any]:
-        """Those in force, given or default."""
-        return {
-            name: value.unpacked()
-            if isinstance(value, Numbers)
-            else Path(value.text)
-            if isinstance(value, PlainPath)
-            else value
-            for name, value in self._node.parameter_values.items()
-        }
-
-    def with_parameters(self, **parameters: Any) -> Self:
-        """The same request, criteria included, under other parameters."""
-        return type(self)(self._session, self._session.with_parameters(self._node, parameters))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Another process opens the store anew, and finds it there."""
-        self._session.storage.registry.save([self._node])
-        return _reopened, (self._session.address, self.id)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Target) and self.id == other.id
-
-    def __hash__(self) -> int:
-        return hash(self.id)
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self.id[:12]}: {self._node.label}>"
-
-
-class Catalog(Target[graph.Catalog]):
+class Catalog(Target[graph.Catalog], Viewable):
     """Sources with attributes."""
 
     @property
@@ -117,7 +56,7 @@ class Catalog(Target[graph.Catalog]):
     @property
     def report(self) -> IngestReport:
         """Of the ingest that its sources come from."""
-        return IngestReport.of(population(self._node))
+        return IngestReport.of(beneath_aggregates(self._node))
 
     def pull(
         self,
@@ -132,32 +71,27 @@ class Catalog(Target[graph.Catalog]):
 
         An attribute is a name or `expression AS name`; an order is an expression, with DESC after it to reverse it.
         """
-        names = None if attributes is None else _texts(attributes, "attributes")
+        names = None if attributes is None else arguments.texts(attributes, "attributes")
         if names == ():
             raise TargetsError("attributes is empty; name some, or pass None for the catalog's own")
-        keys = () if order_by is None else _texts(order_by, "order_by")
-        request = requests.Pull(names, where, keys, _whole(limit))
+        keys = () if order_by is None else arguments.texts(order_by, "order_by")
+        request = requests.Pull(names, where, keys, arguments.whole(limit))
         return Catalog(self._session, self._session.ask(request, self._node, parameters, save))
 
-    def density(
+    def aggregate(
         self,
-        x: str,
-        y: str,
-        width: int = 1024,
-        height: int = 512,
-        x_range: tuple[float, float] | None = None,
-        y_range: tuple[float, float] | None = None,
-        reduce: str = "count",
+        reductions: str | Iterable[str] | Mapping[str, str],
+        by: str | Iterable[str] | None = None,
         where: str | None = None,
         parameters: Mapping[str, Any] | None = None,
         save: bool = True,
-    ) -> "View":
-        """A map of how many sources fall in each pixel. The axes are attributes or expressions."""
-        if str(reduce).replace(" ", "").lower() not in ("count", "count()", "count(*)"):
-            raise TargetsError(f"reduce can only be 'count', not {reduce!r}")
-        axes = (x, _whole(width), _span(x_range)), (y, _whole(height), _span(y_range))
-        request = requests.DensityMap(axes, where)
-        return View(self._session, self._session.ask(request, self._node, parameters, save))
+    ) -> "Catalog":
+        """A catalog with a row for each group, in the groups' order, or one row for all the sources.
+
+        `reductions` maps names to such as "count(*)", "median(mag)" or "quantile(z, 0.9)".
+        """
+        request = Group(arguments.reductions(reductions), where, () if by is None else arguments.texts(by, "by"))
+        return Groups(self._session, self._session.ask(request, self._node, parameters, save))
 
     def explain(self, passes: bool = False) -> Explanation:
         """Both graphs, with what is stored and what is missing; with `passes`, the stages between too."""
@@ -175,7 +109,7 @@ class Catalog(Target[graph.Catalog]):
 
     def to_batches(self) -> pa.RecordBatchReader:
         """For results too large to hold."""
-        return pa.RecordBatchReader.from_batches(*self._session.executor.batches(self._node))
+        return pa.RecordBatchReader.from_batches(*self._batches())
 
     def to_table(self) -> "astropy.table.Table":
         from targets import formats
@@ -192,68 +126,38 @@ class Catalog(Target[graph.Catalog]):
         from targets import formats
 
         formats.check_destination(path, format, overwrite)
-        formats.write(path, *self._session.executor.batches(self._node), format=format, overwrite=overwrite)
+        formats.write(path, *self._batches(), format=format, overwrite=overwrite)
+
+    def _batches(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        return self._session.executor.batches(self._node)
+
+    def _view(self, request: Reduce, parameters: Mapping[str, Any] | None, save: bool) -> View:
+        return View(self._session, self._session.ask(request, self._node, parameters, save))
 
 
-class View(Target[Density]):
-    """A picture of sources."""
+class Groups(Catalog):
+    """An aggregate's own rows, which come straight from its reductions."""
 
-    def grid(self) -> Array:
-        """Exact counts, [height, width], with row 0 at the lowest y."""
-        return self._grid.counts.copy()
+    def process(self) -> Report:
+        table, report = self._made
+        return replace(report, rows=len(table))
 
-    @property
-    def edges(self) -> tuple[Array, Array]:
-        """Of the pixels, along x and along y."""
-        return self._grid.x_edges.copy(), self._grid.y_edges.copy()
+    def count(self) -> int:
+        return len(self.to_arrow())
 
-    def explain(self, passes: bool = False) -> Explanation:
-        return self._session.explain(self._node, rows_in_view(self._node), passes, keep_order=False)
+    def to_arrow(self) -> pa.Table:
+        return self._made[0]
 
-    def save(self, path: str | os.PathLike[str], title: str | None = None) -> None:
-        """As a picture with axes, units and a colour bar."""
-        from targets.views import figures
-
-        figures.check_picture_path(file := user_path(path, "a picture goes to a file"))
-        x, y = (graph.describe(render(axis).strip('"'), axis) for axis in self._node.expressions)
-        try:
-            figures.figure(self._grid, x, y, title).savefig(file, dpi="figure")
-        except OSError as error:
-            raise TargetsError(f"cannot write {file}: {error.strerror}") from None
+    def _batches(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
+        return self.to_arrow().schema, iter(self.to_arrow().to_batches())
 
     @cached_property
-    def _grid(self) -> Grid:
-        return density_grid(self._node, self._session.executor)
+    def _made(self) -> tuple[pa.Table, Report]:
+        return aggregated(cast(Aggregate, self._node), self._session.executor)
 
 
 def handle(session: Session, node: graph.Target) -> Any:
-    if isinstance(node, Density):
-        return View(session, node)
+    if isinstance(node, Reducing):
+        return Groups(session, node) if isinstance(node, Aggregate) else View(session, node)
     assert isinstance(node, graph.Catalog)
     return Catalog(session, node)
-
-
-def _reopened(address: tuple[Any, ...], target_id: str) -> Any:
-    from targets.api.store import Store
-
-    return Store(*address)[target_id]
-
-
-def _texts(given: Any, what: str) -> tuple[str, ...]:
-    texts = tuple(given) if isinstance(given, Iterable) and not isinstance(given, str) else (given,)
-    if not all(isinstance(text, str) for text in texts):
-        raise TargetsError(f"{what} is a list of names or expressions, as text, not {given!r}")
-    return tuple(map(str, texts))
-
-
-def _whole(number: Any) -> Any:
-    """NumPy's integers as Python's. Anything else is left for the Target to refuse."""
-    return operator.index(number) if hasattr(number, "dtype") and number.dtype.kind in "iu" else number
-
-
-def _span(given: Any) -> tuple[float, float] | None:
-    try:
-        low, high = (None, None) if given is None else map(float, given)
-    except (TypeError, ValueError):
-        raise TargetsError(f"a range is two numbers, such as (0, 360), not {given!r}") from None
-    return None if low is None or high is None else (low, high)

@@ -2,13 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from targets.errors import TargetsError, warn
 from targets.model.catalogs import Ingested
 from targets.model.graph import Target
 from targets.model.segments import Segment
 from targets.storage.folder import Storage
+
+if TYPE_CHECKING:
+    from targets.ingest.feed import Feed
+
+
+@dataclass(frozen=True)
+class Request:
+    roles: Mapping[str, str | None] | None = None
+    units: Mapping[str, Any] | None = None
+    nulls: Mapping[str, Any] | None = None
+    epoch: float | str | None = None
+    table: str | int | None = None
+    append: bool = False
+    replace: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,18 +60,17 @@ def ingest(
     storage: Storage,
     source: Any,
     name: str | None,
-    declared: Mapping[str, Any],
-    *,
-    epoch: Any,
-    table: str | int | None,
-    append: bool,
-    replace: bool,
+    request: Request,
+    feed: "Feed | None" = None,
+    origin: Target | None = None,
 ) -> Ingested:
-    """`declared` holds the user's roles, units and nulls."""
     from targets import formats
     from targets.ingest.description import Description, Options
+    from targets.ingest.feed import Feed
     from targets.ingest.pipeline import write_segment
 
+    append, replace, feed = request.append, request.replace, feed or Feed()
+    declared = {"roles": request.roles or {}, "units": request.units or {}, "nulls": request.nulls or {}}
     if append and replace:
         raise TargetsError("choose one of append and replace")
     for option, value in declared.items():
@@ -65,9 +78,9 @@ def ingest(
             raise TargetsError(f"{option} is a dict, not {value!r}")
     existing = None if name is None else storage.registry.named(check_name(name))
     extended = _extensible(existing, name) if append else None
-    reading = formats.read(source, table)
+    reading = formats.read(source, request.table)
     description = Description(reading.schema, Options(**declared), extended)
-    epoch, nulls = description.epoch(epoch), tuple(description.nulls.items())
+    epoch, nulls = description.epoch(request.epoch), tuple(description.nulls.items())
     if extended and epoch not in (None, extended.epoch):
         raise TargetsError(f"cannot append: the catalog's epoch is {extended.epoch}; give each row's in a column")
     taken = TargetsError(f"the name {name!r} is in use for other content; choose another, or ask to replace or append")
@@ -78,7 +91,7 @@ def ingest(
     def settle(segment: Segment) -> Ingested:
         if extended:
             return Ingested((*extended.segments, segment), extended.epoch, nulls) if segment.rows else extended
-        catalog = Ingested((segment,), epoch, nulls)
+        catalog = Ingested((segment,), epoch, nulls, origin)
         if guarded and catalog != existing:
             raise taken
         return catalog
@@ -90,8 +103,9 @@ def ingest(
 
         storage.registry.add_catalog(catalog, name, unchanged_meanwhile)
 
+    feed.begin(description, reading.rows)
     try:
-        catalog = write_segment(reading, description, storage, extended.rows if extended else 0, settle, commit)
+        catalog = write_segment(reading, description, storage, extended.rows if extended else 0, settle, commit, feed)
     except OSError as error:
         raise TargetsError(f"cannot write to the store {storage.folder}: {error}; nothing was ingested") from error
     for note in (*reading.notes, *description.roles.notes):

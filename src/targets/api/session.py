@@ -3,16 +3,18 @@
 from contextlib import suppress
 from typing import Any
 
+from targets.api.aggregates import materialiser
 from targets.api.values import stored_values
 from targets.errors import TargetsError, warn
 from targets.execution.executor import executor_for
 from targets.execution.survey import survey
-from targets.expressions.tree import Name
+from targets.expressions.tree import Expr, Name
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Select, population
 from targets.model.definitions import Definition
-from targets.model.graph import Catalog, Target, dependencies_first
+from targets.model.graph import Catalog, Target, ancestry, dependencies_first
 from targets.model.parameters import PlainPath, Required, Value
+from targets.model.views import Aggregate, Reducing
 from targets.planning import planner, requests
 from targets.planning.discovery import Discovery
 from targets.planning.explanation import Explanation, Graph
@@ -23,9 +25,13 @@ from targets.storage.folder import Storage
 class Session:
     def __init__(self, storage: Storage, broker: str | None) -> None:
         self.storage, self.executor = storage, executor_for(storage, broker)
+        self.executor.materialise = materialiser(self.executor)
         self.address = storage.folder, storage.database_url, broker  # for another process to open it by
 
-    def ask(self, request: requests.Pull | requests.DensityMap, catalog: Catalog, parameters: Any, save: bool) -> Any:
+    def ask(self, request: requests.Request, catalog: Catalog, parameters: Any, save: bool) -> Any:
+        return self.keep(self.answer(request, catalog, parameters), save)
+
+    def answer(self, request: requests.Request, catalog: Catalog, parameters: Any) -> requests.Answer:
         definitions = self.storage.registry.definitions()
         given = {} if parameters is None else stored_values(parameters, self.storage.blobs)
         answer = requests.answer(request, catalog, definitions, given)
@@ -33,13 +39,19 @@ class Session:
             # Only now is it known who takes them, and so whether they stand for data files
             settled = given | stored_values(paths, self.storage.blobs, _definitions_in(answer.target))
             answer = answer if settled == given else requests.answer(request, catalog, definitions, settled)
-        return self._keep(answer, save)
+        return answer
 
     def with_parameters(self, target: Target, parameters: dict[str, Any]) -> Any:
-        answer = requests.with_parameters(
-            target, stored_values(parameters, self.storage.blobs, _definitions_in(target))
-        )
-        return self._keep(answer, self.storage.registry.holds(target))
+        return self._follow(target, self.answer_again(target, parameters))
+
+    def answer_again(self, target: Target, parameters: dict[str, Any]) -> requests.Answer:
+        return requests.with_parameters(target, stored_values(parameters, self.storage.blobs, _definitions_in(target)))
+
+    def narrowed(self, view: Target, criterion: Expr) -> Any:
+        return self.keep(requests.narrowed(view, criterion), save=True)
+
+    def reframed(self, view: Target, changed: Target) -> Any:
+        return self._follow(view, requests.reframed(view, changed))
 
     def derivable(self, catalog: Catalog) -> list[str]:
         definitions = self.storage.registry.definitions()
@@ -55,8 +67,12 @@ class Session:
         return [name for name in found if name not in catalog.outputs]
 
     def explain(self, target: Target, request: Select, passes: bool, keep_order: bool) -> Explanation:
+        from targets.views.framing import rows_in_view
+
+        while isinstance(bottom := ancestry(request)[0], Aggregate):  # the work is in making that
+            request, keep_order = rows_in_view(bottom), False
         *stages, (_, transient) = planner.stages(request, self.executor.context(keep_order=keep_order))
-        counts, total = survey(self.executor, transient), population(target).rows
+        counts, total = survey(self.executor, transient), population(request).rows
         notes: dict[Target, str] = {}
         for step, count in counts.items():
             notes[step] = f"{count} missing" if isinstance(step, Partial) else str(count)
@@ -65,6 +81,8 @@ class Session:
             saved[stored.calculation] = (
                 f"{stored.calculation.id[:12]}, {counts[stored].rows:,} of {total:,} rows stored"
             )
+        for view in (each for each in saved if isinstance(each, Reducing)):
+            saved[view] += ", stored" * self._is_kept(view)
         between = (Graph.of(f"After {name}", graph, {}, "s") for name, graph in stages if passes)
         return Explanation(
             (
@@ -74,7 +92,15 @@ class Session:
             )
         )
 
-    def _keep(self, answer: requests.Answer, save: bool) -> Any:
+    def _is_kept(self, view: Reducing) -> bool:
+        from targets.views.keeping import Keeper
+
+        return Keeper(view, self.storage).is_stored()
+
+    def _follow(self, earlier: Target, answer: requests.Answer) -> Any:
+        return self.keep(answer, self.storage.registry.holds(earlier))
+
+    def keep(self, answer: requests.Answer, save: bool) -> Any:
         for note in answer.notes:
             warn(note)
         if save:

@@ -3,21 +3,24 @@
 import os
 import weakref
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from targets.api import defining, ingesting
-from targets.api.handles import Catalog, Target, handle
+from targets.api.handles import Catalog, handle
 from targets.api.session import Session
+from targets.api.target import Target
 from targets.api.values import stored_object
 from targets.errors import TargetsError, user_path
-from targets.model.catalogs import population
 from targets.model.definitions import Definition
 from targets.model.parameters import StoredFile, StoredObject
+from targets.model.views import beneath_aggregates
 from targets.storage import trust
 from targets.storage.folder import Storage
 from targets.storage.jobs import RUNNING, JobRecord
 
 if TYPE_CHECKING:
+    from targets.api.watching import Ingestion
     from targets.upkeep.collection import Collected
     from targets.upkeep.removal import Removed
     from targets.upkeep.verification import Verified
@@ -52,11 +55,17 @@ class Store:
         replace: bool = False,
     ) -> Catalog:
         """Copy a catalog into the store, from a path, a glob, a list of paths, or a table in memory."""
-        declared = {"roles": roles or {}, "units": units or {}, "nulls": nulls or {}}
-        node = ingesting.ingest(
-            self._storage, source, name, declared, epoch=epoch, table=table, append=append, replace=replace
+        request = ingesting.Request(roles, units, nulls, epoch, table, append, replace)
+        return Catalog(self._session, ingesting.ingest(self._storage, source, name, request))
+
+    def start_ingest(self, source: Any, name: str | None = None, **options: Any) -> "Ingestion":
+        """As `ingest`, in the background, so that views can show the rows as they are read."""
+        from targets.api.watching import Ingestion
+
+        request = ingesting.Request(**options)
+        return Ingestion(
+            self._session, partial(ingesting.ingest, self._storage, source, name, request), appends=request.append
         )
-        return Catalog(self._session, node)
 
     def define(
         self,
@@ -165,7 +174,7 @@ class Store:
     def __setitem__(self, name: str, target: Target[Any]) -> None:
         if not isinstance(target, Target):
             raise TargetsError(f"only a Target can be given a name, not a {type(target).__name__}; see ingest")
-        if not self._storage.registry.holds(population(target._node)):
+        if not self._storage.registry.holds(beneath_aggregates(target._node)):
             raise TargetsError(
                 "this Target's catalog is in another store, or was removed; ingest it here, and pull again"
             )

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from targets.cli import adding, admin, asking, demo, listing, trusting
+from targets.cli import adding, admin, asking, demo, listing, plotting, trusting
 from targets.cli.options import Address
 from targets.cli.terminal import note
 from targets.errors import TargetsError, user_path
@@ -71,7 +71,8 @@ for command in (
     adding.define,
     asking.pull,
     asking.explain,
-    asking.plot,
+    plotting.plot,
+    plotting.aggregate,
     listing.list_,
     listing.show,
     admin.status,

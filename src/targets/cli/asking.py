@@ -43,12 +43,15 @@ def _pulled(store: "Store", name: str, attributes: Any, settings: Any, order_by:
 @click.option("--save-as", metavar="NAME", help="Give the result a name in the store.")
 def pull(output: Path | None, overwrite: bool, save_as: str | None, **request: Any) -> None:
     """Get attributes of the sources that pass a criterion: a table on a terminal, CSV in a pipe."""
+    store = open_store()
+    deliver(store, _pulled(store, **request), output, overwrite, save_as)
+
+
+def deliver(store: "Store", result: "Catalog", output: Path | None, overwrite: bool, save_as: str | None) -> None:
     from targets import formats
 
     if output:
         formats.check_destination(output, overwrite=overwrite)
-    store = open_store()
-    result = _pulled(store, **request)
     if save_as is not None and not overwrite and save_as in store and store[save_as] != result:
         raise TargetsError(f"the name {save_as!r} is in use; choose another, or pass --overwrite")
     report = result.process()
@@ -79,26 +82,11 @@ def explain(passes: bool, output: Path | None, **request: Any) -> None:
     say(explanation)
 
 
-@click.command()
-@click.argument("name")
-@click.argument("x")
-@click.argument("y")
-@where_option
-@set_option
-@click.option("--width", type=int, default=1024, show_default=True, help="In pixels.")
-@click.option("--height", type=int, default=512, show_default=True, help="In pixels.")
-@click.option("--x-range", type=(float, float), metavar="LOW HIGH")
-@click.option("--y-range", type=(float, float), metavar="LOW HIGH")
-@click.option("--title")
-@click.option("--output", "-o", type=click.Path(path_type=Path), required=True, help="A .png, .pdf or .svg file.")
-def plot(name: str, where: str | None, settings: Any, title: str | None, output: Path, **frame: Any) -> None:
-    """Draw how many sources fall in each pixel of X against Y, which are attributes or expressions."""
-    find_catalog(open_store(), name).density(**frame, where=where, parameters=parameters(settings)).save(output, title)
-    note(f"wrote {output}")
-
-
 def preview(catalog: "Catalog", rows: int) -> str:
-    first = catalog.pull(limit=rows, save=False).to_arrow()
+    from targets.api.handles import Groups
+
+    is_small = isinstance(catalog, Groups)
+    first = catalog.to_arrow()[:rows] if is_small else catalog.pull(limit=rows, save=False).to_arrow()
     units = [(field.metadata or {}).get(b"unit", b"").decode() for field in first.schema]
     cells = ([_cell(value, str(column.type)) for value in column.to_pylist()] for column in first.columns)
     return table([first.column_names, *[units] * any(units), *zip(*cells, strict=True)])

@@ -43,7 +43,7 @@ def open_store(*, create: bool = False) -> "Store":
 
 def find_catalog(store: "Store", name: str) -> "Catalog":
     if not isinstance(target := store[name], targets.Catalog):
-        raise targets.TargetsError(f"{name!r} is a map, not a catalog; see `targets list`")
+        raise targets.TargetsError(f"{name!r} is a view, not a catalog; see `targets list`")
     return target
 
 

@@ -1,6 +1,7 @@
 """One calculation within one request: its stored values, and the missing ones, wherever those are computed."""
 
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -18,6 +19,10 @@ from targets.planning.transient import Partial
 from targets.progress import Progress
 from targets.storage.cache import Part
 from targets.storage.folder import Storage
+
+
+class OutOfTimeError(Exception):
+    """The deadline has passed. What was finished is filed."""
 
 
 @dataclass
@@ -74,6 +79,14 @@ class Computation:
         need.parts += parts
         need.lacking = need.lacking - found
         return found
+
+    def is_late(self) -> bool:
+        return time.monotonic() > self.job.deadline
+
+    def mind_deadline(self, need: Need) -> None:
+        if need.lacking and self.is_late():
+            self.advance(expect=-len(need.lacking))
+            raise OutOfTimeError
 
     def advance(self, rows: int = 0, *, expect: int = 0) -> None:
         self.progress.advance(rows, expect=expect)

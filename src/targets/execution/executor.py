@@ -18,11 +18,13 @@ from targets.execution.lanes import Lanes
 from targets.execution.local import LocalComputation
 from targets.execution.pace import Pace
 from targets.execution.run import Report, Run
-from targets.model.calculations import expand
-from targets.model.catalogs import Ordered, Select
-from targets.model.graph import Catalog, ancestry
+from targets.model.calculations import Calculate, expand
+from targets.model.catalogs import Ingested, Ordered, Select
+from targets.model.graph import Catalog, ancestry, dependencies_first
+from targets.model.views import Aggregate
 from targets.planning import planner
 from targets.planning.passes.context import Context
+from targets.planning.rebasing import rebased
 from targets.planning.transient import Partial, partials
 from targets.storage.folder import Storage
 from targets.threads import core_count
@@ -33,6 +35,7 @@ _field = lru_cache(maxsize=4096)(Attribute.to_field)
 class Executor:
     def __init__(self, storage: Storage, cores: int | None = None) -> None:
         self.storage = storage
+        self.materialise: Callable[[Aggregate], Ingested] | None = None  # set by whoever can make and ingest one
         self._lanes = Lanes(cores or core_count())
         self._paces: defaultdict[str, Pace] = defaultdict(Pace)
 
@@ -40,6 +43,10 @@ class Executor:
         return Context(self.storage.segments, cache_key, keep_order)
 
     def run(self, request: Select, *, keep_order: bool = True) -> Run:
+        if isinstance(bottom := ancestry(request)[0], Aggregate):
+            assert self.materialise
+            request = rebased(request, self.materialise(bottom))
+            self.storage.registry.save(each for each in dependencies_first(request) if isinstance(each, Calculate))
         return self.run_plan(planner.plan(request, self.context(keep_order=keep_order)))
 
     def run_plan(self, transient: Select, instead: Callable[[Partial, Job], Computation] | None = None) -> Run:
@@ -67,10 +74,8 @@ class Executor:
         return self._calculate(catalog)[0]
 
     def table(self, catalog: Catalog) -> pa.Table:
-        pieces = list(self.run(everything(catalog)).results(lambda piece: piece.columns, keep_all=True))
-        types = [promote(column.type for column in parts) for parts in zip(*pieces, strict=True)]
-        schema = _schema(catalog, types)
-        return pa.Table.from_batches([_batch(piece, schema, types) for piece in pieces if len(piece[0])], schema)
+        pieces = self.run(everything(catalog)).results(lambda piece: piece.columns, keep_all=True)
+        return as_table(catalog, list(pieces))
 
     def batches(self, catalog: Catalog) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         """In bounded memory. Calculators run first where the schema needs their types."""
@@ -106,6 +111,12 @@ def executor_for(storage: Storage, broker: str | None) -> Executor:
 
 def everything(catalog: Catalog) -> Select:
     return Select(catalog, tuple(catalog.outputs.items()))
+
+
+def as_table(catalog: Catalog, pieces: list[list[Column]]) -> pa.Table:
+    types = [promote(column.type for column in parts) for parts in zip(*pieces, strict=True)]
+    schema = _schema(catalog, types)
+    return pa.Table.from_batches([_batch(piece, schema, types) for piece in pieces if len(piece[0])], schema)
 
 
 def _sorts_cheaply(catalog: Catalog) -> bool:

@@ -1,5 +1,6 @@
 """A request's standing among all who use the store, from the moment that it has rows to compute."""
 
+import math
 import threading
 from concurrent.futures import CancelledError, Future, InvalidStateError
 from contextlib import suppress
@@ -28,6 +29,7 @@ class Job:
         self.stop: Future[None] = Future()
         self.id: str | None = None
         self.rows_done = self.rows_total = 0
+        self.deadline = math.inf  # on the monotonic clock; after it, no more rows are started
         self.has_run = False  # on a worker, so that an outage now is worth waiting out
         self.was_cancelled = False  # by someone else
         self._storage, self._title = storage, title
@@ -65,7 +67,8 @@ class Job:
         self._ended.set()
         self.cancel()
         if self.id:
-            state = jobs.DONE if error is None else jobs.FAILED if isinstance(error, Exception) else jobs.CANCELLED
+            has_failed = isinstance(error, Exception) and not isinstance(error, CancelledError)
+            state = jobs.DONE if error is None else jobs.FAILED if has_failed else jobs.CANCELLED
             message = str(error) if state == jobs.FAILED else None
             with suppress(TargetsError):  # its lease then runs out
                 self._storage.jobs.end(self.id, state, message, rows_done=self.rows_done, rows_total=self.rows_total)

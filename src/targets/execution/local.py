@@ -1,5 +1,6 @@
 """Computing missing rows on this machine, in batches, and filing what finishes."""
 
+import math
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
@@ -13,7 +14,7 @@ from targets.columns import Array, Column, Rows, concatenate
 from targets.errors import CalculatorError, TargetsError
 from targets.execution import chunks
 from targets.execution.child import BatchError
-from targets.execution.computation import Computation, Need
+from targets.execution.computation import Computation, Need, OutOfTimeError
 from targets.execution.invocation import Outputs, Routine
 from targets.execution.job import Job
 from targets.execution.lanes import Lanes
@@ -29,10 +30,6 @@ _WORTH_SENDING = 0.01  # seconds for a batch
 _SENDING_PER_VALUE = 2e-8  # seconds
 _CLAIM_SECONDS = 10.0  # of work that is claimed at a time, and so the longest that another request waits for its rows
 _POLL_SECONDS = 0.02
-
-
-class OutOfTimeError(Exception):
-    """The deadline has passed. What was finished is filed."""
 
 
 class LocalComputation(Computation):
@@ -58,6 +55,7 @@ class LocalComputation(Computation):
             most = int(_CLAIM_SECONDS / per_row) + 1 if per_row else None
             if not (claim := self.job.claim(self.stored, need.segment, need.lacking, jobs.HERE, most)):
                 self.advance(len(self._await(need)))
+                self.mind_deadline(need)
                 continue
             try:
                 if not self.entry.probed:  # another request may have done that meanwhile
@@ -66,7 +64,8 @@ class LocalComputation(Computation):
                 if len(claim.sources) < len(missing):
                     rows = Rows.from_bitmap(claim.sources)
                     own = [column.take(missing.places_of(rows)) for column in inputs]
-                done, outputs = self._in_batches(need.segment, rows, own, self._seconds or _CLAIM_SECONDS * 1.5)
+                allowed = min(self._seconds or _CLAIM_SECONDS * 1.5, self.job.deadline - time.monotonic())
+                done, outputs = self._in_batches(need.segment, rows, own, allowed)
             finally:
                 self.job.release(claim)
             need.parts.append(
@@ -75,6 +74,7 @@ class LocalComputation(Computation):
             need.lacking = need.lacking - (claim.sources if done == len(rows) else claim.sources[:done])
             if need.lacking and self._seconds:
                 raise OutOfTimeError
+            self.mind_deadline(need)
 
     def compute_whole(self, need: Need) -> None:
         while need.lacking and not self._whole:
@@ -182,6 +182,9 @@ class LocalComputation(Computation):
         if per_row > values * _SENDING_PER_VALUE:
             self._lanes.enlist(self._routine, self._pace.workload(left))
         share = -(-total // self._lanes.width(self._routine)) if total * per_row > 4 * _WORTH_SENDING else total
+        if per_row and self.job.deadline < math.inf:
+            seconds = max(self.job.deadline - time.monotonic(), BATCH_SECONDS / 8, 4 * self._pace.quickest_call)
+            share = min(share, int(seconds / per_row) + 1)
         return min(self._pace.rows, share, left)
 
     def _submit(self, inputs: list[Column], expected: float) -> Future[tuple[Outputs, float]]:

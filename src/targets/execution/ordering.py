@@ -18,7 +18,7 @@ def contenders(columns: list[Column], descending: Sequence[bool], limit: int | N
     if not limit or len(first) <= limit or first.type.is_open:
         return columns
     if first.type.is_text or first.type.width is not None:
-        return [column.take(np.sort(_order(columns, descending)[:limit])) for column in columns]
+        return [column.take(np.sort(sorted_places(columns, descending)[:limit])) for column in columns]
     null = first.null_rows()
     known = first.values[~null]
     if len(known) < limit:
@@ -36,14 +36,14 @@ def ranked(pieces: Iterable[list[Column]], descending: Sequence[bool], limit: in
         held.append(piece)
         if limit is not None and sum(len(each[0]) for each in held) > 2 * limit + _MERGE_ROWS:
             columns = [concatenate(parts) for parts in zip(*held, strict=True)]
-            best = _order(columns, descending)[:limit]
+            best = sorted_places(columns, descending)[:limit]
             held = [[column.take(best) for column in columns]]
     columns = [concatenate(parts) for parts in zip(*held, strict=True)]
-    keys: Array = columns[-1].values[_order(columns, descending)[:limit]]
+    keys: Array = columns[-1].values[sorted_places(columns, descending)[:limit]]
     return keys
 
 
-def _order(columns: list[Column], descending: Sequence[bool]) -> Array:
+def sorted_places(columns: list[Column], descending: Sequence[bool]) -> Array:
     """Stable, with nulls last."""
     if any(column.type.width is not None for column in columns):
         raise TargetsError("cannot order by a vector; pick an element, such as flux[0]")

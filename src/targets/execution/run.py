@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -63,21 +63,43 @@ class Report:
 
 class Run:
     def __init__(self, root: Select, storage: Storage, computations: dict[str, Computation], job: Job) -> None:
-        self._root, self._storage, self._computations, self._job = root, storage, computations, job
+        self.root, self._storage, self._computations, self.job = root, storage, computations, job
         self._segments = population(root).segments
 
     def results(self, finish: Callable[[Piece], Result], *, keep_all: bool = False) -> Iterator[Result]:
         """In row order, and at least one. `finish` runs on the task's thread."""
+        with self.working():
+            yield from self._stream(self.root.parent, self.root.expressions, finish, keep_all=keep_all)
+
+    @property
+    def chunk_rows(self) -> int:
+        return chunks.chunk_rows(self.root, False)
+
+    def candidates(self) -> tuple[chunks.Candidates, list[Expr]]:
+        """For a consumer that picks its own tasks: the sources that may be in the result, and what they must pass."""
+        sources, criteria = _unfiltered(self.root.parent)
+        if isinstance(sources, Ordered):
+            return chunks.Candidates.of_keys(self._ranked(sources)), criteria
+        assert isinstance(sources, Scan)
+        return chunks.Candidates.of_scan(sources), criteria
+
+    def nothing(self, exprs: Sequence[Expr] | None = None) -> Piece:
+        """No rows, in the right types."""
+        return self.process(Task(0, [Rows.between(0, 0)]), [], self.root.expressions if exprs is None else exprs)
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """Ends the job, however the work ends."""
         failure = None
         try:
-            yield from self._stream(self._root.parent, self._root.expressions, finish, keep_all=keep_all)
+            yield
         except BaseException as error:
             failure = error
-            if self._job.was_cancelled and isinstance(error, CancelledError):
-                raise TargetsError(f"the job {self._job.id:.12} was cancelled; the finished rows are stored") from None
+            if self.job.was_cancelled and isinstance(error, CancelledError):
+                raise TargetsError(f"the job {self.job.id:.12} was cancelled; the finished rows are stored") from None
             raise
         finally:
-            self._job.end(failure)
+            self.job.end(failure)
             del failure  # it holds this frame
             for computation in self._computations.values():
                 computation.close()
@@ -109,7 +131,7 @@ class Run:
         latest: dict[Completed, tuple[Rows, Outputs]] = {}  # a calculator's outputs come together
 
         def read(ref: Ref, rows: Rows) -> Column:
-            if self._job.stop.done():
+            if self.job.stop.done():
                 raise CancelledError
             if not isinstance(ref.owner, Completed):
                 return self._storage.segments.column(segment, ref.name).read(rows).cast(ref.type)
@@ -131,11 +153,8 @@ class Run:
         nested: bool = False,
     ) -> Generator[Result, None, None]:
         """With `until`, the consumer stops at that many rows, and little more than it needs is processed."""
-        criteria: list[Expr] = []
-        while isinstance(sources, Filter):
-            criteria.insert(0, sources.criterion)
-            sources = sources.parent
-        most = chunks.chunk_rows(self._root, keep_all and not until and isinstance(sources, Scan))
+        sources, criteria = _unfiltered(sources)
+        most = chunks.chunk_rows(self.root, keep_all and not until and isinstance(sources, Scan))
         tasks: Iterator[Any]  # or keys in the order that is wanted
         if isinstance(sources, Ordered):
             keys = self._ranked(sources)
@@ -146,7 +165,7 @@ class Run:
             scanned, total = chunks.scan_tasks(sources, most), sources.rows
             tasks = chunks.gradually(scanned, until) if until else scanned
         if not total or until == 0:
-            yield finish(self.process(Task(0, [Rows.between(0, 0)]), [], exprs))
+            yield finish(self.nothing(exprs))
             return
 
         def step(task: Any) -> Result:
@@ -156,7 +175,7 @@ class Run:
 
         with closing(Progress("scanning", total)) as progress:
             # Inside a task, cancelling would let an earlier task's CancelledError hide the real error
-            cancel = (lambda: None) if nested else self._job.cancel
+            cancel = (lambda: None) if nested else self.job.cancel
             yield from ordered_map(
                 step, tasks, threads=1 if until else None, ahead=64 if keep_all else 2, cancel=cancel
             )
@@ -198,3 +217,11 @@ class Run:
             return self._stream(partial.parent, partial.inputs, lambda piece: piece.columns, nested=True)
 
         return self._computations[partial.stored.key].complete(Need(segment, rows, inputs, all_inputs, rows.bitmap()))
+
+
+def _unfiltered(sources: Catalog) -> tuple[Catalog, list[Expr]]:
+    criteria: list[Expr] = []
+    while isinstance(sources, Filter):
+        criteria.insert(0, sources.criterion)
+        sources = sources.parent
+    return sources, criteria

@@ -8,6 +8,7 @@ from targets.errors import TargetsError
 from targets.expressions import geometry
 from targets.expressions.evaluation import Evaluator
 from targets.expressions.functions import element_place
+from targets.expressions.placing import healpix_order
 from targets.expressions.signatures import REGIONS
 from targets.expressions.text import render
 from targets.expressions.tree import Call, Expr, Literal, Name, Ref, constants, substitute
@@ -44,6 +45,8 @@ def _checked(op: str, args: tuple[Expr, ...]) -> Expr:
             raise TargetsError(f"in {render(call)}: the pattern is text in single quotes, such as 'NGC%'")
         if len(str(args[1].value)) > MOST_PATTERN_CHARACTERS:
             raise TargetsError(f"a pattern may have {MOST_PATTERN_CHARACTERS:,} characters; compare long text with =")
+    elif op == "healpix_index":
+        healpix_order(call)
     elif op in REGIONS:
         return geometry.simplify(call)
     if constants(args) is None:

@@ -10,7 +10,8 @@ import pyarrow.compute as pc
 
 from targets.columns import NULL, TEXT, Array, Column, Type
 from targets.errors import TargetsError
-from targets.expressions.signatures import BITWISE
+from targets.expressions.placing import placed
+from targets.expressions.signatures import BITWISE, PLACING
 from targets.expressions.text import render
 from targets.expressions.tree import Call, Literal
 from targets.sky.regions import separation
@@ -24,6 +25,8 @@ def apply(call: Call, args: list[Column]) -> Column:
         return Column.nulls(len(args[0]), type_)
     if type_ == TEXT:
         return Column(TEXT, _TEXT[call.op](*(arg.values for arg in args)))
+    if call.op in PLACING:
+        return placed(call, args)
     if call.op == "[]":
         vector, place = args[0], element_place(call, args[0].type.width)
         return Column(type_, vector.values[:, place], None if vector.valid is None else vector.valid[:, place])

@@ -1,14 +1,11 @@
 """Testing intervals at the speed of memory, with one bit to a row."""
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
+from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 
 from targets.columns import Array
+from targets.columns.prefetch import prefetch
 
 _PIECE = 256  # rows tested together, in a loop that vectorises
 _BYTES_TO_BITS = np.uint64(0x0102040810204080)  # a product with it gathers eight flags in the top byte
@@ -24,7 +21,7 @@ def keep_between(values: Array, low: float, high: float, words: Array, fresh: bo
     for start in range(0, len(values), _PIECE):
         piece, bits = values[start : start + _PIECE], octets[start // 8 : (start + _PIECE) // 8]
         for line in range(0, _PIECE * values.itemsize, 64):
-            _prefetch(np.intp(piece.ctypes.data) + _AHEAD + line)
+            prefetch(np.intp(piece.ctypes.data) + _AHEAD + line)
         for row in range(len(piece)):
             flags[row] = (piece[row] >= low) & (piece[row] <= high)
         flags[len(piece) :] = 0
@@ -57,8 +54,8 @@ def search_groups(values: Array, low: float, high: float, groups: Array, start: 
     filled = 0
     for place in range(len(groups)):
         ahead = np.intp(values.ctypes.data) + groups[min(place + 24, len(groups) - 1)] * 16 * values.itemsize
-        _prefetch(ahead)
-        _prefetch(ahead + 16 * values.itemsize - 1)
+        prefetch(ahead)
+        prefetch(ahead + 16 * values.itemsize - 1)
         first = groups[place] * 16
         piece, bits = values[first : first + 16], np.int32(0)
         for row in range(len(piece)):
@@ -67,19 +64,6 @@ def search_groups(values: Array, low: float, high: float, groups: Array, start: 
             positions[filled] = start + first + trailing_zeros(bits)
             filled, bits = filled + 1, np.int32(bits & (bits - 1))
     return filled
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(_: Any, address: Any = None) -> Any:
-    """A hint, harmless at any address. The processor's own look-ahead stops at each page's end."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        pointer, number = ir.PointerType(), ir.IntType(32)
-        signature = ir.FunctionType(ir.VoidType(), [pointer, number, number, number])
-        prefetch = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=signature)
-        builder.call(prefetch, [builder.inttoptr(arguments[0], pointer), number(0), number(3), number(1)])
-
-    return types.void(types.intp), emit
 
 
 @njit(inline="always")  # type: ignore[untyped-decorator]

@@ -16,7 +16,7 @@ MOST_CHARACTERS = 2_000_000
 MOST_DEPTH = 160
 _SPARE_NODES, _NODES_PER_CHARACTER = 5000, 4
 _SPELLINGS = {"==": "=", "<>": "!=", "**": "power", "%": "mod", "pow": "power", "ln": "log", "ceil": "ceiling"}
-_SPELLINGS |= {"trunc": "truncate", "intersects": "contains"}
+_SPELLINGS |= {"trunc": "truncate", "intersects": "contains", "ivo_healpix_index": "healpix_index"}
 _BIT_FUNCTIONS = {"bit_and": "&", "bit_or": "|", "bit_xor": "^", "bit_not": "~"}
 _CASTS = dict.fromkeys(["smallint", "integer", "int", "bigint"], "as integer")
 _CASTS |= dict.fromkeys(["real", "float", "double", "double precision"], "as double")

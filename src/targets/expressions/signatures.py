@@ -5,6 +5,8 @@ from targets.errors import TargetsError
 
 COMPARISONS = ("=", "!=", "<", "<=", ">", ">=")
 REGIONS = ("cone", "polygon", "box")
+# On cells and pictures. Only the first is for users to write; views make the others.
+PLACING = {"healpix_index": INTEGER, "healpix_within": BOOL, "outline": BOOL}
 PREDICATES = (*COMPARISONS, *REGIONS, "and", "or", "not", "in", "like", "ilike", "is null")
 BITWISE = ("&", "|", "^", "~", "<<", ">>")
 TEXTUAL = ("||", "lower", "upper")
@@ -20,6 +22,7 @@ FUNCTIONS: dict[str, tuple[int, int]] = {
     **dict.fromkeys(["round", "truncate"], (1, 2)),
     **dict.fromkeys(["coalesce", "least", "greatest"], (2, _MANY)),
     "pi": (0, 0),
+    "healpix_index": (3, 3),
     "cone": (3, 3),
     "box": (4, 4),
     "contains": (2, 2),
@@ -45,6 +48,9 @@ def result_type(op: str, types: list[Type]) -> Type:
         _require(all(each == TEXT for each in known), f"{op} takes text")
         return TEXT
     _require(TEXT not in known, "text is not a number" + ("; join text with ||" if op == "+" else ""))
+    if op in PLACING:
+        _require(all(each.width is None for each in known), "a position cannot be a vector")
+        return PLACING[op]
     if op in BITWISE:
         _require(all(each.dtype != "bool" for each in known), "combine conditions with AND, OR and NOT")
         hint = "; a power is written **" if op == "^" else "; combine conditions with AND and OR"

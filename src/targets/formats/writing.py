@@ -3,8 +3,8 @@
 import gzip
 import os
 import secrets
-from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -34,6 +34,10 @@ def check_destination(path: str | os.PathLike[str], format: str | None = None, o
     """Raise what `write` would for this path, before any work is spent on the rows."""
     file = _expanded(path)
     _format(file, format)
+    check_path(file, overwrite)
+
+
+def check_path(file: Path, overwrite: bool) -> None:
     if os.path.isdir(file):
         raise TargetsError(f"{file} is a folder; name a file in it")
     if not os.path.isdir(file.parent):
@@ -62,8 +66,7 @@ def write(
         raise TargetsError("there are no columns to write; pull at least one attribute")
     if name == "fits":
         check_fits(schema)
-    temporary = file.with_name(f".{secrets.token_hex(8)}.part")
-    try:
+    with replacing(file) as temporary:
         with ExitStack() as stack:
             stream: Any = stack.enter_context(temporary.open("xb"))
             if _is_gzip_name(file):
@@ -71,6 +74,14 @@ def write(
             rows = stack.enter_context(spooled(file.parent, schema, batches)) if name in _TWO_PASS else batches
             _WRITERS[name](stream, schema, rows)
         check_destination(path, format, overwrite)  # The file may have appeared while the rows were computed.
+
+
+@contextmanager
+def replacing(file: Path) -> Iterator[Path]:
+    """A path to write to, which takes the file's place if all goes well."""
+    temporary = file.with_name(f".{secrets.token_hex(8)}.part")
+    try:
+        yield temporary
         temporary.replace(file)
     except OSError as error:
         raise TargetsError(f"cannot write {file} ({error}); check the name, the disk's room and your rights") from error

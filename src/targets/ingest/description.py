@@ -57,6 +57,10 @@ class Description:
             nulls[name] = (*nulls.get(name, ()), *_sentinels(attributes[name], values))
         self.nulls = {name: tuple(dict.fromkeys(values)) for name, values in sorted(nulls.items())}
 
+    @property
+    def scaled_roles(self) -> set[str]:
+        return {role for role, each in self.roles.assigned.items() if each.factor != 1}
+
     def epoch(self, given: Any) -> float | str | None:
         """A year, or the column that holds it."""
         if isinstance(given, str):

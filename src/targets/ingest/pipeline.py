@@ -16,6 +16,7 @@ from targets.errors import TargetsError
 from targets.expressions.selection import GROUP_ROWS
 from targets.formats import Reading
 from targets.ingest.description import Description, Planned
+from targets.ingest.feed import Feed
 from targets.ingest.runs import SortedRun
 from targets.ingest.sorting import Stretch, stretches, write_sorted
 from targets.ingest.zones import zones
@@ -50,6 +51,7 @@ def write_segment(
     first_row: int,
     accept: Callable[[Segment], Result],
     commit: Callable[[Result], None],
+    feed: Feed,
 ) -> Result:
     """Nothing shows in the store until the segment is whole, `accept` has seen it, and `commit` has saved it."""
     threads = min(core_count(), _MOST_THREADS)
@@ -59,15 +61,15 @@ def write_segment(
 
             def spill(group: tuple[int, list[pa.RecordBatch]]) -> _Spilled:
                 spilled = _spill(staging, description, *group)
+                feed.spilled(group[0], spilled.run)
                 progress.advance(spilled.run.rows)
                 return spilled
 
-            spills = list(ordered_map(spill, _groups(reading), threads=threads))
+            spills = list(ordered_map(spill, _groups(reading, feed), threads=threads))
         runs, written = [each.run for each in spills], staging / "segment"
         rows = sum(run.rows for run in runs)
-        factors = {role for role, each in description.roles.assigned.items() if each.factor != 1}
-        planned, roles = description.plan(factors.union(*(each.converted for each in spills)))
-        contents = _merge(runs, planned, description, written, threads, first_row)
+        planned, roles = description.plan(description.scaled_roles.union(*(each.converted for each in spills)))
+        contents = _merge(runs, planned, description, written, threads, first_row, feed)
         columns = (
             StoredColumn(each.attribute, content, each.listed, each.original_name)
             for each, content in zip(planned, contents, strict=True)
@@ -84,11 +86,12 @@ def write_segment(
     return result
 
 
-def _groups(reading: Reading) -> Iterator[tuple[int, list[pa.RecordBatch]]]:
+def _groups(reading: Reading, feed: Feed) -> Iterator[tuple[int, list[pa.RecordBatch]]]:
     """Batches enough for a run, with the number of the first row."""
     group: list[pa.RecordBatch] = []
     start = rows = size = 0
     for batch in filter(len, reading.batches):
+        feed.add(start, batch)
         group.append(batch)
         rows, size = rows + len(batch), size + batch.nbytes + 16 * len(batch)
         if max(rows, reading.rows or 0) > MOST_ROWS:
@@ -128,7 +131,13 @@ def _checked(role: str, column: Column, name: str, first_row: int) -> Array:
 
 
 def _merge(
-    runs: list[SortedRun], planned: list[Planned], description: Description, to: Path, threads: int, first_row: int
+    runs: list[SortedRun],
+    planned: list[Planned],
+    description: Description,
+    to: Path,
+    threads: int,
+    first_row: int,
+    feed: Feed,
 ) -> list[str]:
     """Gives each column's hash."""
     rows = sum(run.rows for run in runs)
@@ -166,6 +175,7 @@ def _merge(
                 writers[place].append(column)
                 return column if place in position else None
 
+            feed.check()
             kept = {}
             order = sorted(range(len(planned)), key=lambda place: place not in position)
             for place, column in zip(

@@ -23,12 +23,21 @@ class Ingested(Catalog):
     segments: tuple[Segment, ...]
     epoch: float | str | None = None  # a year, or the attribute that holds it
     nulls: tuple[tuple[str, tuple[float | str, ...]], ...] = ()  # as declared, for appends
+    origin: Target | None = None  # the aggregate whose rows these are
 
     parent = None
 
     @property
     def rows(self) -> int:
         return sum(segment.rows for segment in self.segments)
+
+    @cached_property
+    def dependencies(self) -> tuple[Target, ...]:
+        return (self.origin,) if self.origin else ()
+
+    @property
+    def places(self) -> dict[str, int]:
+        return self.segments[0].places
 
     @cached_property
     def roles(self) -> dict[str, str]:
@@ -144,6 +153,9 @@ class Select(Catalog):
 
 
 def population(target: Target) -> Ingested:
-    """The sources that calculations are defined on, whatever is selected above them."""
+    """The sources that calculations are defined on, whatever is selected above them.
+
+    In a persistent graph that may be an aggregate, which has roles, places and a scope but no segments.
+    """
     bottom: Ingested = ancestry(target)[0]
     return bottom

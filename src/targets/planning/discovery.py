@@ -135,7 +135,7 @@ class Discovery:
             return name.text
         if name.kind != "bare":
             return None
-        places = self._population.segments[0].places  # a role and its column are one attribute
+        places = self._population.places  # a role and its column are one attribute
         if len({places.get(known, known) for known in alike}) > 1:
             raise TargetsError(f"{name.text!r} could be {' or '.join(map(repr, alike))}; spell it exactly")
         return alike[0] if alike else None

@@ -2,21 +2,27 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
 
 from targets.columns import Attribute
 from targets.errors import TargetsError, suggestion
 from targets.expressions.parser import parse, parse_entry, parse_ordering
 from targets.expressions.tree import Expr, Name
 from targets.model.calculations import Calculate
-from targets.model.catalogs import Filter, Ordered, Select
+from targets.model.catalogs import Filter, Ordered, Select, population
 from targets.model.definitions import Definition, Formula
 from targets.model.graph import Catalog, Target, ancestry, dependencies_first, parameters_of, relink
 from targets.model.identity import encode
-from targets.model.parameters import Value
-from targets.model.views import Axis, Density
+from targets.model.parameters import Value, same
+from targets.model.views import Aggregate
 from targets.planning.discovery import Discovery
+from targets.planning.rebasing import moved, rebased
+
+
+class Request(Protocol):
+    def build(self, catalog: Catalog, discovery: Discovery) -> list[Target]:
+        """The steps above the catalog."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +39,7 @@ class Pull:
         else:
             columns = tuple(_column(entry, discovery) for entry in self.attributes)
         new = {name: expr for name, expr in columns if name not in catalog.scope}
-        steps += _filters(catalog, self.where, discovery, new)
+        steps += filters(catalog, self.where, discovery, new)
         if self.order_by or self.limit is not None:
             keys = tuple(self._key(text, dict(columns), discovery) for text in self.order_by)
             steps.append(Ordered(steps[-1], keys, self.limit))
@@ -49,19 +55,6 @@ class Pull:
 
 
 @dataclass(frozen=True)
-class DensityMap:
-    axes: tuple[tuple[str, int, tuple[float, float] | None], ...]  # attribute or expression, pixels, range
-    where: str | None = None
-
-    def build(self, catalog: Catalog, discovery: Discovery) -> list[Target]:
-        x, y = (
-            Axis(discovery.bind(_name_or_expression(text, discovery)), bins, span) for text, bins, span in self.axes
-        )
-        filters = _filters(catalog, self.where, discovery, {})
-        return [*filters, Density([catalog, *filters][-1], x, y)]
-
-
-@dataclass(frozen=True)
 class Answer:
     target: Any
     request: dict[str, Any]  # saved beside the Target, and outside its id
@@ -69,13 +62,16 @@ class Answer:
 
 
 def answer(
-    request: Pull | DensityMap, catalog: Catalog, definitions: Mapping[str, Definition], given: Mapping[str, Value]
+    request: Request, catalog: Catalog, definitions: Mapping[str, Definition], given: Mapping[str, Value]
 ) -> Answer:
     discovery = Discovery(catalog, definitions, given)
     steps = request.build(catalog, discovery)
     taken = parameters_of(expr for step in steps for expr in step.expressions)
     for name in given.keys() & catalog.parameter_values.keys() - taken.keys():
         raise TargetsError(f"nothing in this pull takes {name!r}; to change it for the selection, use with_parameters")
+    for name, value in population(catalog).parameter_values.items():
+        if not same(value, given.get(name, value)):
+            raise TargetsError(f"the aggregate was made with {name}={value!r}; to change that, use with_parameters")
     _refuse_unused(given, [*taken, *discovery.accepted])
     target = steps[-1]
     if isinstance(target, Select) and len(steps) == 1 and target.columns == tuple(catalog.outputs.items()):
@@ -86,9 +82,34 @@ def answer(
 
 def with_parameters(target: Target, given: Mapping[str, Value]) -> Answer:
     """Every step again, criteria included, by the same definitions."""
+    accepted: set[str] = set()
+    result = _again(target, given, accepted)
+    _refuse_unused(given, [*accepted, *(name for each in dependencies_first(result) for name in each.parameter_values)])
+    return Answer(result, _document(target, given, {"WithParameters": {}}))
+
+
+def narrowed(view: Target, criterion: Expr) -> Answer:
+    """The sources of a view that pass a criterion, with their attributes under the view's parameters."""
+    assert view.parent
+    sources = Filter(view.parent, criterion)
+    discovery = Discovery(view.parent, {}, view.parameter_values)
+    columns = tuple((name, discovery.rederive(expr)) for name, expr in sources.outputs.items())
+    return Answer(Select(sources, columns), _document(view, {}, {"SourcesOf": {}}))
+
+
+def reframed(view: Target, changed: Target) -> Answer:
+    return Answer(changed, _document(view, {}, {"Zoom": {}}))
+
+
+def _again(target: Target, given: Mapping[str, Value], accepted: set[str]) -> Any:
+    if isinstance(old := ancestry(target)[0], Aggregate):
+        grouped = _again(old.grouped, given, accepted)
+        discovery = Discovery(population(grouped), {}, {**old.parameter_values, **given})
+        aggregate = replace(moved(old, population(grouped)).with_expressions(discovery.rederive), grouped=grouped)
+        target = rebased(target, aggregate)
+        accepted |= discovery.accepted
     bottom, *steps = ancestry(target)
     changed: list[Target] = [bottom]
-    accepted: set[str] = set()
     for step in steps:
         discovery = Discovery(bottom, {}, {**step.parameter_values, **given})
         if isinstance(step, Calculate):
@@ -99,8 +120,7 @@ def with_parameters(target: Target, given: Mapping[str, Value]) -> Answer:
     result: Target = relink(changed)
     for step in ancestry(result):
         _ = step.id  # from the bottom up, which needs no recursion
-    _refuse_unused(given, [*accepted, *(name for each in dependencies_first(result) for name in each.parameter_values)])
-    return Answer(result, _document(target, given, {"WithParameters": {}}))
+    return result
 
 
 def _document(start: Target, given: Mapping[str, Value], details: dict[str, Any]) -> dict[str, Any]:
@@ -113,14 +133,10 @@ def _refuse_unused(given: Iterable[str], taken: list[str]) -> None:
             raise TargetsError(f"nothing in this request takes the parameter {name!r}{suggestion(name, set(taken))}")
 
 
-def _filters(catalog: Catalog, where: str | None, discovery: Discovery, new: Mapping[str, Expr]) -> list[Catalog]:
+def filters(catalog: Catalog, where: str | None, discovery: Discovery, new: Mapping[str, Expr]) -> list[Catalog]:
     if where is None or (isinstance(where, str) and not where.strip()):
         return []
     return [Filter(catalog, discovery.bind(parse(where), new))]
-
-
-def _name_or_expression(text: str, discovery: Discovery) -> Expr:
-    return Name(text) if isinstance(text, str) and discovery.knows(Name(text)) else parse(text)
 
 
 def _column(entry: str, discovery: Discovery) -> tuple[str, Expr]:

@@ -1,10 +1,13 @@
 """Nested HEALPix cells (Gorski et al. 2005), which give catalogs their order."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 import numpy.typing as npt
 from numba import njit
+
+from targets.sky.regions import Array, separation
 
 ORDER = 29
 _LAST = np.int32((1 << ORDER) - 1)
@@ -60,3 +63,31 @@ def cells(ra: npt.NDArray[np.float64], dec: npt.NDArray[np.float64]) -> npt.NDAr
         y = np.int64(belt_y if in_belt else _LAST - east if north else west)
         result[row] = (face << (2 * ORDER)) | _spread(x) | (_spread(y) << 1) if placed else NO_CELL
     return result
+
+
+def reach(order: int) -> float:
+    """No point of a cell is further from its centre, in degrees."""
+    return 62.0 / (1 << order)
+
+
+def centres(order: int, numbers: Array) -> tuple[Array, Array]:
+    from astropy_healpix import healpix_to_lonlat
+
+    longitude, latitude = healpix_to_lonlat(numbers, 2**order, order="nested")
+    return longitude.deg, latitude.deg
+
+
+@lru_cache(maxsize=2)
+def cells_within(order: int, longitude: float, latitude: float, radius: float) -> Array:
+    """In ascending order, those whose centres lie in a disc, and the one that holds the disc's centre."""
+    own = cells(np.array([longitude % 360]), np.array([float(latitude)])) >> 2 * (ORDER - order)
+    found, undecided = [own], np.arange(12)
+    for level in range(order + 1):
+        distance = separation(*centres(level, undecided), np.array([longitude]), np.array([latitude]))
+        margin, parts = reach(level) * (level < order), 4 ** (order - level)
+        if len(inside := undecided[distance <= radius - margin]):
+            found.append((inside[:, None] * parts + np.arange(parts)).ravel())
+        undecided = (undecided[np.abs(distance - radius) <= margin][:, None] * 4 + np.arange(4)).ravel()
+    everything = np.sort(np.concatenate(found))
+    distinct: Array = everything[np.diff(everything, prepend=-1) > 0]
+    return distinct

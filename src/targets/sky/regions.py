@@ -33,6 +33,15 @@ def separation(ra1: Array, dec1: Array, ra2: Array, dec2: Array) -> Array:
     return distance
 
 
+def in_outline(x: Array, y: Array, corners: Array) -> Array:
+    """On a plane: whether a ray from each point crosses an odd number of sides."""
+    odd = np.zeros(len(x), bool)
+    for (x1, y1), (x2, y2) in zip(corners, np.roll(corners, 1, axis=0), strict=True):
+        if y1 != y2:
+            odd ^= ((y1 > y) != (y2 > y)) & (x < x1 + (y - y1) * (x2 - x1) / (y2 - y1))
+    return odd
+
+
 @dataclass(frozen=True)
 class Cone:
     """Holds its edge."""
@@ -122,13 +131,8 @@ class Polygon:
     def contains(self, ra: Array, dec: Array) -> Array:
         inside = self._cover.contains(ra, dec)
         near = np.flatnonzero(inside)
-        x, y = self._flatten(unit_vectors(ra[near], dec[near]))
         corners = np.transpose(self._flatten(self._corners))
-        odd = np.zeros(len(near), bool)
-        for (x1, y1), (x2, y2) in zip(corners, np.roll(corners, 1, axis=0), strict=True):
-            if y1 != y2:
-                odd ^= ((y1 > y) != (y2 > y)) & (x < x1 + (y - y1) * (x2 - x1) / (y2 - y1))
-        inside[near] = odd
+        inside[near] = in_outline(*self._flatten(unit_vectors(ra[near], dec[near])), corners)
         return inside
 
     def _flatten(self, vectors: Array) -> tuple[Array, Array]:

@@ -144,11 +144,13 @@ def _useless_keys(storage: Storage, link: Link, doomed: set[str]) -> list[str]:
         return cast(Calculate, storage.registry.load(target_id))
 
     calculates = {each for each, _ in link.rows(_CALCULATES)}
-    going = {key: calculation(first) for key, first in link.rows(_KEYS) if first in doomed and first in calculates}
+    served = {key: first for key, first in link.rows(_KEYS) if first in doomed}
+    views = [key for key, first in served.items() if first not in calculates]
+    going = {key: calculation(first) for key, first in served.items() if first in calculates}
     going = {key: each for key, each in going.items() if each.parent.id not in doomed or _sees_whole_catalog(each)}
     staying = map(calculation, calculates - doomed if going else ())
     recipes = {each.recipe for each in staying if each.costly}
-    return [key for key, each in going.items() if each.recipe not in recipes]
+    return views + [key for key, each in going.items() if each.recipe not in recipes]
 
 
 def _sees_whole_catalog(calculation: Calculate) -> bool:

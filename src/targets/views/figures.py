@@ -1,74 +1,211 @@
-"""Grids as Matplotlib figures."""
+"""Frames as Matplotlib figures."""
 
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
-from matplotlib import colors, ticker
+from matplotlib import cm, colors, patches, ticker
 from matplotlib.axes import Axes
+from matplotlib.colorbar import make_axes_gridspec
 from matplotlib.figure import Figure
 
-from targets.columns import Array, Attribute
+from targets.columns import Array
 from targets.errors import TargetsError
-from targets.views.density import Grid
+from targets.model.reductions import COUNTING, Reduction
+from targets.model.views import Density, SkyMap
+from targets.views import shading
+from targets.views.cells import Pixels, SkyCells
+from targets.views.frame import Frame
+from targets.views.labels import attribute_of, is_reversed, titled
+from targets.views.shading import Style
 
 _DOTS_PER_INCH = 100
-_MARGINS = np.array([95, 65, 130, 45])  # left, bottom, right, top; in pixels
+_MARGINS = np.array([100, 65, 140, 55])  # left, bottom, right, top; in dots
+_LEGEND_DOTS, _MOST_DOTS, _MOST_PANELS = 170, 4096, 16
+_INK = "#1f4e8c"
+
+BarMaker = Callable[[], Axes] | None
 
 
-def check_picture_path(path: Path) -> None:
-    if path.suffix.lower() not in (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg"):
-        raise TargetsError(f"cannot tell a picture format from {path.name!r}; end the name in .png, .pdf or .svg")
-    if not path.parent.is_dir():
-        raise TargetsError(f"there is no folder {str(path.parent)!r}; make it first, or write elsewhere")
-
-
-def figure(grid: Grid, x: Attribute, y: Attribute, title: str | None) -> Figure:
-    """Each pixel of the grid gets the same whole number of the picture's, so none is lost or doubled."""
-    shape = np.array(grid.counts.shape[::-1])
-    size = shape * np.maximum(np.maximum(1100 // shape.max(), 400 // shape), 1)
-    whole = size + _MARGINS[:2] + _MARGINS[2:]
+def figure(frame: Frame, style: Style, title: str | None) -> Figure:
+    reductions = frame.node.reductions
+    if len(reductions) > _MOST_PANELS:
+        raise TargetsError(f"a figure has {_MOST_PANELS} panels at most; draw each reduction with plot(ax, name)")
+    size = _panel_size(frame)
+    panel = size + _MARGINS[:2] + _MARGINS[2:] + [_LEGEND_DOTS * bool(frame.summary.categories), 0]
+    across = 1 if len(reductions) < 3 else 2
+    whole = panel * [across, -(-len(reductions) // across)]
     result = Figure(figsize=tuple(whole / _DOTS_PER_INCH), dpi=_DOTS_PER_INCH)
-    axes = result.add_axes(tuple(np.concatenate([_MARGINS[:2] / whole, size / whole])))
-    image = draw(axes, grid, x, y)
-    bar = result.add_axes(
-        ((_MARGINS[0] + size[0] + 20) / whole[0], _MARGINS[1] / whole[1], 18 / whole[0], size[1] / whole[1])
-    )
-    levels = np.unique(np.rint(image.norm.inverse(np.linspace(0, 1, 7))))
-    result.colorbar(image, bar, label="sources per pixel", ticks=levels, format=ticker.StrMethodFormatter("{x:,.0f}"))
-    axes.set_title(title or f"{grid.counts.sum():,} sources", parse_math=False)
+
+    def axes_at(corner: Array, extent: Any) -> Axes:
+        return result.add_axes(tuple(np.concatenate([corner / whole, extent / whole])))
+
+    for place, reduction in enumerate(reductions):
+        corner = _MARGINS[:2] + np.array([place % across * panel[0], whole[1] - (place // across + 1) * panel[1]])
+        axes, beside = axes_at(corner, size), corner + np.array([size[0] + 20, 0])
+        _draw(axes, frame, reduction, style, lambda at=beside: axes_at(at, [18, size[1]]), 1 + _MARGINS[2] / size[0])  # type: ignore[misc]
+        if place == 0:
+            needs_saying = frame.outside or not frame.exact
+            text = f"{title} ({frame})" if title and needs_saying else title or str(frame)
+            axes.set_title(text, parse_math=False, pad=20 if isinstance(frame.node, SkyMap) else 10)
     return result
 
 
-def draw(axes: Axes, grid: Grid, x: Attribute, y: Attribute) -> Any:
-    image = axes.imshow(
-        np.ma.masked_equal(grid.counts, 0),
-        origin="lower",
-        extent=(grid.x_edges[0], grid.x_edges[-1], grid.y_edges[0], grid.y_edges[-1]),
-        aspect="auto",
-        interpolation="nearest",
-        cmap="viridis",
-        norm=_equalised(grid.counts),
-    )
-    for axis, attribute in ((axes.xaxis, x), (axes.yaxis, y)):
-        axis.set_label_text(attribute.name + (f" [{attribute.unit}]" if attribute.unit else ""), parse_math=False)
+def plot(frame: Frame, reduction: Reduction, axes: Axes | None, style: Style, colorbar: bool) -> Axes:
+    if axes is None:
+        from matplotlib import pyplot
+
+        axes = pyplot.gca()
+    if not isinstance(axes, Axes) or axes.name != "rectilinear":
+        raise TargetsError(f"plot needs Matplotlib's ordinary axes, and projects the sky itself; it got {axes!r}")
+
+    def bar() -> Axes:
+        return (
+            axes.inset_axes((1.02, 0, 0.03, 1))
+            if axes.get_subplotspec() is None or _has_layout(axes)
+            else make_axes_gridspec(axes)[0]
+        )
+
+    _draw(axes, frame, reduction, style, bar if colorbar else None, None)
+    if (frame.outside or not frame.exact) and not axes.get_title():
+        axes.set_title(str(frame), fontsize="small")
+    return axes
+
+
+def _has_layout(axes: Axes) -> bool:
+    return cast(Figure, axes.get_figure(root=True)).get_layout_engine() is not None
+
+
+def _panel_size(frame: Frame) -> Array:
+    """Each pixel of the grid gets the same whole number of dots, so none is lost or doubled."""
+    if isinstance(frame.node, SkyMap):
+        return np.array(_projection(frame).places.shape[::-1])
+    shape = np.array(frame.summary.cells.shape[::-1])
+    if len(shape) == 1:
+        return np.array([900, 450])
+    size: Array = np.minimum(shape * np.maximum(np.maximum(1100 // shape.max(), 400 // shape), 1), _MOST_DOTS)
+    return size
+
+
+def _projection(frame: Frame) -> Any:
+    from targets.views.projection import projection
+
+    return projection(cast(SkyCells, frame.summary.cells), cast(SkyMap, frame.node).frame)
+
+
+def _draw(axes: Axes, frame: Frame, reduction: Reduction, style: Style, bar: BarMaker, legend_at: float | None) -> None:
+    values, cells = frame.values(reduction.name), frame.summary.cells
+    colours, legend = None, dict[str, Any]()
+    if reduction.function == "count_by":
+        totals = values.sum(axis=tuple(range(values.ndim - 1)))
+        colours, legend = shading.palette(totals, frame.summary.categories[reduction.name])
+    if isinstance(cells, Pixels) and len(cells.axes) == 1:
+        _draw_histogram(axes, frame, reduction, values, colours, style)
+    else:
+        scale = _draw_image(axes, frame, reduction, values, colours, style)
+        if bar and scale:
+            whole = reduction.function in COUNTING and frame.exact
+            marks = ticker.FuncFormatter(lambda value, _: f"{value:,.10g}".replace("-", "\N{MINUS SIGN}"))
+            drawn = axes.figure.colorbar(
+                scale, bar(), ticks=shading.ticks(cast(colors.Normalize, scale.norm), whole=whole), format=marks
+            )
+            drawn.set_label(_value_label(frame, reduction), parse_math=False)
+            drawn.minorticks_off()
+    if isinstance(cells, Pixels):
+        _label_axes(axes, cells)
+    if legend:
+        place: dict[str, Any] = (
+            {"loc": "upper left", "bbox_to_anchor": (legend_at, 1)} if legend_at else {"loc": "upper right"}
+        )
+        handles = [patches.Patch(color=colour) for colour in legend.values()]
+        assert reduction.expression
+        box = axes.legend(handles, ["-"] * len(legend), title=attribute_of(reduction.expression).name[:24], **place)
+        box.get_title().set_parse_math(False)
+        for text, label in zip(box.get_texts(), legend, strict=True):  # given directly, some would be dropped
+            text.set(text=label, parse_math=False)
+
+
+def _value_label(frame: Frame, reduction: Reduction) -> str:
+    if reduction.function == "count_by" or (reduction.function == "count" and not reduction.expression):
+        cell = "bin" if len(frame.summary.cells.shape) == 1 else "pixel"
+        if isinstance(frame.node, SkyMap):
+            cell = f"cell of {4 * np.pi * np.degrees(1) ** 2 / (12 * 4**frame.node.order):.3g} deg²"
+        return f"sources per {cell}"
+    return titled(reduction.attribute)
+
+
+def _draw_image(
+    axes: Axes, frame: Frame, reduction: Reduction, values: Array, colours: Array | None, style: Style
+) -> cm.ScalarMappable | None:
+    """Gives the scale for a colour bar, if colours tell values."""
+    cells, points = frame.summary.cells, isinstance(frame.node, Density) and frame.node.points
+    amounts = values if colours is None else values.sum(axis=-1)
+    if reduction.function in COUNTING or style.shade == "log":
+        filled = amounts > 0
+    else:
+        filled = (frame.summary.counts.reshape(cells.shape) > 0) & ~np.isnan(amounts)
+    norm = shading.normalisation(amounts[filled], style)
+    on_sky = None
+    if isinstance(cells, SkyCells):
+        places = _projection(frame).places_showing(filled)
+        values, filled, on_sky = values[places], filled[places] & (places >= 0), places >= 0
+    box = axes.get_window_extent()
+    dots = box.height / filled.shape[0], box.width / filled.shape[1]
+    shown = shading.spreading(filled, dots if on_sky is None else (min(dots),) * 2, style.spread, points=points)
+    values, filled = values[shown], filled[shown] & (True if on_sky is None else on_sky)
+    is_plain = reduction.function == "any" or (points and reduction.function == "count" and not reduction.expression)
+    if colours is not None:
+        image, options = shading.mixed(values * filled[..., None], colours, norm), dict[str, Any]()
+        image[..., 3] = np.where(points, filled, image[..., 3])
+    elif is_plain:
+        image, options = np.ma.MaskedArray(filled, ~filled, float), {"cmap": colors.ListedColormap([_INK])}
+    else:
+        image = np.ma.MaskedArray(np.clip(values, norm.vmin, norm.vmax), ~filled)
+        options = {"cmap": style.cmap, "norm": norm}
+    _show(axes, frame, image, options)
+    if is_plain or (points and colours is not None) or not filled.any():
+        return None
+    return cm.ScalarMappable(norm, style.cmap if colours is None else shading.opacities())
+
+
+def _show(axes: Axes, frame: Frame, image: Array, options: dict[str, Any]) -> None:
+    cells, exactly = frame.summary.cells, dict[str, Any](origin="lower", interpolation="nearest")
+    if not isinstance(cells, Pixels):
+        from targets.views.graticule import draw_graticule
+
+        axes.imshow(image, **options | exactly)
+        axes.autoscale(False)
+        draw_graticule(axes, _projection(frame), cast(SkyMap, frame.node).frame)
+        return
+    x, y = cells.edges
+    if any(axis.log for axis in cells.axes):
+        axes.pcolormesh(x, y, image, rasterized=True, **options)
+    else:
+        axes.imshow(image, extent=(x[0], x[-1], y[0], y[-1]), aspect="auto", **options | exactly)
     axes.spines[:].set_position(("outward", 2))  # the frame would hide the outermost pixels
-    if (x.ucd or "").lower().replace("_", ".").startswith(("pos.eq.ra", "pos.galactic.lon", "pos.gal.lon")):
-        axes.invert_xaxis()  # as the sky is seen
-    if y.unit == "mag":
-        axes.invert_yaxis()  # bright at the top
-    return image
 
 
-def _equalised(counts: Array) -> colors.Normalize:
-    """Spreads the colours evenly over the pixels, so that faint and crowded parts both show."""
-    levels, pixels = np.unique(counts[counts > 0], return_counts=True)
-    if len(levels) < 2:
-        return colors.Normalize(levels.max(initial=1), levels.max(initial=1) + 1)
-    rank = np.cumsum(pixels) - pixels[0]
-    shade = 0.8 * rank / rank[-1] + 0.2 * np.log(levels / levels[0]) / np.log(levels[-1] / levels[0])
+def _draw_histogram(
+    axes: Axes, frame: Frame, reduction: Reduction, values: Array, colours: Array | None, style: Style
+) -> None:
+    edges, errors = frame.edges, frame.errors(reduction.name)
+    is_amount = reduction.function in (*COUNTING, "sum")
+    series: Any = [(values, errors, None)] if colours is None else zip(values.T, errors.T, colours, strict=True)
+    for heights, error, colour in series:
+        heights = np.where(np.isfinite(heights), heights, np.nan)
+        line = axes.stairs(heights, edges, baseline=0 if is_amount else None, color=colour, linewidth=1.4)
+        if not frame.exact:
+            low, high = (np.append(each, each[-1]) for each in (heights - error, heights + error))
+            axes.fill_between(edges, low, high, step="post", color=line.get_edgecolor(), alpha=0.25, linewidth=0)
+    if style.shade == "log" and (values > 0).any():
+        axes.set_yscale("log")
+    if style.limits:
+        axes.set_ylim(*style.limits)
+    axes.set_ylabel(_value_label(frame, reduction), parse_math=False)
 
-    def forward(count: Array) -> Array:
-        return np.ma.MaskedArray(np.interp(count, levels, shade), np.ma.getmaskarray(count))
 
-    return colors.FuncNorm((forward, lambda colour: np.interp(colour, shade, levels)), levels[0], levels[-1])
+def _label_axes(axes: Axes, pixels: Pixels) -> None:
+    for name, axis, edges in zip("xy", pixels.axes, pixels.edges, strict=False):
+        ends = edges[[-1, 0] if is_reversed(axis, vertical=name == "y") else [0, -1]]
+        axes.set(**{f"{name}scale": "log"} if axis.log else {}, **{f"{name}lim": tuple(ends)})
+        getattr(axes, f"{name}axis").set_label_text(titled(attribute_of(axis.expression)), parse_math=False)

@@ -1,47 +1,175 @@
-"""Counting points in pixels, by NumPy's rule: a pixel holds its lower edges, and the last one its upper edge too."""
+"""The inner loops of views. Cells are numbered from SPARE; a row in no cell goes to one of the numbers below."""
+
+import math
 
 import numpy as np
 from numba import njit
 
 from targets.columns import Array
+from targets.columns.prefetch import prefetch
 
-_PIECE = 1024  # rows whose pixels are worked out together, in a loop that vectorises
-_DOUBTFUL, _OUTSIDE = -2, -1
+SPARE = 16  # several, since additions to one place wait for each other
+_PIECE = 512  # rows whose pixels are worked out together, in loops that vectorise
+_OUTSIDE = -(2**29)
+_AHEAD = 32  # rows
+
+
+@njit(nogil=True, cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def count_pixels(
+    x: Array, x_edges: Array, x_log: bool, y: Array, y_edges: Array, y_log: bool, counts: Array, cells: Array
+) -> None:
+    """By NumPy's rule: a pixel holds its lower edges, and the last its upper edge too.
+
+    With no y edges it makes a histogram. Each row's cell goes to `cells`, unless that is empty.
+    """
+    width, quarter = np.int32(len(x_edges) - 1), _PIECE // 4
+    across, up, found = np.empty(_PIECE, np.int32), np.zeros(_PIECE, np.int32), np.zeros(_PIECE, np.int32)
+    x_bits, y_bits = _sure_bits(x_edges, x_log), _sure_bits(y_edges, y_log) if len(y_edges) else 0
+    for start in range(0, len(x), _PIECE):
+        xs, ys = x[start : start + _PIECE], y[start : start + _PIECE]
+        if not (x_bits and _quick_bins(xs, x_edges, x_bits, across)):
+            _careful_bins(xs, x_edges, x_log, across)
+        if len(y_edges) and not (y_bits and _quick_bins(ys, y_edges, y_bits, up)):
+            _careful_bins(ys, y_edges, y_log, up)
+        across[len(xs) :] = _OUTSIDE
+        for row in range(_PIECE):
+            cell = np.int32(np.int32(up[row] * width) + np.int32(across[row] + np.int32(SPARE)))
+            found[row] = cell if np.int32(across[row] | up[row]) >= 0 else np.int32(row & (SPARE - 1))
+        if len(cells):
+            kept = cells[start : start + _PIECE]
+            for row in range(len(kept)):
+                kept[row] = found[row]
+        # The next piece is fetched meanwhile. Neighbouring rows often share a pixel, so four far apart take turns.
+        next_x, next_y = np.intp(xs.ctypes.data) + _PIECE * x.itemsize, np.intp(ys.ctypes.data) + _PIECE * y.itemsize
+        for pair in range(quarter // 2):
+            prefetch(next_x + pair * 8 * x.itemsize)
+            prefetch(next_y + pair * 8 * y.itemsize)
+            for turn in range(8):
+                counts[np.uint32(found[np.uint64(2 * pair + turn // 4 + turn % 4 * quarter)])] += 1
+
+
+@njit(error_model="numpy")  # type: ignore[untyped-decorator]
+def _sure_bits(edges: Array, log: bool) -> int:
+    """How many bits of a place within a pixel are safe from rounding, and fit in 32 beside the pixel's number."""
+    scale = (len(edges) - 1) / (edges[-1] - edges[0])
+    doubt = 2e-15 * max(abs(edges[0]), abs(edges[-1])) * scale
+    if log or not (doubt < 0.25 and scale < 1e290):
+        return 0
+    return min(int(-math.log2(doubt)), 29 - int(math.log2(len(edges))))
+
+
+@njit(inline="always")  # type: ignore[untyped-decorator]
+def _quick_bins(values: Array, edges: Array, sure_bits: int, bins: Array) -> bool:
+    """In fixed point. False if a value lies too near an edge to tell."""
+    count, bits, one = np.int32(len(edges) - 1), np.int32(sure_bits), float(1 << sure_bits)
+    low, scale, below, above = edges[0], one * count / (edges[-1] - edges[0]), -0.5 * one, (count + 0.5) * one
+    mask = np.int32((1 << sure_bits) - 1)
+    nearest = mask
+    for row in range(len(values)):
+        place = (np.float64(values[row]) - low) * scale
+        place = place if place > below else below  # NaN too
+        fixed = np.int32(place if place < above else above)
+        nearest = min(nearest, np.int32(np.int32(fixed + np.int32(1)) & mask))
+        whole = np.int32(fixed >> np.int32(bits & 31))
+        bins[row] = whole if np.uint32(whole) < np.uint32(count) else np.int32(_OUTSIDE)
+    return bool(nearest > 1)
+
+
+@njit(error_model="numpy")  # type: ignore[untyped-decorator]
+def _careful_bins(values: Array, edges: Array, log: bool, bins: Array) -> None:
+    last, low, high = len(edges) - 2, edges[0], edges[-1]
+    origin = math.log2(low) if log else low
+    scale = (last + 1) / ((math.log2(high) if log else high) - origin)
+    for row in range(len(values)):
+        value, whole = np.float64(values[row]), _OUTSIDE
+        if low <= value <= high:
+            guess = ((math.log2(value) if log else value) - origin) * scale
+            whole = int(guess) if 0 <= guess < last else last
+            while value < edges[whole]:
+                whole -= 1
+            while whole < last and value >= edges[whole + 1]:
+                whole += 1
+        bins[row] = whole
 
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
-def count_points(x: Array, y: Array, x_edges: Array, y_edges: Array, grid: Array) -> None:
-    """Adds to a flat grid."""
-    width = len(x_edges) - 1
-    columns, rows = np.empty(_PIECE, np.int32), np.empty(_PIECE, np.int32)
-    for start in range(0, len(x), _PIECE):
-        xs, ys = x[start : start + _PIECE], y[start : start + _PIECE]
-        _bins(xs, x_edges, columns)
-        _bins(ys, y_edges, rows)
-        for place in range(len(xs)):
-            column, row = columns[place], rows[place]
-            if (column | row) < 0:
-                column = _exact_bin(xs[place], x_edges) if column == _DOUBTFUL else column
-                row = _exact_bin(ys[place], y_edges) if row == _DOUBTFUL else row
-                if (column | row) < 0:
-                    continue
-            grid[np.uint32(row * width + column)] += 1
+def count_cells(cells: Array, counts: Array) -> None:
+    for cell in cells:
+        counts[np.uint32(cell)] += 1
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def add_totals(cells: Array, values: Array, totals: Array, nulls: Array) -> None:
+    """Each total has beside it what rounding took from it."""
+    for row in range(len(cells)):
+        prefetch(np.intp(totals.ctypes.data) + 16 * np.intp(cells[np.uint64(min(row + _AHEAD, len(cells) - 1))]))
+        cell, value = np.uint32(cells[row]), np.float64(values[row])
+        if value == value:
+            old = totals[cell, 0]
+            new = old + value
+            taken = new - old
+            totals[cell, 0] = new
+            totals[cell, 1] += (old - (new - taken)) + (value - taken)
+        else:
+            nulls[cell] += 1
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def add_integers(cells: Array, values: Array, totals: Array) -> None:
+    """Wraps around."""
+    for row in range(len(cells)):
+        totals[np.uint32(cells[row])] += values[row]
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def add_moments(cells: Array, values: Array, moments: Array) -> None:
+    """For each cell: the count, the first value, and the sums of the offsets from that and of their squares."""
+    for row in range(len(cells)):
+        prefetch(np.intp(moments.ctypes.data) + 32 * np.intp(cells[np.uint64(min(row + _AHEAD, len(cells) - 1))]))
+        cell, value = np.uint32(cells[row]), np.float64(values[row])
+        if value == value:
+            first = moments[cell, 1] if moments[cell, 0] else value
+            moments[cell, 0] += 1
+            moments[cell, 1] = first
+            moments[cell, 2] += value - first
+            moments[cell, 3] += (value - first) ** 2
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def keep_extremes(cells: Array, values: Array, greatest: bool, best: Array, seen: Array) -> None:
+    for row in range(len(cells)):
+        cell, value = np.uint32(cells[row]), values[row]
+        if value == value and (not seen[cell] or (value > best[cell] if greatest else value < best[cell])):
+            best[cell], seen[cell] = value, True
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def gather_by_cell(cells: Array, values: Array, next_places: Array, gathered: Array) -> None:
+    for row in range(len(cells)):
+        gathered[next_places[cells[row]]] = values[row]
+        next_places[cells[row]] += 1
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def sample_of(first: int, last: int, level: int, only_new: bool, total: int) -> Array:
+    """One number from each of these runs of 4**level, at random but always the same.
+
+    A run's number is that of one of its quarters, so each level's sample holds the one above it.
+    """
+    picks, count = np.empty(last - first, np.int64), 0
+    for run in range(first, last):
+        if not only_new or run & 3 != _quarter(run >> 2, level + 1):
+            pick = run
+            for step in range(level, 0, -1):
+                pick = 4 * pick + _quarter(pick, step)
+            picks[count] = pick
+            count += pick < total
+    return picks[:count]
 
 
 @njit(inline="always")  # type: ignore[untyped-decorator]
-def _bins(values: Array, edges: Array, bins: Array) -> None:
-    low, high = edges[0], edges[-1]
-    scale = (len(edges) - 1) / (high - low)
-    doubt = 2e-15 * max(abs(low), abs(high)) * scale  # how far rounding can move a value or an edge, in pixels
-    for place in range(len(values)):
-        value = np.float64(values[place])
-        inside = (value >= low) & (value <= high)
-        position = (value - low) * scale if inside else 0.5
-        whole = np.int32(position)
-        clear = abs(position - whole - 0.5) < 0.5 - doubt
-        bins[place] = (whole if clear else _DOUBTFUL) if inside else _OUTSIDE
-
-
-@njit(inline="always")  # type: ignore[untyped-decorator]
-def _exact_bin(value: float, edges: Array) -> np.int32:
-    return np.int32(np.searchsorted(edges[1:-1], np.float64(value), "right"))
+def _quarter(run: int, level: int) -> np.int64:
+    mixed = np.uint64(run * 32 + level) * np.uint64(0x9E3779B97F4A7C15)
+    mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    mixed = (mixed ^ (mixed >> np.uint64(32))) * np.uint64(0xD6E8FEB86659FD93)
+    return np.int64(mixed >> np.uint64(62))

@@ -1,0 +1,84 @@
+"""What users hold: a Target together with its store."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Generic, Self, TypeVar
+
+from targets.api.session import Session
+from targets.model import graph
+from targets.model.parameters import Numbers, PlainPath
+
+Node = TypeVar("Node", bound=graph.Target)
+
+
+class Target(Generic[Node]):
+    """A science product and the way to make it. It never changes."""
+
+    def __init__(self, session: Session, node: Node) -> None:
+        self._session, self._node = session, node
+
+    @property
+    def id(self) -> str:
+        """The same for the same request, in any process and any store."""
+        return self._node.id
+
+    @property
+    def label(self) -> str:
+        """Its last step, in one line."""
+        return self._node.label
+
+    @property
+    def author(self) -> str | None:
+        """Who first saved it; None if it is not saved."""
+        return (origin := self._session.storage.registry.origin(self._node)) and origin[0]
+
+    @property
+    def created(self) -> datetime | None:
+        return (origin := self._session.storage.registry.origin(self._node)) and origin[1]
+
+    @property
+    def dependencies(self) -> list["Target[Any]"]:
+        from targets.api.handles import handle
+
+        return [handle(self._session, node) for node in self._node.dependencies]
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Those in force, given or default."""
+        return {
+            name: value.unpacked()
+            if isinstance(value, Numbers)
+            else Path(value.text)
+            if isinstance(value, PlainPath)
+            else value
+            for name, value in self._node.parameter_values.items()
+        }
+
+    def with_parameters(self, **parameters: Any) -> Self:
+        """The same request, criteria included, under other parameters."""
+        return type(self)(self._session, self._session.with_parameters(self._node, parameters))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process opens the store anew, and finds it there."""
+        self._session.storage.registry.save([self._node])
+        return _reopened, (self._session.address, self.id)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Target) and self.id == other.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id[:12]}: {self._node.label}>"
+
+    def _repr_html_(self) -> str:
+        from targets.api.notebook import description
+
+        return description(self._session.storage, self._node, type(self).__name__)
+
+
+def _reopened(address: tuple[Any, ...], target_id: str) -> Any:
+    from targets.api.store import Store
+
+    return Store(*address)[target_id]

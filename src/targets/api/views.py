@@ -1,0 +1,213 @@
+"""Views, as users hold them."""
+
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, Self
+
+import pyarrow as pa
+
+from targets.api import arguments
+from targets.api.frames import Frames
+from targets.api.target import Target
+from targets.columns import Array
+from targets.errors import TargetsError
+from targets.execution.run import Report
+from targets.model.catalogs import Select
+from targets.model.views import Binned, Density, Reducing, SkyMap
+from targets.planning.explanation import Explanation
+
+if TYPE_CHECKING:
+    import astropy.table
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from targets.api.handles import Catalog
+    from targets.views.frame import Frame
+
+
+class View(Target[Reducing]):
+    """A picture of sources. Nothing is processed until its values are asked for."""
+
+    _exact: "Frame | None" = None
+
+    def grid(self, reduction: str | None = None) -> Any:
+        """The exact values: [height, width] with row 0 at the lowest y, or one for each bin or HEALPix cell.
+
+        count_by adds an axis for the categories. Several reductions give a dict, unless one is named.
+        """
+        if reduction is None and len(self._shape.reductions) > 1:
+            return {each.name: self._frame.values(each.name) for each in self._shape.reductions}
+        return self._frame.values(reduction)
+
+    def frames(self) -> Frames:
+        """Ever better estimates, a few each second, and last the exact one."""
+        return Frames(self)
+
+    @property
+    def edges(self) -> Any:
+        """Of the pixels: along x and along y, or one array for a histogram."""
+        return self._layout.edges
+
+    @property
+    def cells(self) -> Array:
+        """A sky map's nested HEALPix numbers, one for each value of its grid."""
+        return self._layout.cells
+
+    @property
+    def categories(self) -> Any:
+        """Along the last axis of count_by's grid."""
+        return self._frame.categories
+
+    @property
+    def outside(self) -> int:
+        """The rows beyond the bounds that were chosen for axes without a range."""
+        return self._frame.outside
+
+    def zoom(self, x_range: Any = None, y_range: Any = None, **frame: Any) -> Self:
+        """The same view in another frame; what is not given stays.
+
+        A histogram takes `range`, and a sky map `center`, `radius_deg` and `order`.
+        """
+        given = {
+            name: value
+            for name, value in (frame | {"x_range": x_range, "y_range": y_range}).items()
+            if value is not None
+        }
+        view: Any = self._shape
+        if isinstance(view, SkyMap):
+            old = (view.disc[:2], view.disc[2]) if view.disc else (None, None)
+            disc = arguments.disc(given.pop("center", old[0]), given.pop("radius_deg", old[1]))
+            is_panned = (disc and disc[2]) == old[1]
+            order = arguments.whole(given.pop("order", view.order if is_panned else SkyMap.order_for(disc)))
+            changes, known = {"disc": disc, "order": order}, "center, radius_deg and order"
+        else:
+            names = ["range" if "range" in given else "x_range"] if len(view.axes) == 1 else ["x_range", "y_range"]
+            axes = zip(view.axis_names, view.axes, names, strict=True)
+            changes = {own: axis.spanning(arguments.pair(given.pop(name))) for own, axis, name in axes if name in given}
+            known = "range" if len(view.axes) == 1 else "x_range and y_range"
+        if given:
+            raise TargetsError(f"this view is zoomed with {known}, not {next(iter(given))}")
+        return self._reframed(replace(view, **changes))
+
+    def sources(
+        self,
+        pixel: int | Sequence[int] | None = None,
+        *,
+        at: float | Sequence[float] | None = None,
+        polygon: Sequence[Sequence[float]] | None = None,
+    ) -> "Catalog":
+        """The sources in the picture, as an ordinary Target: all, or those of a part of it.
+
+        `pixel` indexes the grid, `at` is a point in the pixel that is meant, and `polygon` lists corners as (x, y).
+        """
+        from targets.api.handles import Catalog
+        from targets.views.picking import criterion
+
+        picked = criterion(self._node, self._layout.summary.cells, pixel, at, polygon)
+        return Catalog(self._session, self._session.narrowed(self._node, picked))
+
+    def process(self) -> Report:
+        """Make it now, and say what was computed."""
+        report = self._make()
+        return replace(report, rows=self._frame.rows)
+
+    def explain(self, passes: bool = False) -> Explanation:
+        from targets.views.framing import rows_in_view
+
+        return self._session.explain(self._node, rows_in_view(self._node), passes, keep_order=False)
+
+    def to_arrow(self) -> pa.Table:
+        """A row for each pixel, with its place and its values; for a scatter plot, a row for each point."""
+        from targets.views.labels import attribute_of
+        from targets.views.tables import table
+
+        if isinstance(self._node, Density) and self._node.points:
+            columns = {attribute_of(expr).name: expr for expr in self._node.expressions}
+            return self._session.executor.table(Select(self.sources()._node, tuple(columns.items())))
+        return table(self._frame)
+
+    def to_table(self) -> "astropy.table.Table":
+        from targets import formats
+
+        return formats.to_astropy(self.to_arrow())
+
+    def write(self, path: str | os.PathLike[str], format: str | None = None, overwrite: bool = False) -> None:
+        """Its table, in any format that catalogs are written in."""
+        from targets import formats
+
+        formats.check_destination(path, format, overwrite)
+        table = self.to_arrow()
+        formats.write(path, table.schema, table.to_batches(), format=format, overwrite=overwrite)
+
+    def save(
+        self, path: str | os.PathLike[str], title: str | None = None, *, overwrite: bool = False, **style: Any
+    ) -> None:
+        """As a picture with axes, units and a colour bar, or as FITS with WCS, which alone needs `overwrite`.
+
+        The style is `shade` ("eq_hist", "log" or "linear"), `cmap`, `limits` and `spread`.
+        """
+        from targets.views.saving import saver
+
+        saver(path, title, overwrite, style)(self._frame)
+
+    def figure(self, title: str | None = None, **style: Any) -> "Figure":
+        """The Matplotlib figure that `save` writes."""
+        return self._frame.figure(title, **style)
+
+    def plot(self, ax: "Axes | None" = None, reduction: str | None = None, **style: Any) -> "Axes":
+        """Draw one reduction on Matplotlib's axes, in the style of `save`; `colorbar=False` leaves the bar out."""
+        return self._frame.plot(ax, reduction, **style)
+
+    def show(self, title: str | None = None, **style: Any) -> None:
+        """In a notebook, a picture that sharpens in place. Interrupting keeps the last frame."""
+        from targets.api.notebook import refine_in_place
+
+        refine_in_place(self, title, style)
+
+    def _ipython_display_(self) -> None:
+        self.show()
+
+    @property
+    def _shape(self) -> Reducing:
+        """The Target, as far as its axes and reductions go."""
+        return self._node
+
+    def _reframed(self, changed: Reducing) -> Self:
+        return type(self)(self._session, self._session.reframed(self._node, changed))
+
+    @property
+    def _frame(self) -> "Frame":
+        if self._exact is None:
+            self._make()
+        assert self._exact
+        return self._exact
+
+    @property
+    def _layout(self) -> "Frame":
+        """Has the view's cells. Only where they depend on the rows is anything processed."""
+        from targets.views.frame import Frame
+        from targets.views.summary import Summary
+
+        if self._exact or (isinstance(view := self._shape, Binned) and not all(axis.range for axis in view.axes)):
+            return self._frame
+        return Frame(view, Summary.blank(view))
+
+    def _make(self) -> Report:
+        from targets.views.frame import Frame
+        from targets.views.making import made
+
+        summary, report = made(self._node, self._session.executor)
+        self._exact = Frame(self._node, summary)
+        return report
+
+    def _frames(self, stop: Future[None]) -> Iterator["Frame"]:
+        from targets.views.frame import Frame
+        from targets.views.making import progressively
+
+        for summary in (
+            [self._exact.summary] if self._exact else progressively(self._node, self._session.executor, stop)
+        ):
+            self._exact = Frame(self._node, summary) if summary.exact else None
+            yield Frame(self._node, summary, self)

@@ -1,0 +1,363 @@
+"""Reductions as parts that merge. Each thread adds rows to its own, and a frame adds a guess at the rows to come."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import psutil
+
+from targets.columns import FLOAT, INTEGER, NULL, Array, Column, promote
+from targets.errors import TargetsError
+from targets.execution.ordering import sorted_places
+from targets.model.reductions import Reduction
+from targets.model.views import MOST_PIXELS
+from targets.views import kernels
+from targets.views.cells import Codes, numbers
+from targets.views.kernels import SPARE
+
+MOST_CATEGORIES = 256
+_SORTED_TOGETHER = 64  # values to a cell, on average; with fewer, a call for each cell would cost more
+
+
+@dataclass(frozen=True)
+class Guess:
+    """Sampled rows, each standing for `weights` rows."""
+
+    cells: Array
+    weights: Array
+    uniform: Array  # which of them make a sample of all rows at one rate
+    size: int
+
+    def total(self, values: Any) -> Array:
+        return self._by_cell(self.weights * values)
+
+    def variance(self, values: Any) -> Array:
+        """Of that total."""
+        return self._by_cell(self.weights * (self.weights - 1) * np.square(values, dtype=float))
+
+    def _by_cell(self, values: Array) -> Array:
+        return np.bincount(self.cells, values, self.size).astype(float, copy=False)
+
+
+class Accumulator:
+    """`counts` is always the number of rows in each cell, and `size` the number of cells with the spare ones."""
+
+    def add(self, cells: Array, column: Column, size: int) -> None:
+        raise NotImplementedError
+
+    def merged(self, other: Self, size: int) -> Self:
+        """Leaves both as they are."""
+        raise NotImplementedError
+
+    def result(self, reduction: Reduction, counts: Array) -> Column:
+        raise NotImplementedError
+
+    def estimate(self, reduction: Reduction, counts: Array, guess: Guess, column: Column) -> tuple[Array, Array | None]:
+        """The values, and their variances where a sample can tell."""
+        raise NotImplementedError
+
+    def _with(self, **state: Any) -> Self:
+        new = copy.copy(self)
+        vars(new).update(state)
+        return new
+
+
+def grown(state: Array, size: int) -> Array:
+    if len(state) >= size:
+        return state
+    larger = np.zeros((size, *state.shape[1:]), state.dtype)
+    larger[: len(state)] = state
+    return larger
+
+
+class Present(Accumulator):
+    """count(expression), and any(expression), for which a condition must also be true."""
+
+    def __init__(self, only_true: bool) -> None:
+        self._only_true, self._counts = only_true, np.zeros(0, np.int64)
+
+    def add(self, cells: Array, column: Column, size: int) -> None:
+        self._counts = grown(self._counts, size)
+        kernels.count_cells(cells[self._counted(column)], self._counts)
+
+    def merged(self, other: Self, size: int) -> Self:
+        return self._with(_counts=grown(self._counts, size) + grown(other._counts, size))
+
+    def result(self, reduction: Reduction, counts: Array) -> Column:
+        own = grown(self._counts, len(counts))
+        return Column.of(own > 0 if self._only_true else own)
+
+    def estimate(self, reduction: Reduction, counts: Array, guess: Guess, column: Column) -> tuple[Array, Array | None]:
+        total = grown(self._counts, len(counts)) + guess.total(counted := self._counted(column))
+        return (total > 0, None) if self._only_true else (total, guess.variance(counted))
+
+    def _counted(self, column: Column) -> Array:
+        known = ~column.null_rows()
+        return known & column.values if self._only_true and column.type.dtype == "bool" else known
+
+
+class Total(Accumulator):
+    """sum and mean. Integers are also summed as such, which is exact wherever the float total shows that they fit."""
+
+    def __init__(self, exact_integers: bool) -> None:
+        self._totals, self._nulls = np.zeros((0, 2)), np.zeros(0, np.int64)
+        self._integers = np.zeros(0, np.int64) if exact_integers else None
+
+    def add(self, cells: Array, column: Column, size: int) -> None:
+        self._totals, self._nulls = grown(self._totals, size), grown(self._nulls, size)
+        kernels.add_totals(cells, numbers(column), self._totals, self._nulls)
+        if column.type.is_float:
+            self._integers = None
+        elif self._integers is not None and not column.type.is_open:
+            values = column.values if column.valid is None else column.values * column.valid
+            self._integers = grown(self._integers, size)
+            kernels.add_integers(cells, values.astype(np.int64), self._integers)
+
+    def merged(self, other: Self, size: int) -> Self:
+        mine, theirs = grown(self._totals, size), grown(other._totals, size)
+        integers = None
+        if self._integers is not None and other._integers is not None:
+            integers = grown(self._integers, size) + grown(other._integers, size)
+        nulls = grown(self._nulls, size) + grown(other._nulls, size)
+        return self._with(_totals=mine + theirs, _nulls=nulls, _integers=integers)
+
+    def known(self, counts: Array) -> Array:
+        known: Array = counts - grown(self._nulls, len(counts))
+        return known
+
+    def result(self, reduction: Reduction, counts: Array) -> Column:
+        total = self._total(len(counts))
+        if reduction.function == "mean":
+            return Column.of(total / self.known(counts))
+        if self._integers is None or reduction.attribute.type == FLOAT:
+            return Column.of(total)
+        integers = grown(self._integers, len(counts))
+        if (np.abs(total - integers)[SPARE:] > 2.0**62).any():
+            raise TargetsError(f"integer overflow in {reduction}; multiply by 1.0 first to work in floating point")
+        return Column(INTEGER, integers)
+
+    def estimate(self, reduction: Reduction, counts: Array, guess: Guess, column: Column) -> tuple[Array, Array | None]:
+        values, known = _filled(column)
+        total = self._total(len(counts)) + guess.total(values)
+        if reduction.function == "sum":
+            return total, guess.variance(values)
+        mean = total / (rows := self.known(counts) + guess.total(known))
+        variance = guess.variance(np.where(known, values - mean[guess.cells], 0)) / rows**2
+        seen = self.known(counts) + np.bincount(guess.cells, known, guess.size)
+        return mean, np.where(seen > 1, variance * seen / (seen - 1), np.nan)
+
+    def _total(self, size: int) -> Array:
+        totals = grown(self._totals, size)
+        total, lost = totals[:, 0], totals[:, 1]
+        return np.where(np.isfinite(total), total + lost, total)
+
+
+class Spread(Accumulator):
+    """std. Values are taken from the first in their cell, so that a large mean costs no digits."""
+
+    def __init__(self) -> None:
+        self._moments = np.zeros((0, 4))
+
+    def add(self, cells: Array, column: Column, size: int) -> None:
+        self._moments = grown(self._moments, size)
+        kernels.add_moments(cells, numbers(column), self._moments)
+
+    def merged(self, other: Self, size: int) -> Self:
+        mine, (count, first, offsets, squares) = grown(self._moments, size).T, grown(other._moments, size).T
+        origin = np.where(mine[0] > 0, mine[1], first)
+        shift = np.where(count > 0, first - origin, 0)
+        sums = mine[2] + offsets + count * shift, mine[3] + squares + shift * (2 * offsets + count * shift)
+        return self._with(_moments=np.stack([mine[0] + count, origin, *sums], axis=1))
+
+    def result(self, reduction: Reduction, counts: Array) -> Column:
+        count, _, offsets, squares = grown(self._moments, len(counts)).T
+        return Column.of(np.sqrt(np.maximum(squares / count - (offsets / count) ** 2, 0)))
+
+    def estimate(self, reduction: Reduction, counts: Array, guess: Guess, column: Column) -> tuple[Array, Array | None]:
+        (values, known), first = _filled(column), np.zeros(guess.size)
+        first[guess.cells[known]] = values[known]
+        offsets = np.where(known, values - first[guess.cells], 0)
+        sampled = np.stack([guess.total(known), first, guess.total(offsets), guess.total(offsets**2)], axis=1)
+        both = self.merged(self._with(_moments=sampled), guess.size)
+        spread = both.result(reduction, counts).values
+        variance = spread**2 / 2 * guess.variance(known) / both._moments[:, 0] ** 2  # as for normal values
+        return spread, np.where(spread > 0, variance, np.nan)
+
+
+class Extreme(Accumulator):
+    """min or max, in the values' own type."""
+
+    def __init__(self, greatest: bool) -> None:
+        self._greatest, self._type = greatest, NULL
+        self._best, self._seen = np.zeros(0, bool), np.zeros(0, bool)
+
+    def add(self, cells: Array, column: Column, size: int) -> None:
+        self._seen = grown(self._seen, size)
+        if not column.type.is_open:
+            self._type = promote([self._type, column.type])
+            self._best = grown(self._best.astype(self._type.dtype, copy=False), size)
+            cells = cells if column.valid is None else np.where(column.valid, cells, np.int32(0))
+            kernels.keep_extremes(cells, column.cast(self._type).frozen(), self._greatest, self._best, self._seen)
+
+    def merged(self, other: Self, size: int) -> Self:
+        return self._including(np.arange(size, dtype=np.int32), other._column(size), size)
+
+    def result(self, reduction: Reduction, counts: Array) -> Column:
+        return self._column(len(counts))
+
+    def estimate(self, reduction: Reduction, counts: Array, guess: Guess, column: Column) -> tuple[Array, Array | None]:
+        return numbers(self._including(guess.cells, column, guess.size)._column(guess.size)), None
+
+    def _including(self, cells: Array, column: Column, size: int) -> Self:
+        new = self._with(_best=self._best.copy(), _seen=self._seen.copy())
+        new.add(cells, column, size)
+        return new
+
+    def _column(self, size: int) -> Column:
+        if self._type.is_open:
+            return Column.nulls(size)
+        found = Column.of(grown(self._best, size), grown(self._seen, size))
+        return Column(self._type, found.values, found.valid)
+
+
+class Categories(Accumulator):
+    """count_by: a count for each cell and category."""
+
+    def __init__(self, codes: Codes) -> None:
+        self._codes, self._counts = codes, np.zeros(0, np.int64)  # category by category
+
+    @staticmethod
+    def codes(reduction: Reduction, size: int) -> Codes:
+        most = min(MOST_CATEGORIES, max(2 * MOST_PIXELS // size, 2))
+        cure = "group them with CASE or round()" + (", or ask for fewer pixels" if most < MOST_CATEGORIES else "")
+        return Codes(most, f"{reduction} finds over {most} categories; {cure}")
+
+    def add(self, cells: Array, column: Column, size: int) -> None:
+        inside = np.flatnonzero(cells >= SPARE)
+        places = self._codes.of(column.take(inside)) * np.int32(size) + cells[inside]
+        self._counts = self._table(size).ravel()
+        kernels.count_cells(places, self._counts)
+
+    def merged(self, other: Self, size: int) -> Self:
+        return self._with(_counts=(self._table(size) + other._table(size)).ravel())
+
+    def labels(self) -> list[Any]:
+        labels: list[Any] = self._codes.values.take(self._order()).to_arrow().to_pylist()
+        return labels
+
+    def result(self, reduction: Reduction, counts: Array) -> Column:
+        return Column.of(self._by_cell(self._table(len(counts))))
+
+    def estimate(self, reduction: Reduction, counts: Array, guess: Guess, column: Column) -> tuple[Array, Array | None]:
+        inside = np.flatnonzero(guess.cells >= SPARE)
+        places = self._codes.of(column.take(inside)) * guess.size + guess.cells[inside]
+        table = self._table(guess.size)
+        flat = Guess(places, guess.weights[inside], guess.uniform[inside], table.size)
+        total, variance = (each.reshape(table.shape) for each in (flat.total(1), flat.variance(1)))
+        return self._by_cell(table + total), self._by_cell(variance)
+
+    def _table(self, size: int) -> Array:
+        count = len(self._codes.values)
+        return grown(self._counts, count * size).reshape(count, size)
+
+    def _order(self) -> Array:
+        return sorted_places([self._codes.values], [False])
+
+    def _by_cell(self, table: Array) -> Array:
+        return np.ascontiguousarray(table[self._order()].T)
+
+
+class Held(Accumulator):
+    """median and quantile, which need all the values."""
+
+    def __init__(self, lanes: int = 1) -> None:
+        self._parts: list[tuple[Array, Array]] = []
+        self._room = psutil.virtual_memory().total // (3 * lanes)
+        self._gathered: tuple[Array, Array] | None = None
+
+    def add(self, cells: Array, column: Column, size: int) -> None:
+        values, self._gathered = numbers(column), None
+        kept = (cells >= SPARE) & (values == values)
+        self._parts.append((cells, values) if kept.all() else (cells[kept], values[kept]))
+        self._room -= sum(each.nbytes for each in self._parts[-1])
+        if self._room < 0:
+            raise TargetsError("the values of a median or quantile do not fit in memory; select fewer sources")
+
+    def merged(self, other: Self, size: int) -> Self:
+        return self._with(_parts=self._parts + other._parts, _gathered=None)
+
+    def result(self, reduction: Reduction, counts: Array) -> Column:
+        self._gathered = self._gathered or self._by_cell(len(counts))
+        values, bounds = self._gathered
+        filled = np.flatnonzero(np.diff(bounds))
+        share, whole = np.modf((np.diff(bounds)[filled] - 1) * reduction.fraction)
+        low = bounds[filled] + whole.astype(np.int64)
+        high = low + (share > 0)
+        if len(values) >= _SORTED_TOGETHER * len(filled):
+            for start, stop, below, above in zip(bounds[filled], bounds[filled + 1], low, high, strict=True):
+                values[start:stop].partition(above - start)
+                if below < above:
+                    largest = start + values[start:above].argmax()
+                    values[[below, largest]] = values[[largest, below]]
+        else:
+            values = values[np.lexsort((values, np.repeat(filled, np.diff(bounds)[filled])))]
+        lower, upper, found = values[low].astype(float), values[high].astype(float), np.full(len(counts), np.nan)
+        between = np.where(np.isinf(lower) | np.isinf(upper), lower + upper, lower + (upper - lower) * share)
+        found[filled] = np.where(lower == upper, lower, between)
+        return Column.of(found)
+
+    def estimate(self, reduction: Reduction, counts: Array, guess: Guess, column: Column) -> tuple[Array, Array | None]:
+        sample, places = Held(), np.flatnonzero(guess.uniform)
+        sample.add(guess.cells[places], column.take(places), guess.size)
+        return sample.result(reduction, counts).values, None
+
+    def _by_cell(self, size: int) -> tuple[Array, Array]:
+        """The values, cell after cell, and where each cell's start."""
+        counts = np.zeros(size, np.int64)
+        for cells, _ in self._parts:
+            kernels.count_cells(cells, counts)
+        bounds = np.concatenate([[0], np.cumsum(counts)])
+        values = np.empty(bounds[-1], np.result_type(np.float32, *{each.dtype for _, each in self._parts}))
+        next_places = bounds.copy()
+        for cells, part in self._parts:
+            kernels.gather_by_cell(cells, Column.of(part).frozen(), next_places, values)
+        return values, bounds
+
+
+def accumulators(reductions: Sequence[Reduction], size: int, lanes: int) -> list[dict[str, Accumulator]]:
+    """For each lane, by the reductions' names. Those that need the same of one expression share one."""
+    summed = {each.expression for each in reductions if each.function == "sum"}
+    codes = {each.expression: Categories.codes(each, size) for each in reductions if each.function == "count_by"}
+
+    def new(reduction: Reduction) -> Accumulator:
+        match reduction.function:
+            case "count" | "any":
+                return Present(reduction.function == "any")
+            case "sum" | "mean":
+                return Total(reduction.expression in summed)
+            case "std":
+                return Spread()
+            case "min" | "max":
+                return Extreme(reduction.function == "max")
+            case "count_by":
+                return Categories(codes[reduction.expression])
+        return Held(lanes)
+
+    def lane() -> dict[str, Accumulator]:
+        shared: dict[Any, Accumulator] = {}
+        kinds = {"mean": "sum", "median": "quantile"}
+        return {
+            each.name: shared.setdefault((kinds.get(each.function, each.function), each.expression), new(each))
+            for each in reductions
+            if each.expression
+        }
+
+    return [lane() for _ in range(lanes)]
+
+
+def _filled(column: Column) -> tuple[Array, Array]:
+    """With 0 for null, and which are not null."""
+    known = (values := numbers(column)) == values
+    return np.where(known, values, np.float64(0)), known

@@ -1,0 +1,173 @@
+"""The three ways to put sources in cells: pixels along axes, HEALPix cells, and groups."""
+
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, cast
+
+import numpy as np
+import pyarrow.compute as pc
+
+from targets.columns import FLOAT, Array, Column, concatenate
+from targets.errors import TargetsError
+from targets.memo import cached_property
+from targets.model.views import Axis, Binned, Reducing, SkyMap
+from targets.sky import healpix
+from targets.views import kernels
+from targets.views.kernels import SPARE
+
+MOST_GROUPS = 10_000_000
+_STRIDE = 16
+
+
+class Cells(Protocol):
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def locate(self, keys: Sequence[Column], rows: int) -> Array:
+        """Each row's cell, numbered as the kernels expect."""
+
+
+@dataclass(frozen=True)
+class Pixels:
+    axes: tuple[Axis, ...]  # with ranges
+
+    @cached_property
+    def edges(self) -> tuple[Array, ...]:
+        ranges = cast(list[tuple[float, float]], [axis.range for axis in self.axes])
+        return tuple(
+            (np.geomspace if a.log else np.linspace)(*own, a.bins + 1) for a, own in zip(self.axes, ranges, strict=True)
+        )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(axis.bins for axis in reversed(self.axes))
+
+    def locate(self, keys: Sequence[Column], rows: int) -> Array:
+        return self.count(keys, np.zeros(SPARE + int(np.prod(self.shape)), np.uint32), locate=True)
+
+    def count(self, keys: Sequence[Column], counts: Array, *, locate: bool) -> Array:
+        """Counts and locates in one pass."""
+        cells = np.empty(len(keys[0]) * locate, np.int32)
+        x, y_edges = numbers(keys[0]), self.edges[1] if len(self.axes) == 2 else np.empty(0)
+        y = numbers(keys[1]) if len(y_edges) else x
+        kernels.count_pixels(x, self.edges[0], self.axes[0].log, y, y_edges, self.axes[-1].log, counts, cells)
+        return cells
+
+
+@dataclass(frozen=True)
+class SkyCells:
+    order: int
+    disc: tuple[float, float, float] | None
+    in_order: bool  # whether the rows come sorted by cell
+
+    @cached_property
+    def numbers(self) -> Array:
+        return healpix.cells_within(self.order, *self.disc) if self.disc else np.arange(12 * 4**self.order)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self.numbers) if self.disc else 12 * 4**self.order,)
+
+    def locate(self, keys: Sequence[Column], rows: int) -> Array:
+        longitude, latitude = (key.values for key in keys)
+        whole = (rows - 1) // _STRIDE * _STRIDE
+        if not self.in_order or whole <= 0:
+            return self.places(longitude, latitude)
+        # Where two rows share a cell, so do those between them
+        marks = self._cell_numbers(longitude[: whole + 1 : _STRIDE], latitude[: whole + 1 : _STRIDE])
+        mixed = np.flatnonzero(marks[1:] != marks[:-1])
+        if len(mixed) * 2 > len(marks):
+            return self.places(longitude, latitude)
+        cells = np.empty(rows, np.int32)
+        groups = cells[:whole].reshape(-1, _STRIDE)
+        groups[:] = self._places(marks[:-1])[:, None]
+        rest = (each[:whole].reshape(-1, _STRIDE).take(mixed, axis=0).ravel() for each in (longitude, latitude))
+        groups[mixed] = self.places(*rest).reshape(-1, _STRIDE)
+        cells[whole:] = self.places(longitude[whole:], latitude[whole:])
+        return cells
+
+    def places(self, longitude: Array, latitude: Array) -> Array:
+        return self._places(self._cell_numbers(longitude, latitude))
+
+    def _cell_numbers(self, longitude: Array, latitude: Array) -> Array:
+        position = (Column.of(each).cast(FLOAT).frozen() for each in (longitude, latitude))
+        found: Array = healpix.cells(*position) >> 2 * (healpix.ORDER - self.order)
+        return found
+
+    def _places(self, found: Array) -> Array:
+        places, known = found, found < 12 * 4**self.order
+        if self.disc:
+            places = np.searchsorted(self.numbers, found)
+            known = self.numbers.take(places, mode="clip") == found
+        return np.where(known, places + SPARE, 0).astype(np.int32)
+
+
+class Codes:
+    """Numbers for distinct values, null included, shared by threads."""
+
+    def __init__(self, most: int, refusal: str) -> None:
+        self.values = Column.nulls(0)
+        self._most, self._refusal, self._lock = most, refusal, threading.Lock()
+
+    def of(self, column: Column) -> Array:
+        if column.type.width is not None:
+            raise TargetsError("cannot group by a vector; pick an element, such as flux[0]")
+        if column.type.is_float:
+            column = Column(column.type, column.values + 0.0)  # -0.0 is 0.0
+        encoded = pc.dictionary_encode(column.to_arrow(), null_encoding="encode")
+        distinct = (
+            Column.nulls(len(encoded.dictionary)) if column.type.is_open else Column.from_arrow(encoded.dictionary)
+        )
+        with self._lock:
+            known, both = len(self.values), concatenate([self.values, distinct])
+            places = pc.index_in(both.take(slice(known, None)).to_arrow(), both.take(slice(known)).to_arrow())
+            codes = Column.from_arrow(places.fill_null(-1)).values.astype(np.int32)
+            new = np.flatnonzero(codes < 0)
+            if known + len(new) > self._most:
+                raise TargetsError(self._refusal)
+            codes[new] = np.arange(known, known + len(new))
+            self.values = both.take(np.concatenate([np.arange(known), known + new]))
+        return cast(Array, codes.take(Column.from_arrow(encoded.indices).values))
+
+
+class Groups:
+    """A cell for each distinct set of keys. They grow in number as rows come."""
+
+    def __init__(self, keys: int) -> None:
+        refusal = f"there are over {MOST_GROUPS:,} groups; group by a coarser expression, or select fewer sources"
+        self._codes = [Codes(MOST_GROUPS, refusal) for _ in range(keys)]
+        self._pairs = [Codes(MOST_GROUPS, refusal) for _ in range(keys - 1)]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len([*self._codes, *self._pairs][-1].values) if self._codes else 1,)
+
+    def locate(self, keys: Sequence[Column], rows: int) -> Array:
+        cells, *rest = [codes.of(key) for codes, key in zip(self._codes, keys, strict=True)] or [np.zeros(rows, "i4")]
+        for pairs, following in zip(self._pairs, rest, strict=True):
+            cells = pairs.of(Column.of(cells.astype(np.int64) << 32 | following))
+        cells += SPARE
+        return cells
+
+    def keys(self) -> list[Column]:
+        """Of each cell."""
+        cells, found = np.arange(self.shape[0]), list[Column]()
+        for codes, pairs in zip(self._codes[:0:-1], self._pairs[::-1], strict=True):
+            both = pairs.values.values.astype(np.int64)[cells]
+            cells, found = both >> 32, [codes.values.take(both & 0xFFFFFFFF), *found]
+        return [codes.values.take(cells) for codes in self._codes[:1]] + found
+
+
+def cells_of(view: Reducing) -> Cells:
+    """For a view whose axes, if it has any, have ranges."""
+    if isinstance(view, SkyMap):
+        return SkyCells(view.order, view.disc, in_order=view.frame == "icrs")
+    return Pixels(view.axes) if isinstance(view, Binned) else Groups(len(view.keys))
+
+
+def numbers(column: Column) -> Array:
+    """As the kernels take them, with NaN for null."""
+    if column.type.is_text or column.type.width is not None:
+        raise TargetsError(f"an axis needs one number for each source, and not {column.type}")
+    return (column if column.type.is_float else column.cast(FLOAT)).frozen()

@@ -1,0 +1,283 @@
+"""Making a view: first from ever larger uniform samples, and then in one sweep over all the rows.
+
+`exact` is the same sweep, with no samples unless an axis needs its range, so the last frame equals it to the bit.
+"""
+
+import math
+import time
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from contextlib import closing, suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from targets.columns import Array, Column, concatenate
+from targets.execution.chunks import Task, key_chunks
+from targets.execution.computation import OutOfTimeError
+from targets.execution.executor import Executor
+from targets.execution.run import Piece, Report
+from targets.expressions.evaluation import is_plain_test
+from targets.expressions.tree import Expr, Ref, conjunction, conjuncts, refs
+from targets.model.catalogs import Ingested, population
+from targets.model.views import Axis, Binned, Reducing
+from targets.progress import Progress
+from targets.threads import core_count, ordered_map
+from targets.views import bounds, kernels
+from targets.views.cells import Cells, Pixels, cells_of
+from targets.views.framing import in_ranges, rows_in_view
+from targets.views.summary import Summary
+from targets.views.tally import Tally
+from targets.views.tempo import Tempo
+
+UNIT_ROWS = 1 << 19  # lanes take these in turn
+BOUNDS_ROWS, BOUNDS_LEVEL = 8192, 3  # ranges come from the first sample with these rows, down to one row in 4**3
+_FIRST_ROWS = 16
+_MOST_HELD = 1 << 21  # rows of the sample
+_MOST_PLAIN = 1 << 19  # to sample where no calculator runs, since the sweep is then quick
+_ALWAYS_SAMPLED = 1 << 14  # rows; with more, the first frame is a sample however quick the rest
+_LANE_BYTES = 1 << 30  # for all lanes' cells
+
+
+@dataclass(frozen=True)
+class _Held:
+    """Rows that passed, with their places among all candidates."""
+
+    places: Array
+    columns: list[Column]
+    is_whole_level: bool = False
+
+    @staticmethod
+    def join(parts: list["_Held"], is_whole_level: bool = False) -> "_Held":
+        columns = zip(*(each.columns for each in parts), strict=True)
+        return _Held(np.concatenate([each.places for each in parts]), list(map(concatenate, columns)), is_whole_level)
+
+    def take(self, chosen: Array) -> "_Held":
+        return _Held(self.places[chosen], [column.take(chosen) for column in self.columns])
+
+
+class Refinement:
+    def __init__(self, view: Reducing, executor: Executor) -> None:
+        self._view, self._storage = view, executor.storage
+        self._run = executor.run(rows_in_view(view), keep_order=False)
+        self._exprs, self._keys = self._run.root.expressions, len(view.keys)
+        self._axes: tuple[Axis, ...] = view.axes if isinstance(view, Binned) else ()
+        self._unit = min(self._run.chunk_rows, UNIT_ROWS)
+        self._tally: Tally | None = None  # until the ranges are known
+        self._sample: list[_Held] = []
+        self._waiting: list[list[_Held]] = []  # each lane's rows, while there is no tally
+        self._level, self._next_run, self._complete_level = 0, 0, 0  # a level samples one row in 4**level
+        self._provisional: tuple[int, Cells] | None = None
+
+    def cancel(self) -> None:
+        """From any thread."""
+        self._run.job.cancel()
+
+    def report(self) -> Report:
+        return self._run.report(0)
+
+    def worth(self, seconds: float) -> float:
+        """Those of the seconds that it took which keeping it would save. Few rows are slow only while code loads."""
+        return seconds if self._run.job.rows_done else min(seconds, self._total * 1e-6)
+
+    def exact(self) -> Summary:
+        with self._run.working():
+            self._begin(first_rows=4 * BOUNDS_ROWS)
+            while self._needs_bounds():
+                self._sample_more(self._total)
+            with closing(Progress("scanning", self._total)) as progress:
+                self._sweep(self._total, progress)
+            return self._finish()
+
+    def frames(self) -> Iterator[Summary]:
+        tempo = Tempo(_FIRST_ROWS)
+        with self._run.working():
+            self._begin(first_rows=_FIRST_ROWS)
+            while min(self._cursors) < self._total:
+                was_sampling = self._is_sampling()
+                self._step(tempo, was_sampling)
+                is_last_chance = was_sampling and not self._is_sampling() and self._total > _ALWAYS_SAMPLED
+                if min(self._cursors) < self._total and self._complete_level and tempo.is_due(is_last_chance):
+                    started = time.monotonic()
+                    frame = self._estimate()
+                    tempo.pause(time.monotonic() - started)
+                    yield frame
+                    tempo.resume()
+            last = self._finish()
+        yield last
+
+    def _begin(self, first_rows: int) -> None:
+        self._candidates, criteria = self._run.candidates()
+        self._criteria, self._total = self._worth_testing(criteria), len(self._candidates)
+        self._is_costly = any(expr.costly for expr in (*criteria, *self._exprs))
+        cells = cells_of(self._view)
+        affordable = _LANE_BYTES // (32 * len(self._view.reductions) * max(math.prod(cells.shape), 1))
+        lanes = max(min(core_count(), self._total // self._unit, affordable), 1)
+        self._cursors, self._waiting = [0] * lanes, [[] for _ in range(lanes)]
+        self._level = max((((self._total - 1) // first_rows).bit_length() + 1) // 2, 1)
+        if all(axis.range for axis in self._axes):
+            self._tally = Tally(self._view, cells, lanes)
+
+    def _worth_testing(self, criteria: list[Expr]) -> list[Expr]:
+        """Without the ranges, where they would spare nothing: pixels leave those rows out anyway."""
+        if not (self._axes and all(axis.range for axis in self._axes)):
+            return criteria
+        ranges, reduced = in_ranges(self._axes, self._exprs), self._exprs[self._keys :]
+        calculated = {ref for ref in refs(self._exprs) if ref.costly}
+        while criteria and all(isinstance(expr, Ref) for expr in reduced):
+            rest = [part for part in conjuncts(criteria[-1]) if part not in ranges]
+            if not (calculated <= set(refs(criteria)) and all(map(is_plain_test, rest))):
+                break
+            if rest:
+                return [*criteria[:-1], conjunction(rest)]
+            criteria = criteria[:-1]
+        return criteria
+
+    def _needs_bounds(self) -> bool:
+        return self._tally is None and self._level >= BOUNDS_LEVEL
+
+    def _is_sampling(self) -> bool:
+        if self._needs_bounds() or self._next_run or not self._complete_level:
+            return True
+        if not self._is_costly:
+            return self._level >= 2 and self._total >> 2 * self._level <= _MOST_PLAIN
+        held = sum(len(each.places) for each in self._sample)
+        return self._level >= 1 and 4 * held <= _MOST_HELD and self._total >> 2 * self._level <= 8 * _MOST_HELD
+
+    def _step(self, tempo: Tempo, is_sampling: bool) -> None:
+        job, started = self._run.job, time.monotonic()
+        job.deadline, computed = tempo.deadline, job.rows_done
+        if job.stop.done():
+            raise CancelledError
+        try:
+            rows = self._sample_more(tempo.rows) if is_sampling else self._sweep(min(self._cursors) + tempo.rows)
+        except OutOfTimeError:  # from rows that were stored, or left out, into rows that cost more
+            tempo.overran(job.rows_done - computed, time.monotonic() - started)
+        else:
+            tempo.record(rows, time.monotonic() - started, computed=job.rows_done > computed)
+
+    def _sample_more(self, rows: int) -> int:
+        runs = -(-self._total // 4**self._level)
+        stop = min(self._next_run + min(rows, _MOST_HELD), runs)
+        places = kernels.sample_of(self._next_run, stop, self._level, bool(self._complete_level), self._total)
+        keys = self._candidates.keys(places)
+        chunks = key_chunks(keys)
+        tasks = [
+            Task(c.segment, [c.rows.part(at, at + self._unit)])
+            for c in chunks
+            for at in range(0, len(c.rows), self._unit)
+        ]
+        self._sample += [self._hold(piece) for piece in self._process_all(tasks)]
+        done, self._next_run = stop - self._next_run, stop
+        if stop == runs:
+            self._sample = [_Held.join(self._sample or [self._nothing()], is_whole_level=True)]
+            self._complete_level, self._level, self._next_run = self._level, self._level - 1, 0
+            self._settle_bounds()
+        return done
+
+    def _process_all(self, tasks: list[Task]) -> list[Piece]:
+        def attempt(task: Task) -> Piece | None:
+            with suppress(OutOfTimeError):
+                return self._run.process(task, self._criteria, self._exprs)
+            return None
+
+        pieces = [piece for piece in ordered_map(attempt, tasks, ahead=8, cancel=self.cancel) if piece is not None]
+        if len(pieces) < len(tasks):
+            raise OutOfTimeError
+        return pieces
+
+    def _settle_bounds(self) -> None:
+        keys = self._sample[0].columns[: self._keys]
+        is_open = self._tally is None and self._complete_level >= BOUNDS_LEVEL
+        if is_open and np.count_nonzero(bounds.drawable(self._axes, keys)) >= BOUNDS_ROWS:
+            self._tally = Tally(self._view, self._sampled_pixels(), len(self._cursors))
+
+    def _sampled_pixels(self) -> Cells:
+        if not self._provisional or self._provisional[0] != self._complete_level:
+            limits = [self._stored_limits(key) for key in self._exprs[: self._keys]]
+            self._provisional = (
+                self._complete_level,
+                Pixels(bounds.bounded(self._axes, self._sample[0].columns, limits)),
+            )
+        return self._provisional[1]
+
+    def _stored_limits(self, key: Expr) -> bounds.Limits:
+        if not (isinstance(key, Ref) and isinstance(key.owner, Ingested)):
+            return None
+        columns = (self._storage.segments.column(each, key.name) for each in population(self._run.root).segments)
+        known = [column.statistics(key.type) for column in columns]
+        ends = np.concatenate([[np.nan], *(end.values[s.has_values] for s in known for end in s.bounds or ())])
+        return float(np.fmin.reduce(ends)), float(np.fmax.reduce(ends))
+
+    def _sweep(self, limit: int, progress: Progress | None = None) -> int:
+        """Every lane up to this place among the candidates."""
+        start, limit = min(self._cursors), min(limit, self._total)
+        failures: list[BaseException] = []
+
+        def sweep_lane(lane: int) -> None:
+            try:
+                for first, last in self._stretches(lane, limit):
+                    self._add(lane, first, last)
+                    self._cursors[lane] = last
+                    if progress:
+                        progress.advance(last - first)
+                self._cursors[lane] = max(self._cursors[lane], limit)
+            except Exception as error:
+                failures.append(error)
+                if not isinstance(error, OutOfTimeError):
+                    self.cancel()
+
+        list(ordered_map(sweep_lane, range(len(self._cursors)), cancel=self.cancel))
+        if failures:
+            raise min(
+                failures, key=lambda each: 2 if isinstance(each, OutOfTimeError) else isinstance(each, CancelledError)
+            )
+        return limit - start
+
+    def _stretches(self, lane: int, limit: int) -> Iterator[tuple[int, int]]:
+        lanes, cursor = len(self._cursors), self._cursors[lane]
+        unit = cursor // self._unit
+        for start in range((unit + (lane - unit) % lanes) * self._unit, limit, lanes * self._unit):
+            if max(start, cursor) < min(start + self._unit, limit):
+                yield max(start, cursor), min(start + self._unit, limit)
+
+    def _add(self, lane: int, first: int, last: int) -> None:
+        tasks = self._candidates.tasks(first, last, apart=not (self._criteria or self._is_costly))
+        if self._run.job.stop.done():
+            raise CancelledError
+        for piece in [self._run.process(task, self._criteria, self._exprs) for task in tasks]:  # all, or none
+            if self._tally is None:
+                self._waiting[lane].append(self._hold(piece))
+            elif len(piece):
+                self._tally.add(piece.columns, len(piece), lane)
+
+    def _hold(self, piece: Piece) -> _Held:
+        return _Held(self._candidates.places(piece.keys()), piece.columns)
+
+    def _nothing(self) -> _Held:
+        return self._hold(self._run.nothing())
+
+    def _finish(self) -> Summary:
+        if self._tally is None:
+            everything = _Held.join([each for lane in self._waiting for each in lane] or [self._nothing()])
+            everything = everything.take(np.argsort(everything.places, kind="stable"))
+            self._tally = Tally(self._view, Pixels(bounds.bounded(self._axes, everything.columns, None)))
+            self._tally.add(everything.columns, len(everything.places))
+        self._tally.add(self._nothing().columns, 0)  # so that the types are right where no row came
+        return self._tally.summary()
+
+    def _estimate(self) -> Summary:
+        """Each row of the sample stands for as many as the level that has passed its place leaves out."""
+        rate, passed = 4.0**self._complete_level, min(self._next_run * 4**self._level, self._total)
+        sample = _Held.join(self._sample)
+        uniform = np.arange(len(sample.places)) < len(self._sample[0].places)
+        swept = sample.places < np.array(self._cursors)[sample.places // self._unit % len(self._cursors)]
+        weights = np.where(swept, 0, np.where(sample.places < passed, rate / 4, rate))
+        waiting = [each for lane in self._waiting for each in lane]
+        everything = _Held.join([sample, *waiting])
+        more = len(everything.places) - len(weights)
+        weights, uniform = np.concatenate([weights, np.ones(more)]), np.concatenate([uniform, np.zeros(more, bool)])
+        done = min(self._cursors) or (self._total + 3 * passed) / rate
+        done += (self._total - done) / rate * bool(min(self._cursors))
+        tally = self._tally or Tally(self._view, self._sampled_pixels())
+        return tally.estimate(everything.columns, weights, uniform, min(done / self._total, math.nextafter(1, 0)))

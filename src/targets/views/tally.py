@@ -1,0 +1,131 @@
+"""A view's running totals."""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+
+from targets.columns import Array, Column
+from targets.execution.ordering import sorted_places
+from targets.model.views import Aggregate, Binned, Reducing
+from targets.views import kernels
+from targets.views.accumulators import Accumulator, Categories, Guess, Total, accumulators, grown
+from targets.views.cells import Cells, Groups, Pixels
+from targets.views.kernels import SPARE
+from targets.views.summary import Summary
+
+_MOST_COUNT = 2**32 - 1
+
+
+class _Lane:
+    """One thread's part."""
+
+    def __init__(self, own: dict[str, Accumulator]) -> None:
+        self.accumulators, self.rows, self.placeable = own, 0, 0
+        self.counts = np.zeros(0, np.uint32)  # narrow, to stay in the processor's cache
+
+    def make_room(self, rows: int, size: int) -> None:
+        self.rows += rows
+        self.counts = grown(self.counts.astype(np.int64, copy=False) if self.rows > _MOST_COUNT else self.counts, size)
+
+
+class Tally:
+    """A cell's sum depends only on the order of the rows within each lane, and not on how they were cut up."""
+
+    def __init__(self, view: Reducing, cells: Cells, lanes: int = 1) -> None:
+        self.cells, self._view, self._keys = cells, view, len(view.keys)
+        self._lanes = [_Lane(each) for each in accumulators(view.reductions, self._size, lanes)]
+        reduced = view.expressions[self._keys :]
+        self._inputs = {r.name: self._keys + reduced.index(r.expression) for r in view.reductions if r.expression}
+        self._counts_outside = isinstance(view, Binned) and not all(axis.range for axis in view.axes)
+
+    def add(self, columns: Sequence[Column], rows: int, lane: int = 0) -> None:
+        """The columns are the view's expressions."""
+        own, keys = self._lanes[lane], columns[: self._keys]
+        if isinstance(self.cells, Pixels):
+            own.make_room(rows, self._size)
+            cells = self.cells.count(keys, own.counts, locate=bool(self._inputs))
+        else:
+            cells = self.cells.locate(keys, rows)
+            own.make_room(rows, self._size)
+            kernels.count_cells(cells, own.counts)
+        if self._counts_outside:
+            own.placeable += rows if (known := _placeable(keys)) is None else int(np.count_nonzero(known))
+        self._require_types(columns)
+        for accumulator, place in {own.accumulators[name]: place for name, place in self._inputs.items()}.items():
+            accumulator.add(cells, columns[place], len(own.counts))
+
+    @np.errstate(all="ignore")
+    def summary(self) -> Summary:
+        (counts, merged), values = self._merged(), {}
+        for each in self._view.reductions:
+            if each.name not in merged:
+                column = Column.of(counts > 0 if each.function == "any" else counts)
+            else:
+                column = (accumulator := merged[each.name]).result(each, counts)
+                if isinstance(accumulator, Total) and isinstance(self._view, Aggregate):  # as in SQL: null, not 0
+                    column = Column.of(column.values, accumulator.known(counts) > 0)
+            values[each.name] = column.take(slice(SPARE, None))
+        counts = counts[SPARE:]
+        if isinstance(self._view, Aggregate) and isinstance(self.cells, Groups) and (keys := self.cells.keys()):
+            order = sorted_places(keys, [False] * len(keys))
+            named = dict(zip(dict(self._view.by), keys, strict=True)) | values
+            counts, values = counts[order], {name: column.take(order) for name, column in named.items()}
+        outside = int(self._placeable - counts.sum()) if self._counts_outside else 0
+        return Summary(self.cells, counts, values, _categories(merged), outside)
+
+    @np.errstate(all="ignore")
+    def estimate(self, columns: Sequence[Column], weights: Array, uniform: Array, fraction: float) -> Summary:
+        """With sampled rows that stand for those not yet added."""
+        self._require_types(columns)
+        (counts, merged), keys = self._merged(), columns[: self._keys]
+        guess = Guess(self.cells.locate(keys, len(weights)), weights, uniform, len(counts))
+        expected, variance = counts + guess.total(1), guess.variance(1)
+        values, variances = {}, {}
+        for each in self._view.reductions:
+            found: tuple[Array, Array | None] = (expected > 0, None) if each.function == "any" else (expected, variance)
+            if each.name in merged:
+                found = merged[each.name].estimate(each, counts, guess, columns[self._inputs[each.name]])
+            values[each.name] = Column.of(found[0][SPARE:])
+            variances[each.name] = None if found[1] is None else found[1][SPARE:]
+        expected, outside = expected[SPARE:], 0.0
+        if self._counts_outside:
+            known = _placeable(keys)
+            outside = self._placeable + weights.sum(where=True if known is None else known) - expected.sum()
+        error = math.sqrt(variance[SPARE:].sum() / squares) if (squares := np.square(expected).sum()) else math.nan
+        return Summary(self.cells, expected, values, _categories(merged), outside, fraction, variances, error)
+
+    @property
+    def _size(self) -> int:
+        return SPARE + math.prod(self.cells.shape)
+
+    @property
+    def _placeable(self) -> int:
+        return sum(lane.placeable for lane in self._lanes)
+
+    def _require_types(self, columns: Sequence[Column]) -> None:
+        for each in self._view.reductions:
+            if each.expression:
+                each.require(columns[self._inputs[each.name]].type)
+
+    def _merged(self) -> tuple[Array, dict[str, Accumulator]]:
+        size, (first, *rest) = self._size, [lane for lane in self._lanes if lane.rows] or self._lanes[:1]
+        counts, is_narrow = grown(first.counts, size), sum(lane.rows for lane in self._lanes) <= _MOST_COUNT
+        for lane in rest:
+            counts = np.add(counts, grown(lane.counts, size), dtype=np.uint32 if is_narrow else np.int64)
+        merged: dict[Accumulator, Accumulator] = {}
+        for name, own in first.accumulators.items():
+            if own not in merged:
+                merged[own] = reduce(lambda a, b: a.merged(b, size), (lane.accumulators[name] for lane in rest), own)
+        return counts, {name: merged[own] for name, own in first.accumulators.items()}
+
+
+def _placeable(keys: Sequence[Column]) -> Array | None:
+    """Which rows have a value on every axis; None for all."""
+    masks = [known for key in keys if (known := key.known()) is not None]
+    return reduce(np.logical_and, masks) if masks else None
+
+
+def _categories(merged: dict[str, Accumulator]) -> dict[str, list[object]]:
+    return {name: each.labels() for name, each in merged.items() if isinstance(each, Categories)}

@@ -1,0 +1,45 @@
+"""Sizing the steps of a progressive view, so that frames come steadily whatever a row costs."""
+
+import math
+import time
+
+FRAME_SECONDS = 0.1  # the least between frames; a step aims at a little more
+_GROWTH = 8
+
+
+class Tempo:
+    def __init__(self, rows: int) -> None:
+        self.rows = rows  # for the next step
+        self._started, self._frames = time.monotonic(), 0
+        self._drawing = 0.0  # seconds that the last frame took to put together
+        self._computing: list[float] = []  # seconds of the two quickest steps that ran a calculator
+
+    @property
+    def deadline(self) -> float:
+        """For a step that starts now."""
+        return time.monotonic() + 1.3 * self._aim if self.rows > 1 else math.inf
+
+    def record(self, rows: int, seconds: float, *, computed: bool) -> None:
+        if computed:
+            self._computing = sorted([*self._computing, seconds])[:2]
+        if 2 * rows >= self.rows or seconds > self._aim:  # a leftover says little about a full step
+            self.rows = max(min(math.ceil(rows * self._aim / max(seconds, 1e-6)), rows * _GROWTH), 1)
+
+    def overran(self, computed_rows: int, seconds: float) -> None:
+        """The rows that were computed are stored, so a step of as many will be quick."""
+        self.rows = max(min(self.rows // 4, computed_rows), 1)
+
+    def is_due(self, if_first: bool) -> bool:
+        return time.monotonic() - self._started + self._drawing >= FRAME_SECONDS or (if_first and not self._frames)
+
+    def pause(self, drawing: float) -> None:
+        self._drawing, self._frames = drawing, self._frames + 1
+
+    def resume(self) -> None:
+        self._started = time.monotonic()
+
+    @property
+    def _aim(self) -> float:
+        # Where a step is slow however few its rows, or a frame slow to make, shorter steps would only waste time
+        overhead = self._computing[0] if len(self._computing) == 2 else 0
+        return max(1.1 * FRAME_SECONDS if self._frames else 0.7 * FRAME_SECONDS, 1.5 * overhead, 2 * self._drawing)
