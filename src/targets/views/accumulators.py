@@ -18,6 +18,7 @@ from targets.views.cells import Codes, numbers
 from targets.views.kernels import SPARE
 
 MOST_CATEGORIES = 256
+_LONG_SUMS = 1 << 14  # cells; with fewer, each may sum so many values that rounding would show
 _SORTED_TOGETHER = 64  # values to a cell, on average; with fewer, a call for each cell would cost more
 
 
@@ -83,7 +84,7 @@ class Present(Accumulator):
         kernels.count_cells(cells[self._counted(column)], self._counts)
 
     def merged(self, other: Self, size: int) -> Self:
-        return self._with(_counts=grown(self._counts, size) + grown(other._counts, size))
+        return self._with(_counts=_added(self._counts, other._counts))
 
     def result(self, reduction: Reduction, counts: Array) -> Column:
         own = grown(self._counts, len(counts))
@@ -102,12 +103,13 @@ class Total(Accumulator):
     """sum and mean. Integers are also summed as such, which is exact wherever the float total shows that they fit."""
 
     def __init__(self, exact_integers: bool) -> None:
-        self._totals, self._nulls = np.zeros((0, 2)), np.zeros(0, np.int64)
+        self._totals, self._lost, self._nulls = np.zeros((0, 2)), np.zeros(0), np.zeros(0, np.int64)
         self._integers = np.zeros(0, np.int64) if exact_integers else None
 
     def add(self, cells: Array, column: Column, size: int) -> None:
-        self._totals, self._nulls = grown(self._totals, size), grown(self._nulls, size)
-        kernels.add_totals(cells, numbers(column), self._totals, self._nulls)
+        self._totals, self._nulls = grown(self._totals, size), grown(self._nulls, 0 if column.complete else size)
+        self._lost = grown(self._lost, size if size <= _LONG_SUMS or len(self._lost) else 0)
+        kernels.add_totals(cells, numbers(column), self._totals, self._lost, self._nulls)
         if column.type.is_float:
             self._integers = None
         elif self._integers is not None and not column.type.is_open:
@@ -116,16 +118,22 @@ class Total(Accumulator):
             kernels.add_integers(cells, values.astype(np.int64), self._integers)
 
     def merged(self, other: Self, size: int) -> Self:
-        mine, theirs = grown(self._totals, size), grown(other._totals, size)
         integers = None
         if self._integers is not None and other._integers is not None:
-            integers = grown(self._integers, size) + grown(other._integers, size)
-        nulls = grown(self._nulls, size) + grown(other._nulls, size)
-        return self._with(_totals=mine + theirs, _nulls=nulls, _integers=integers)
+            integers = _added(self._integers, other._integers)
+        sums = {name: _added(getattr(self, name), getattr(other, name)) for name in ("_totals", "_lost", "_nulls")}
+        if kept := len(sums["_lost"]):  # what rounding takes here
+            mine, theirs, both = (grown(each, kept)[:kept, 0] for each in (self._totals, other._totals, sums["_totals"]))
+            sums["_lost"] += (mine - (both - (both - mine))) + (theirs - (both - mine))
+        return self._with(**sums, _integers=integers)
 
     def known(self, counts: Array) -> Array:
-        known: Array = counts - grown(self._nulls, len(counts))
-        return known
+        return grown(self._totals, len(counts))[:, 1]
+
+    def rows(self, size: int) -> Array:
+        """It has counted them anyway, which spares the tally a pass."""
+        known = grown(self._totals, size)[:, 1].astype(np.int64)
+        return _added(known, self._nulls) if len(self._nulls) else known
 
     def result(self, reduction: Reduction, counts: Array) -> Column:
         total = self._total(len(counts))
@@ -149,9 +157,8 @@ class Total(Accumulator):
         return mean, np.where(seen > 1, variance * seen / (seen - 1), np.nan)
 
     def _total(self, size: int) -> Array:
-        totals = grown(self._totals, size)
-        total, lost = totals[:, 0], totals[:, 1]
-        return np.where(np.isfinite(total), total + lost, total)
+        total = grown(self._totals, size)[:, 0]
+        return np.where(np.isfinite(total), _added(total, self._lost), total) if len(self._lost) else total
 
 
 class Spread(Accumulator):
@@ -355,6 +362,11 @@ def accumulators(reductions: Sequence[Reduction], size: int, lanes: int) -> list
         }
 
     return [lane() for _ in range(lanes)]
+
+
+def _added(first: Array, second: Array) -> Array:
+    both: Array = grown(first, len(second)) + grown(second, len(first))
+    return both
 
 
 def _filled(column: Column) -> tuple[Array, Array]:

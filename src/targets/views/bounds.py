@@ -48,12 +48,12 @@ def _span(values: Array, log: bool, limits: Sequence[Limits] | None, place: int)
         distinct = distinct[(scaled >= low - reach) & (scaled <= high + reach)]
     ends = distinct[[0, -1]]
     span = np.diff(forward(ends))[0]
-    if span == 0:
-        ends = back(forward(ends) + np.array([-1, 1]) * max(0.5, abs(forward(ends[0])) * 1e-9))
-    elif limits is not None:  # the other rows reach a little further
+    if limits is not None:  # the other rows reach a little further, and a sample may miss a flag's rare value
         known = np.array(limits[place] or (np.nan, np.nan))
-        wider = back(forward(ends) + np.array([-1, 1]) * _MARGIN * span)
-        ends = np.where(np.abs(forward(known) - forward(ends)) <= _NEAR * span, known, wider)
+        wider = back(forward(ends) + np.array([-1, 1]) * _MARGIN * span) if span else ends
+        ends = np.where(np.abs(forward(known) - forward(ends)) <= (_NEAR * span or 1), known, wider)
+    if forward(ends[0]) == forward(ends[1]):
+        ends = back(forward(ends) + np.array([-1, 1]) * max(0.5, abs(forward(ends[0])) * 1e-9))
     if not np.isfinite(ends[1] - ends[0]) or (log and ends[0] <= 0):
         raise TargetsError(
             f"the values run from {distinct[0]} to {distinct[-1]}, which no picture can span; give the range"

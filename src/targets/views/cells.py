@@ -44,7 +44,7 @@ class Pixels:
         return tuple(axis.bins for axis in reversed(self.axes))
 
     def locate(self, keys: Sequence[Column], rows: int) -> Array:
-        return self.count(keys, np.zeros(SPARE + int(np.prod(self.shape)), np.uint32), locate=True)
+        return self.count(keys, np.zeros(0, np.uint32), locate=True)
 
     def count(self, keys: Sequence[Column], counts: Array, *, locate: bool) -> Array:
         """Counts and locates in one pass."""
@@ -115,10 +115,7 @@ class Codes:
             raise TargetsError("cannot group by a vector; pick an element, such as flux[0]")
         if column.type.is_float:
             column = Column(column.type, column.values + 0.0)  # -0.0 is 0.0
-        encoded = pc.dictionary_encode(column.to_arrow(), null_encoding="encode")
-        distinct = (
-            Column.nulls(len(encoded.dictionary)) if column.type.is_open else Column.from_arrow(encoded.dictionary)
-        )
+        distinct, indices = _encoded(column)
         with self._lock:
             known, both = len(self.values), concatenate([self.values, distinct])
             places = pc.index_in(both.take(slice(known, None)).to_arrow(), both.take(slice(known)).to_arrow())
@@ -128,7 +125,19 @@ class Codes:
                 raise TargetsError(self._refusal)
             codes[new] = np.arange(known, known + len(new))
             self.values = both.take(np.concatenate([np.arange(known), known + new]))
-        return cast(Array, codes.take(Column.from_arrow(encoded.indices).values))
+        return cast(Array, codes.take(indices))
+
+
+def _encoded(column: Column) -> tuple[Column, Array]:
+    """Its distinct values, and each row's place among them. Where they are few, the kernel is quicker than Arrow."""
+    if not column.type.is_text and column.valid is None:
+        indices, firsts = np.empty(len(column), np.int32), np.empty(kernels.FEW, np.int64)
+        count = kernels.encode_few(column.frozen().view(f"u{column.values.itemsize}"), indices, firsts)
+        if count >= 0 and np.count_nonzero((distinct := column.take(firsts[:count])).null_rows()) <= 1:
+            return distinct, indices
+    encoded = pc.dictionary_encode(column.to_arrow(), null_encoding="encode")
+    distinct = Column.nulls(len(encoded.dictionary)) if column.type.is_open else Column.from_arrow(encoded.dictionary)
+    return distinct, Column.from_arrow(encoded.indices).values
 
 
 class Groups:

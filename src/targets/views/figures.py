@@ -208,4 +208,8 @@ def _label_axes(axes: Axes, pixels: Pixels) -> None:
     for name, axis, edges in zip("xy", pixels.axes, pixels.edges, strict=False):
         ends = edges[[-1, 0] if is_reversed(axis, vertical=name == "y") else [0, -1]]
         axes.set(**{f"{name}scale": "log"} if axis.log else {}, **{f"{name}lim": tuple(ends)})
-        getattr(axes, f"{name}axis").set_label_text(titled(attribute_of(axis.expression)), parse_math=False)
+        drawn = getattr(axes, f"{name}axis")
+        if axis.log and 10 < edges[-1] / edges[0] < 1000:  # Matplotlib's own labels would collide, or be too few
+            drawn.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+            drawn.set(major_formatter="{x:g}", minor_formatter=ticker.NullFormatter())
+        drawn.set_label_text(titled(attribute_of(axis.expression)), parse_math=False)

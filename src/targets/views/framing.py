@@ -20,7 +20,7 @@ def rows_in_view(view: Reducing) -> Select:
     if isinstance(view, Binned):
         parts = in_ranges(view.axes, view.keys)
     elif isinstance(view, SkyMap) and view.disc:
-        parts = [near(view, *view.disc[:2], view.disc[2] + healpix.reach(view.order))]
+        parts = [around_disc(view)]
         if any(each.expression and each.expression.costly for each in view.reductions):
             parts.append(in_disc(view))
     columns = [(f"value {place + 1}", expr) for place, expr in enumerate(view.expressions)]
@@ -47,6 +47,13 @@ def near(view: SkyMap, longitude: float, latitude: float, radius: float) -> Expr
     """In ICRS, which the sky index knows."""
     centre = _in_icrs(view, np.array([[longitude, latitude]]))
     return Call("cone", (*position(view), *map(Literal, centre), Literal(float(radius))))
+
+
+def around_disc(view: SkyMap) -> Expr:
+    """Holds all its cells. The one under the disc's centre may have its own centre outside a small disc."""
+    assert view.disc
+    reach = healpix.reach(view.order)
+    return near(view, *view.disc[:2], max(view.disc[2], reach) + reach)
 
 
 def in_disc(view: SkyMap) -> Expr:

@@ -13,6 +13,7 @@ from targets.views.projection import Projection
 
 _LINE: dict[str, Any] = {"color": "0.45", "linewidth": 0.5, "alpha": 0.7}
 _POINTS = 721
+_OF_LATITUDE = "#a03010"  # both kinds of label stand around a disc's rim
 
 
 def draw_graticule(axes: Axes, projection: Projection, frame: str) -> None:
@@ -23,7 +24,7 @@ def draw_graticule(axes: Axes, projection: Projection, frame: str) -> None:
     axes.set(xticks=[], yticks=[], frame_on=False)
     names = ("RA (ICRS)", "Dec") if frame == "icrs" else ("Galactic longitude", "Galactic latitude")
     axes.set_xlabel(f"{names[0]} [deg]", labelpad=18)
-    axes.set_ylabel(f"{names[1]} [deg]", labelpad=42 if projection.cells.disc else 22)
+    axes.set_ylabel(f"{names[1]} [deg]", labelpad=42 if projection.cells.disc else 22, color=_OF_LATITUDE)
 
 
 def _over_whole_sky(axes: Axes, projection: Projection) -> None:
@@ -40,7 +41,7 @@ def _over_whole_sky(axes: Axes, projection: Projection) -> None:
     for latitude in range(-60, 61, 30):
         x, y = place(centre + 180 * along, np.full(_POINTS, latitude))
         axes.plot(x, y, **_LINE)
-        _label(axes, latitude, (x[-1], y[-1]), (-1, latitude / 60))
+        _label(axes, latitude, (x[-1], y[-1]), (-1, latitude / 60), _OF_LATITUDE)
 
 
 def _over_disc(axes: Axes, projection: Projection, longitude: float, latitude: float, radius: float) -> None:
@@ -55,21 +56,21 @@ def _over_disc(axes: Axes, projection: Projection, longitude: float, latitude: f
     longitudes = np.linspace(longitude + half, longitude - half, _POINTS)
     latitudes = np.linspace(max(latitude - radius, -90), min(latitude + radius, 90), _POINTS)
 
-    def line(value: float, along: Array, across: Array) -> None:
+    def line(value: float, along: Array, across: Array, colour: str = "black") -> None:
         """Labelled where it first enters the disc."""
         inside = separation(along, across, np.array([longitude]), np.array([latitude])) <= radius * (1 + 1e-9)
         if inside.any():
             points = np.where(inside, projection.wcs.world_to_pixel_values(along, across), np.nan)
             axes.plot(*points, **_LINE)
             start = points[:, inside.argmax()]
-            _label(axes, value, start, (start - middle) / max(float(np.hypot(*(start - middle))), 1e-9))
+            _label(axes, value, start, (start - middle) / max(float(np.hypot(*(start - middle))), 1e-9), colour)
 
     meridians = np.arange(0, 360, 30) if has_pole else _round_values(longitudes)
     for value in meridians:
         line(float(value % 360), np.full(_POINTS, value), latitudes[::-1] if has_pole and latitude < 0 else latitudes)
     for value in _round_values(latitudes):
         if abs(value) < 90:
-            line(value, longitudes - 15 * has_pole, np.full(_POINTS, value))
+            line(value, longitudes - 15 * has_pole, np.full(_POINTS, value), _OF_LATITUDE)
 
 
 def _round_values(span: Array) -> Array:
@@ -82,7 +83,7 @@ def _round_values(span: Array) -> Array:
     return found
 
 
-def _label(axes: Axes, value: float, at: Any, outward: Any) -> None:
+def _label(axes: Axes, value: float, at: Any, outward: Any, colour: str = "black") -> None:
     x, y = outward
     axes.annotate(
         f"{round(float(value), 9) + 0.0:.12g}°".replace("-", "\N{MINUS SIGN}"),
@@ -92,6 +93,7 @@ def _label(axes: Axes, value: float, at: Any, outward: Any) -> None:
         ha="left" if x > 0.4 else "right" if x < -0.4 else "center",
         va="bottom" if y > 0.4 else "top" if y < -0.4 else "center",
         fontsize=9,
+        color=colour,
         annotation_clip=False,
         path_effects=[patheffects.withStroke(linewidth=2.5, foreground="white")],
     )

@@ -12,6 +12,9 @@ SPARE = 16  # several, since additions to one place wait for each other
 _PIECE = 512  # rows whose pixels are worked out together, in loops that vectorise
 _OUTSIDE = -(2**29)
 _AHEAD = 32  # rows
+_SLOT_BITS = 14
+_SLOTS = 1 << _SLOT_BITS
+FEW = _SLOTS // 8
 
 
 @njit(nogil=True, cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
@@ -20,7 +23,7 @@ def count_pixels(
 ) -> None:
     """By NumPy's rule: a pixel holds its lower edges, and the last its upper edge too.
 
-    With no y edges it makes a histogram. Each row's cell goes to `cells`, unless that is empty.
+    With no y edges it makes a histogram. Either `counts` or `cells`, for each row's cell, may be empty.
     """
     width, quarter = np.int32(len(x_edges) - 1), _PIECE // 4
     across, up, found = np.empty(_PIECE, np.int32), np.zeros(_PIECE, np.int32), np.zeros(_PIECE, np.int32)
@@ -44,8 +47,9 @@ def count_pixels(
         for pair in range(quarter // 2):
             prefetch(next_x + pair * 8 * x.itemsize)
             prefetch(next_y + pair * 8 * y.itemsize)
-            for turn in range(8):
-                counts[np.uint32(found[np.uint64(2 * pair + turn // 4 + turn % 4 * quarter)])] += 1
+            if len(counts):
+                for turn in range(8):
+                    counts[np.uint32(found[np.uint64(2 * pair + turn // 4 + turn % 4 * quarter)])] += 1
 
 
 @njit(error_model="numpy")  # type: ignore[untyped-decorator]
@@ -99,19 +103,40 @@ def count_cells(cells: Array, counts: Array) -> None:
 
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
-def add_totals(cells: Array, values: Array, totals: Array, nulls: Array) -> None:
-    """Each total has beside it what rounding took from it."""
+def add_totals(cells: Array, values: Array, totals: Array, lost: Array, nulls: Array) -> None:
+    """Each total has its number of values beside it. What rounding takes goes to `lost`, unless that is empty."""
+    flat, start, later = totals.reshape(-1), np.intp(totals.ctypes.data), cells[min(_AHEAD, len(cells)) :]
     for row in range(len(cells)):
-        prefetch(np.intp(totals.ctypes.data) + 16 * np.intp(cells[np.uint64(min(row + _AHEAD, len(cells) - 1))]))
-        cell, value = np.uint32(cells[row]), np.float64(values[row])
+        if row < len(later):
+            prefetch(start + 16 * np.intp(later[row]))
+        cell, value = np.uint64(np.uint32(cells[row])), np.float64(values[row])
         if value == value:
-            old = totals[cell, 0]
-            new = old + value
-            taken = new - old
-            totals[cell, 0] = new
-            totals[cell, 1] += (old - (new - taken)) + (value - taken)
+            old = flat[cell + cell]
+            flat[cell + cell] = new = old + value
+            flat[cell + cell + np.uint64(1)] += 1
+            if len(lost):
+                lost[cell] += (old - (new - (new - old))) + (value - (new - old))
         else:
             nulls[cell] += 1
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def encode_few(words: Array, codes: Array, firsts: Array) -> int:
+    """Numbers the distinct words, and notes the first row of each. Gives their count, or -1 if `firsts` is short."""
+    keys, slots, count = np.zeros(_SLOTS, words.dtype), np.full(_SLOTS, -1, np.int32), 0
+    for row in range(len(words)):
+        word = words[row]
+        slot = (np.uint64(word) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - _SLOT_BITS)
+        while keys[slot] != word or slots[slot] < 0:
+            if slots[slot] >= 0:
+                slot = (slot + np.uint64(1)) & np.uint64(_SLOTS - 1)
+            elif count == len(firsts):
+                return -1
+            else:
+                keys[slot], slots[slot], firsts[count] = word, count, row
+                count += 1
+        codes[row] = slots[slot]
+    return count
 
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]

@@ -9,7 +9,6 @@ from targets.columns import Array
 from targets.errors import TargetsError
 from targets.expressions.tree import Call, Expr, conjunction
 from targets.model.views import Binned, Reducing, SkyMap
-from targets.sky import healpix
 from targets.views import framing
 from targets.views.cells import Cells, Pixels, SkyCells
 from targets.views.kernels import SPARE
@@ -59,11 +58,7 @@ def _on_sky(view: SkyMap, cells: SkyCells, index: Any, point: Array | None, corn
         return framing.in_cell(view, int(cells.numbers[index[0]] if view.disc else index[0]))
     parts = [] if corners is None else [framing.in_polygon(view, corners)]
     if view.disc:
-        return [
-            *parts,
-            framing.near(view, *view.disc[:2], view.disc[2] + healpix.reach(view.order)),
-            framing.in_disc(view),
-        ]
+        return [*parts, framing.around_disc(view), framing.in_disc(view)]
     return parts or [Call("not", (Call("is null", (key,)),)) for key in framing.position(view)]
 
 
@@ -79,7 +74,7 @@ def _numbers(given: Any, shape: tuple[int, ...], what: str) -> Array:
         numbers = np.atleast_1d(np.asarray(given, float))
         if np.isfinite(numbers).all() and numbers.reshape(shape).shape == numbers.shape:
             return numbers
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         pass
     raise TargetsError(f"{what}, in finite numbers, not {given!r}")
 

@@ -263,7 +263,8 @@ class Refinement:
             everything = everything.take(np.argsort(everything.places, kind="stable"))
             self._tally = Tally(self._view, Pixels(bounds.bounded(self._axes, everything.columns, None)))
             self._tally.add(everything.columns, len(everything.places))
-        self._tally.add(self._nothing().columns, 0)  # so that the types are right where no row came
+        if not self._tally.rows:
+            self._tally.add(self._nothing().columns, 0)  # for their types
         return self._tally.summary()
 
     def _estimate(self) -> Summary:

@@ -16,7 +16,7 @@ SHADES = ("eq_hist", "log", "linear")
 # Okabe and Ito's, which people with any common colour blindness can tell apart
 _DISTINCT = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _MOST_COLOURS, _GREY = 18, "#999999"
-_KNOTS, _FAINTEST = 512, 0.3
+_KNOTS, _FAINTEST = 512, 0.45
 
 
 @dataclass(frozen=True)

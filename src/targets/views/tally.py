@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import reduce
+from typing import cast
 
 import numpy as np
 
@@ -38,23 +39,26 @@ class Tally:
         self._lanes = [_Lane(each) for each in accumulators(view.reductions, self._size, lanes)]
         reduced = view.expressions[self._keys :]
         self._inputs = {r.name: self._keys + reduced.index(r.expression) for r in view.reductions if r.expression}
+        self._counter = next(
+            (name for name, own in self._lanes[0].accumulators.items() if isinstance(own, Total)), None
+        )
         self._counts_outside = isinstance(view, Binned) and not all(axis.range for axis in view.axes)
 
     def add(self, columns: Sequence[Column], rows: int, lane: int = 0) -> None:
         """The columns are the view's expressions."""
         own, keys = self._lanes[lane], columns[: self._keys]
         if isinstance(self.cells, Pixels):
-            own.make_room(rows, self._size)
+            own.make_room(rows, 0 if self._counter else self._size)
             cells = self.cells.count(keys, own.counts, locate=bool(self._inputs))
         else:
             cells = self.cells.locate(keys, rows)
-            own.make_room(rows, self._size)
-            kernels.count_cells(cells, own.counts)
+            own.make_room(rows, 0 if self._counter else self._size)
+            kernels.count_cells(cells[: 0 if self._counter else rows], own.counts)
         if self._counts_outside:
             own.placeable += rows if (known := _placeable(keys)) is None else int(np.count_nonzero(known))
         self._require_types(columns)
         for accumulator, place in {own.accumulators[name]: place for name, place in self._inputs.items()}.items():
-            accumulator.add(cells, columns[place], len(own.counts))
+            accumulator.add(cells, columns[place], self._size)
 
     @np.errstate(all="ignore")
     def summary(self) -> Summary:
@@ -97,6 +101,10 @@ class Tally:
         return Summary(self.cells, expected, values, _categories(merged), outside, fraction, variances, error)
 
     @property
+    def rows(self) -> int:
+        return sum(lane.rows for lane in self._lanes)
+
+    @property
     def _size(self) -> int:
         return SPARE + math.prod(self.cells.shape)
 
@@ -111,14 +119,17 @@ class Tally:
 
     def _merged(self) -> tuple[Array, dict[str, Accumulator]]:
         size, (first, *rest) = self._size, [lane for lane in self._lanes if lane.rows] or self._lanes[:1]
-        counts, is_narrow = grown(first.counts, size), sum(lane.rows for lane in self._lanes) <= _MOST_COUNT
-        for lane in rest:
-            counts = np.add(counts, grown(lane.counts, size), dtype=np.uint32 if is_narrow else np.int64)
         merged: dict[Accumulator, Accumulator] = {}
         for name, own in first.accumulators.items():
             if own not in merged:
                 merged[own] = reduce(lambda a, b: a.merged(b, size), (lane.accumulators[name] for lane in rest), own)
-        return counts, {name: merged[own] for name, own in first.accumulators.items()}
+        named = {name: merged[own] for name, own in first.accumulators.items()}
+        if self._counter:
+            return cast(Total, named[self._counter]).rows(size), named
+        counts = grown(first.counts, size)
+        for lane in rest:
+            counts = np.add(counts, grown(lane.counts, size), dtype=np.uint32 if self.rows <= _MOST_COUNT else np.int64)
+        return counts, named
 
 
 def _placeable(keys: Sequence[Column]) -> Array | None:
