@@ -4,6 +4,7 @@ import numpy as np
 from astropy import cosmology
 from astropy.coordinates import SkyCoord
 from plain_values import Values, from_arrow, is_null, literal, operate, without_nan
+from plain_views import pixels, reduced
 
 from targets.expressions.tree import Call, Literal, Name
 from targets.model.calculations import Calculate
@@ -27,15 +28,33 @@ class PlainEvaluator:
         sources = self.sources(node)
         return {name: [self.values(expr).rows[source] for source in sources] for name, expr in node.outputs.items()}
 
-    def grid(self, view):
-        x, y = (self.values(axis.expression).rows for axis in (view.x, view.y))
-        points = [(x[source], y[source]) for source in self.sources(view.parent)]
-        points = np.array([point for point in points if None not in point], float).reshape(-1, 2)
-        for values, axis in zip(points.T.copy(), (view.x, view.y), strict=True):
-            if axis.range:  # before the other axis takes its range from what is left
-                points[(values < axis.range[0]) | (values > axis.range[1])] = np.nan
-        points = points[np.isfinite(points).all(axis=1)]
-        return np.histogram2d(*points.T, bins=(view.x.bins, view.y.bins), range=(view.x.range, view.y.range))[0].T
+    def grids(self, view, edges):
+        """Flat, for each reduction."""
+        sources = self.sources(view.parent)
+        axes = [(self._floats(key, sources), own) for key, own in zip(view.keys, edges, strict=True)]
+        for (values, own), axis in zip(axes, view.axes, strict=True):
+            for end in () if axis.range else own[[0, -1]]:  # these are values, and astropy's differ in the last digits
+                values[np.isclose(values, end, 1e-7, 0)] = end
+        cells = pixels(*axes)
+        return self._reduced(view, sources, cells, np.prod([len(own) - 1 for own in edges]))
+
+    def groups(self, aggregate):
+        """The keys of each group, and the values of each reduction."""
+        sources = self.sources(aggregate.grouped)
+        keys = [tuple(self.values(key).rows[source] for key in aggregate.keys) for source in sources]
+        distinct = sorted(set(keys), key=lambda key: [(each is None, each) for each in key]) if aggregate.by else [()]
+        cells = np.array([distinct.index(key) for key in keys], int)
+        return distinct, self._reduced(aggregate, sources, cells, len(distinct))
+
+    def _reduced(self, view, sources, cells, size):
+        return [
+            reduced(each.function, self._floats(each.expression or Literal(1), sources), cells, size)
+            for each in view.reductions
+        ]
+
+    def _floats(self, expr, sources):
+        rows = self.values(expr).rows
+        return np.array([rows[source] for source in sources], float)
 
     def sources(self, node):
         if isinstance(node, Ingested):

@@ -137,13 +137,31 @@ class Requests:
             pulled = catalog.pull(**request, parameters=self.parameters(taken))
         return pulled
 
-    def density(self, catalog):
-        rng, axes = self.rng, {}
-        for axis, name in zip("xy", rng.sample(self._numbers, 2), strict=True):
-            low, high = _RANGES[name]
-            axes |= {axis: name, f"{axis}_range": rng.choice([None, (low, high), (low, (low + high) / 2)])}
-        where = self.criterion(self._numbers, 1) if rng.random() < 0.3 else None
-        return catalog.density(**axes, width=rng.choice([1, 6, 16]), height=rng.choice([3, 8]), where=where)
+    def view(self, catalog):
+        rng = self.rng
+        (x, x_range), (y, y_range) = map(self._axis, rng.sample(self._numbers, 2))
+        bins, rest = rng.choice([1, 6, 16]), self._reducing()
+        if rng.random() < 0.5:
+            return catalog.histogram(x, bins, x_range, *rest)
+        return catalog.density(x, y, bins, rng.choice([3, 8]), x_range, y_range, *rest)
+
+    def aggregate(self, catalog):
+        reductions, where = self._reducing()
+        keys = self.rng.sample(
+            ["kind", "tag", "flag", "code", "level", "wanted", "floor(evolved)"], self.rng.randrange(3)
+        )
+        return catalog.aggregate(reductions, keys, where)
+
+    def _axis(self, name):
+        low, high = _RANGES[name]
+        return name, self.rng.choice([None, (low, high), (low, (low + high) / 2)])
+
+    def _reducing(self):
+        """Reductions, and a criterion."""
+        rng = self.rng
+        functions = rng.sample(["count", "sum", "mean", "std", "min", "max", "median"], rng.randrange(3))
+        reductions = [f"{function}({self._number(self._numbers)})" for function in functions]
+        return reductions or ["count"], self.criterion(self._numbers, 1) if rng.random() < 0.3 else None
 
     def parameters(self, names):
         choices = {"q": [1.5, 4.0], "offset": [1.0, -0.5], "cosmology": ["Planck18", "WMAP9"]}

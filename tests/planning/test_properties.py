@@ -13,12 +13,14 @@ from counting import PROBE
 from plain_evaluator import PlainEvaluator
 from plain_needs import needs
 from plain_values import agree
+from plain_views import floats
 from random_requests import CATALOG_WIDE, Requests, define_everything, galaxies
 
 import targets
 from targets.execution import chunks, local, ordering
 from targets.expressions import selection
 from targets.storage import layout
+from targets.views import refining
 
 SEEDS = range(int(os.environ.get("TARGETS_TEST_SEEDS", 20)))
 
@@ -67,8 +69,10 @@ class History:
         rng, requests = self.rng, self.requests
         base = rng.choice([self.catalogs[0], self.catalogs[-1], rng.choice(self.catalogs)])
         if (form := rng.random()) < 0.2:
-            return self._check_view(requests.density(base))
-        changed = requests.parameters(base.parameters) if form < 0.35 else {}
+            return self._check_view(requests.view(base))
+        if form < 0.3:
+            return self._check_aggregate(requests.aggregate(base))
+        changed = requests.parameters(base.parameters) if form < 0.43 else {}
         catalog = base.with_parameters(**changed) if changed else requests.pull(base)
         if len(self.plain.sources(catalog._node)) > 3:
             self.catalogs.append(catalog)
@@ -98,12 +102,26 @@ class History:
             self._check_work({} if repeat else needed, explanation)
 
     def _check_view(self, view):
-        expected, needed = self.plain.grid(view._node), needs(self.plain, view._node.parent, view._node.expressions)
-        explanation = self._explain(view)
-        np.testing.assert_array_equal(view.grid(), expected, explanation)
-        self._check_work(needed, explanation)
-        np.testing.assert_array_equal(self.store[view.id].grid(), expected, explanation)
-        self._check_work({}, explanation)
+        node = view._node
+        needed, explanation = needs(self.plain, node.parent, node.expressions), self._explain(view)
+        for handle, allowed in ((view, needed), (self.store[view.id], {})):
+            grids = [handle.grid(each.name).ravel() for each in node.reductions]
+            self._check_work(allowed, explanation)
+            expected = self.plain.grids(node, view.edges if len(node.axes) == 2 else [view.edges])
+            np.testing.assert_allclose(grids, expected, 1e-6, 1e-6, err_msg=explanation)
+            self._seen()
+
+    def _check_aggregate(self, groups):
+        node = groups._node
+        (keys, expected), needed = self.plain.groups(node), needs(self.plain, node.grouped, node.expressions)
+        explanation = self._explain(groups)
+        for handle, allowed in ((groups, needed), (self.store[groups.id].pull(where="1 = 1"), {})):
+            table = handle.to_arrow()
+            assert [tuple(row.values())[: len(node.by)] for row in table.to_pylist()] == keys, explanation
+            for each, values in zip(node.reductions, expected, strict=True):
+                found = table[each.name].fill_null(0) if each.function == "sum" else table[each.name]
+                np.testing.assert_allclose(floats(found), values, 1e-6, 1e-6, err_msg=explanation)
+            self._check_work(allowed, explanation)
 
     def _explain(self, target):
         self._seen()  # the plain evaluator's own calls
@@ -152,6 +170,7 @@ def run(history, monkeypatch):
             monkeypatch.setattr(selection, "PIECE_ROWS", rng.choice([3, 50, 10**5]))
             monkeypatch.setattr(selection, "ROWS_BEFORE_KERNELS", rng.choice([0, 10**18]))
             monkeypatch.setattr(ordering, "_MERGE_ROWS", rng.choice([0, 10, 10**5]))
+            monkeypatch.setattr(refining, "UNIT_ROWS", rng.choice([13, 10**6]))
             if (event := rng.random()) < 0.08:
                 history.append(rng.choice([1, 10, 80]))
             elif event < 0.13:

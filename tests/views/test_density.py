@@ -18,11 +18,37 @@ def test_a_grid_equals_numpy_with_nulls_infinities_and_values_on_edges(store, mo
     )
     y = rng.choice([*np.linspace(-9, 9.3, 62), np.nan, np.inf, -np.inf], len(x))
     view = store.ingest(Table({"x": x, "y": y})).density("x", "y", 360, 61, *ranges)
-    drawn = np.isfinite(y)
+    drawn = np.isfinite(y)  # and with no value far from the rest, chosen bounds are NumPy's
     expected, x_edges, y_edges = np.histogram2d(x[drawn].astype(float), y[drawn], (360, 61), ranges)
     assert expected.sum() > 50
     np.testing.assert_array_equal(view.grid(), expected.T)
     np.testing.assert_array_equal(np.concatenate(view.edges), np.concatenate([x_edges, y_edges]))
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i4"])
+@pytest.mark.parametrize("logs", [(True, False), (False, True), (True, True)])
+def test_log_axes_equal_numpy_with_values_on_edges_and_below_zero(store, dtype, logs):
+    rng, edges = np.random.default_rng(7), [(np.geomspace if log else np.linspace)(0.1, 1000, 41) for log in logs]
+    x, y = (
+        rng.choice([*own, *np.nextafter(own, 0), *rng.uniform(-9, 1100, 40), 0], 5000).astype(dtype) for own in edges
+    )
+    ends = (0.1, 1000)
+    view = store.ingest(Table({"x": x, "y": y})).density("x", "y", 40, 40, ends, ends, x_log=logs[0], y_log=logs[1])
+    np.testing.assert_array_equal(view.grid(), np.histogram2d(x.astype(float), y.astype(float), edges)[0].T)
+    np.testing.assert_array_equal(view.edges, edges)
+
+
+def test_a_reversed_axis_changes_only_the_picture(cat, survey):
+    view = cat.density("mag", "dec", 6, 4, (22, 14), (-90, 90), y_reversed=True)
+    assert view == cat.density("mag", "dec", 6, 4, (14, 22), (90, -90), x_reversed=True)
+    expected, *edges = np.histogram2d(survey["mag"], survey["dec"], (6, 4), ((14, 22), (-90, 90)))
+    np.testing.assert_array_equal(view.grid(), expected.T)
+    np.testing.assert_array_equal(view.edges[0], edges[0])
+
+
+def test_numpy_numbers_ask_for_the_same_view_as_plain_ones(cat):
+    view = cat.density("ra", "dec", np.int64(6), np.uint8(4), np.array([0, 360]), (np.float32(-90), 90))
+    assert view == cat.density("ra", "dec", 6, 4, (-0.0, 360.0), [-90, 90])
 
 
 def test_big_endian_fits_positions_give_the_counts_of_their_csv(store, survey, tmp_path):
@@ -68,11 +94,23 @@ def test_the_picture_has_east_on_the_left_north_on_top_and_empty_pixels_blank(st
     [
         ({"width": 10**6, "height": 10**6}, "over the limit"),
         ({"width": 0}, "1 or more"),
-        ({"x_range": (5, 5)}, "the lower first"),
+        ({"x_range": (5, 5)}, "that differ"),
         ({"x_range": (0, np.inf)}, "finite"),
         ({"y_range": 3}, "a range is two numbers"),
         ({"y": "'text'"}, "one number for each source"),
-        ({"reduce": "mean(mag)"}, "reduce can only be 'count'"),
+        ({"width": 10**400}, "over the limit"),
+        ({"width": 8000, "height": 8000, "reduce": [f"sum(id + {each})" for each in range(5)]}, "with 5 reductions"),
+        ({"width": 2.5}, "whole numbers"),
+        ({"height": True}, "whole numbers"),
+        ({"x_range": (0, np.nan)}, "finite"),
+        ({"x_range": (-1e308, 1e308)}, "finite"),
+        ({"x_range": (0, 10**400)}, "a range is two"),
+        ({"x_range": (0, 1, 2)}, "a range is two numbers"),
+        ({"x_range": (0, 1), "x_log": True}, "above 0"),
+        ({"x": "raa"}, "did you mean 'ra'"),
+        ({"x": None}, "text"),
+        ({"x": ["ra"]}, "text"),
+        ({"parameters": {"q": 1}}, "nothing in this request takes"),
     ],
 )
 def test_a_bad_map_is_refused_at_once(cat, options, message):

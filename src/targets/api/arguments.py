@@ -23,7 +23,7 @@ def whole(number: Any) -> Any:
 def pair(given: Any, what: str = "a range is two numbers, such as (0, 360)") -> tuple[float, float]:
     try:
         first, second = map(float, () if isinstance(given, str) else given)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise TargetsError(f"{what}, not {given!r}") from None
     return first, second
 
@@ -39,7 +39,7 @@ def disc(center: Any, radius_deg: Any) -> tuple[float, float, float] | None:
         raise TargetsError("a zoomed sky map needs both center and radius_deg")
     try:
         radius = float(radius_deg)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise TargetsError(f"radius_deg is a plain number, not {radius_deg!r}") from None
     return *pair(center, "center is a longitude and a latitude, in degrees"), radius
 

@@ -43,6 +43,7 @@ class Axis:
 
     def spanning(self, ends: tuple[float, float] | None) -> Self:
         """Ends given the higher first reverse it."""
+        ends = ends and (ends[0] + 0.0, ends[1] + 0.0)  # -0.0 is 0.0, in ids too
         if ends and ends[0] > ends[1]:
             return replace(self, range=(ends[1], ends[0]), reversed=True if self.reversed is None else self.reversed)
         return replace(self, range=ends)

@@ -103,14 +103,14 @@ def _reduction(name: str, text: str, discovery: Discovery) -> Reduction:
     if function == "quantile":
         inside, _, level = inside.rpartition(",")
         match inside and _is_balanced(inside) and discovery.bind(parse(level)):
-            case Literal(int() | float() as number):
+            case Literal(int() | float() as number) if not isinstance(number, bool):
                 fraction = float(number)
             case _:
                 raise TargetsError(
                     f"cannot read {text!r}; write quantile(expression, fraction), as in quantile(z, 0.9)"
                 )
     if inside in ("", "*"):
-        return Reduction(function if name == text and function == "count" else name, function)
+        return Reduction(name, function)
     return Reduction(name, function, _bound(inside.strip(), discovery), fraction)
 
 

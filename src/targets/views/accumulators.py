@@ -123,7 +123,9 @@ class Total(Accumulator):
             integers = _added(self._integers, other._integers)
         sums = {name: _added(getattr(self, name), getattr(other, name)) for name in ("_totals", "_lost", "_nulls")}
         if kept := len(sums["_lost"]):  # what rounding takes here
-            mine, theirs, both = (grown(each, kept)[:kept, 0] for each in (self._totals, other._totals, sums["_totals"]))
+            mine, theirs, both = (
+                grown(each, kept)[:kept, 0] for each in (self._totals, other._totals, sums["_totals"])
+            )
             sums["_lost"] += (mine - (both - (both - mine))) + (theirs - (both - mine))
         return self._with(**sums, _integers=integers)
 

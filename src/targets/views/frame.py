@@ -85,7 +85,7 @@ class Frame:
     def reduction(self, name: str | None) -> Reduction:
         """By its name; the first for None."""
         known = {each.name: each for each in self.node.reductions}
-        if name is not None and name not in known:
+        if name is not None and name not in list(known):
             raise TargetsError(f"this view has no reduction {name!r}{suggestion(str(name), known)}")
         return self.node.reductions[0] if name is None else known[name]
 
