@@ -18,6 +18,8 @@ lint: $(VENV)/installed
 
 benchmark: $(VENV)/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
+	$(PYTHON) -m venv benchmarks/work/vaex
+	benchmarks/work/vaex/bin/pip install --quiet vaex-core==4.19.0
 	$(BIN)/python -m benchmarks $(ARGS)
 
 benchmark-teams: $(VENV)/installed

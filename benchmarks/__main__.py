@@ -11,6 +11,8 @@ import click
 from benchmarks import ingest
 from benchmarks.survey import write_survey
 
+WORKS = ("cones", "scans", "maps", "aggregates", "first_frames", "boxes")
+
 
 @dataclass(frozen=True)
 class Files:
@@ -31,27 +33,32 @@ class Files:
     help="About 160 bytes a row. The survey and its HATS copy are kept there for the next run.",
 )
 @click.option("--lsdb/--no-lsdb", default=True, help="LSDB needs a HATS import, which takes minutes.")
-@click.option("--only", multiple=True, type=click.Choice(["cones", "scans", "maps", "boxes"]), help="After the ingest.")
-def main(rows, seed, folder, lsdb, only):
+@click.option("--only", multiple=True, type=click.Choice(WORKS), help="Without the ingest, if it was done before.")
+@click.option("--tenfold", is_flag=True, help="First frames at ten times the rows too: 320 more bytes a row.")
+def main(rows, seed, folder, lsdb, only, tenfold):
     import targets
-    from benchmarks import queries
+    from benchmarks import queries, views
 
     folder = folder.absolute() / f"{rows}-{seed}"
     folder.mkdir(parents=True, exist_ok=True)
     files = Files(*(folder / name for name in ("survey.parquet", "store", "sorted.parquet", "hats")))
     if not files.survey.exists():
         write_survey(files.survey, rows, seed)
-    peers = ", ".join(f"{name} {version(name)}" for name in ("duckdb", "polars", "astropy", *["lsdb"] * lsdb))
+    peers = ", ".join(
+        f"{name} {version(name)}" for name in ("duckdb", "polars", "datashader", "astropy", *["lsdb"] * lsdb)
+    )
     print(f"{rows:,} rows, {os.cpu_count()} cores, Python {platform.python_version()}, {peers}")
-    print("Nothing is cached unless it says so. Every answer is checked against the peer's.\n")
+    print("Nothing is cached unless it says so. Answers are checked against the peers'.\n")
     print(f"{'work':<50}{'Targets':>10}   {'peer':<48}{'ratio':>10}")
-    ingest.run(files, rows, lsdb)
+    if not (only and files.store.exists() and files.sorted.exists()):
+        ingest.run(files, rows, lsdb)
     with targets.open(files.store) as store:
         database = queries.in_duckdb(files)
-        for name, work in queries.WORKS.items():
+        for name in WORKS:
             if name in only or not only:
                 store["survey"].to_arrow()  # warm, as the peers are: mapped and checked. No result is kept.
-                work(store=store, database=database, files=files, lsdb=lsdb, seed=seed)
+                work = getattr(queries, name, None) or getattr(views, name)
+                work(store=store, database=database, files=files, lsdb=lsdb, seed=seed, tenfold=tenfold)
 
 
 if __name__ == "__main__":

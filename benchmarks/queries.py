@@ -1,4 +1,4 @@
-"""Selections, calculations and maps. DuckDB and Polars hold the survey in memory; Targets reads its store."""
+"""Selections and calculations. DuckDB and Polars hold the survey in memory; Targets reads its store."""
 
 import multiprocessing
 import os
@@ -64,7 +64,7 @@ def boxes(store, database, **_):
         )
 
 
-def cones(store, database, files, lsdb, seed):
+def cones(store, database, files, lsdb, seed, **_):
     """One-degree cones, all six columns, at places that are new each time."""
     survey, rng = store["survey"], np.random.default_rng(seed)
     places = list(
@@ -116,22 +116,3 @@ def scans(store, files, **_):
     seconds = race(contenders, limits, same_rows)
     ours, best = seconds.pop("ours"), min(seconds, key=seconds.get)
     report("Criterion keeping 1%, 3 columns out", ours, f"Polars in memory (best: {best})", seconds[best], 1.5)
-
-
-def maps(store, database, **_):
-    """An all-sky count in 1024 x 512 pixels, with a new range each time."""
-    survey = store["survey"]
-
-    def ours(top):
-        return survey.density("ra", "dec", x_range=(0, top), y_range=(-90, 90)).grid()
-
-    def theirs(top):
-        pixel = f"least(floor((dec + 90) * (512 / 180)), 511)::INT * 1024 + floor(ra * (1024 / {top}::DOUBLE))::INT"
-        counts = database.execute(f"SELECT {pixel} AS pixel, count(*) AS n FROM survey GROUP BY 1").fetchnumpy()
-        return np.bincount(counts["pixel"], counts["n"], 1024 * 512).reshape(512, 1024)
-
-    seconds = race({"ours": ours, "DuckDB in memory": theirs}, range(361, 369), np.testing.assert_array_equal)
-    report("All-sky density map", seconds.pop("ours"), *seconds.popitem())
-
-
-WORKS = {"cones": cones, "scans": scans, "maps": maps, "boxes": boxes}

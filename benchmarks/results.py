@@ -2,24 +2,32 @@
 
 import statistics
 import time
+from typing import NamedTuple
 
 import numpy as np
+
+
+class Timed(NamedTuple):
+    """A peer in another process times itself, so that sending its answer does not count."""
+
+    seconds: float
+    result: object
 
 
 def timed(work, *args):
     started = time.perf_counter()
     result = work(*args)
-    return time.perf_counter() - started, result
+    return result if isinstance(result, Timed) else Timed(time.perf_counter() - started, result)
 
 
-def race(contenders, cases, agree):
+def race(contenders, cases, agree, checked=None):
     """Each contender's median seconds. They take turns, ten cases at a time; the first case only warms them up."""
     seconds = {name: [] for name in contenders}
     for start in range(0, len(cases), 10):
         for name, work in contenders.items():
             seconds[name] += [timed(work, case)[0] for case in cases[start : start + 10]]
-    for case in cases:  # apart, so that no one's time includes holding answers
-        ours, *others = (work(case) for work in contenders.values())
+    for case in cases[:checked]:  # apart, so that no one's time includes holding answers
+        ours, *others = (timed(work, case).result for work in contenders.values())
         for theirs in others:
             agree(ours, theirs)
     return {name: statistics.median(times[1:]) for name, times in seconds.items()}

@@ -55,7 +55,7 @@ def show(name: str, as_json: bool) -> None:
 
 
 def _summary(name: str, target: "targets.Target[Any]") -> dict[str, Any]:
-    kind = "catalog" if isinstance(target, targets.Catalog) else "view"
+    kind = "catalog" if isinstance(target, targets.Catalog) else "map"
     origin = {"author": target.author, "created": (when := target.created) and when.isoformat(timespec="seconds")}
     return {"name": name, "kind": kind, "id": target.id, "what": target.label, **origin}
 
