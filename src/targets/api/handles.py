@@ -7,14 +7,15 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 
-from targets.api import arguments
+from targets.api import arguments, numbering
 from targets.api.aggregates import aggregated
+from targets.api.criteria import criterion_text
 from targets.api.ingesting import IngestReport
 from targets.api.session import Session
 from targets.api.target import Target
 from targets.api.viewing import Viewable
 from targets.api.views import View
-from targets.columns import Attribute
+from targets.columns import Array, Attribute
 from targets.errors import TargetsError
 from targets.execution.executor import everything
 from targets.execution.run import Report
@@ -22,7 +23,7 @@ from targets.memo import cached_property
 from targets.model import graph
 from targets.model.catalogs import population
 from targets.model.views import Aggregate, Reducing, beneath_aggregates
-from targets.planning import requests
+from targets.planning import requests, subsets
 from targets.planning.explanation import Explanation
 from targets.planning.view_requests import Group, Reduce
 
@@ -33,6 +34,8 @@ if TYPE_CHECKING:
 
 class Catalog(Target[graph.Catalog], Viewable):
     """Sources with attributes."""
+
+    _where: str | None = None  # as typed; the store keeps it only for a saved Target
 
     @property
     def attributes(self) -> list[str]:
@@ -58,6 +61,11 @@ class Catalog(Target[graph.Catalog], Viewable):
         """Of the ingest that its sources come from."""
         return IngestReport.of(beneath_aggregates(self._node))
 
+    @property
+    def criterion(self) -> str | None:
+        """The `where` of the pull that made it; None if that had none, or no pull made it."""
+        return criterion_text(self._node, self._session.storage.database, self._where)
+
     def pull(
         self,
         attributes: str | Iterable[str] | None = None,
@@ -76,7 +84,36 @@ class Catalog(Target[graph.Catalog], Viewable):
             raise TargetsError("attributes is empty; name some, or pass None for the catalog's own")
         keys = () if order_by is None else arguments.texts(order_by, "order_by")
         request = requests.Pull(names, where, keys, arguments.whole(limit))
-        return Catalog(self._session, self._session.ask(request, self._node, parameters, save))
+        return self._pulled(self._session.ask(request, self._node, parameters, save), where)
+
+    def with_criterion(self, text: str) -> "Catalog":
+        """The same pull with this criterion in place of its own; "" for none."""
+        return self._pulled(self._session.with_criterion(self._node, text), text)
+
+    def take(self, rows: Iterable[int], save: bool = True) -> "Catalog":
+        """The sources in these rows of its result, counted from 0. Each comes once, in this catalog's order."""
+        sources = numbering.sources_at(self._node, self._session.executor, rows)
+        return self._subset(subsets.picked(self._node, sources), save)
+
+    def within(self, region: Any, save: bool = True) -> "Catalog":
+        """Its sources in a MOC (a FITS file's path, its bytes, or a mocpy.MOC), or in another selection."""
+        if isinstance(region, Target):
+            return self._subset(subsets.picked(self._node, self._sources_of(region)), save)
+        from targets.formats.moc import read_moc
+
+        return self._subset(subsets.covered(self._node, read_moc(region)), save)
+
+    def sample(self, fraction: float, seed: int = 0, save: bool = True) -> "Catalog":
+        """Each source with this chance. For one seed, a larger sample holds the smaller ones."""
+        return self._subset(subsets.sampled(self._node, fraction, arguments.whole(seed)), save)
+
+    def shares_sources_with(self, other: object) -> bool:
+        """Whether both come from one ingested catalog, so that they may have sources in common."""
+        return isinstance(other, Catalog) and numbering.share_sources(self._node, other._node)
+
+    def rows_of(self, other: "Catalog") -> Array:
+        """The numbers of the rows of its result whose sources are in the other too, in ascending order."""
+        return numbering.rows_with(self._node, self._session.executor, self._sources_of(other))
 
     def aggregate(
         self,
@@ -127,6 +164,19 @@ class Catalog(Target[graph.Catalog], Viewable):
 
         formats.check_destination(path, format, overwrite)
         formats.write(path, *self._batches(), format=format, overwrite=overwrite)
+
+    def _pulled(self, node: graph.Catalog, where: str | None) -> "Catalog":
+        pulled = Catalog(self._session, node)
+        pulled._where = where
+        return pulled
+
+    def _subset(self, answer: requests.Answer, save: bool) -> "Catalog":
+        return Catalog(self._session, self._session.keep(answer, save))
+
+    def _sources_of(self, other: Any) -> numbering.Sources:
+        if not self.shares_sources_with(other):
+            raise TargetsError(f"{self!r} and {other!r:.200} are not selections of one ingested catalog")
+        return numbering.sources_of(other._node, other._session.executor)
 
     def _batches(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         return self._session.executor.batches(self._node)

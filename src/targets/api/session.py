@@ -15,7 +15,7 @@ from targets.model.definitions import Definition
 from targets.model.graph import Catalog, Target, ancestry, dependencies_first
 from targets.model.parameters import PlainPath, Required, Value
 from targets.model.views import Aggregate, Reducing
-from targets.planning import planner, requests
+from targets.planning import planner, requests, revising
 from targets.planning.discovery import Discovery
 from targets.planning.explanation import Explanation, Graph
 from targets.planning.transient import Partial, Stored
@@ -46,6 +46,9 @@ class Session:
 
     def answer_again(self, target: Target, parameters: dict[str, Any]) -> requests.Answer:
         return requests.with_parameters(target, stored_values(parameters, self.storage.blobs, _definitions_in(target)))
+
+    def with_criterion(self, catalog: Catalog, where: str) -> Any:
+        return self._follow(catalog, revising.with_criterion(catalog, where, self.storage.registry.definitions()))
 
     def narrowed(self, view: Target, criterion: Expr) -> Any:
         return self.keep(requests.narrowed(view, criterion), save=True)

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from targets.columns import FLOAT, TEXT, Array, Column, Rows, assemble
-from targets.expressions import comparison, functions, geometry
-from targets.expressions.signatures import COMPARISONS, PREDICATES
+from targets.expressions import comparison, functions, geometry, membership
+from targets.expressions.signatures import COMPARISONS, MEMBERSHIPS, PREDICATES
 from targets.expressions.tree import Call, Expr, Literal, Ref
 
 _REMEMBERED = 12  # results; enough for shared subexpressions, and bounded for a sum of a hundred columns
@@ -45,6 +45,8 @@ class Evaluator:
             return self._compare(expr, rows, want)
         if expr.op in ("cone", "polygon"):
             return self._in_region(expr, rows, want)
+        if expr.op in MEMBERSHIPS:
+            return membership.where(expr, rows, want, self.values)
         (subject,), literals = self._operands(expr, 1, rows), expr.options or ()
         if expr.op == "in":
             return comparison.is_member(subject, literals, want)

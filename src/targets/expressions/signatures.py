@@ -7,7 +7,8 @@ COMPARISONS = ("=", "!=", "<", "<=", ">", ">=")
 REGIONS = ("cone", "polygon", "box")
 # On cells and pictures. Only the first is for users to write; views make the others.
 PLACING = {"healpix_index": INTEGER, "healpix_within": BOOL, "outline": BOOL}
-PREDICATES = (*COMPARISONS, *REGIONS, "and", "or", "not", "in", "like", "ilike", "is null")
+MEMBERSHIPS = ("picked", "sampled", "in_moc")  # made by take, sample and within
+PREDICATES = (*COMPARISONS, *REGIONS, *MEMBERSHIPS, "and", "or", "not", "in", "like", "ilike", "is null")
 BITWISE = ("&", "|", "^", "~", "<<", ">>")
 TEXTUAL = ("||", "lower", "upper")
 _KEEP_INTEGERS = ("+", "-", "*", "neg", "abs", "mod", "sign", "floor", "ceiling", "least", "greatest")
@@ -75,7 +76,7 @@ def _numeric_result(op: str, types: list[Type]) -> Type:
 
 
 def _check_predicate(op: str, known: list[Type]) -> None:
-    if op == "is null":
+    if op == "is null" or op in MEMBERSHIPS:
         return
     _require(all(each.width is None for each in known), "a vector needs an element, such as flux[0]")
     if op in ("and", "or", "not"):

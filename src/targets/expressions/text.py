@@ -1,20 +1,23 @@
 """Expressions as text, for people: in explanations, messages and labels."""
 
 import re
+import sys
 
-from targets.expressions.signatures import COMPARISONS
+from targets.expressions import membership
+from targets.expressions.signatures import COMPARISONS, MEMBERSHIPS
 from targets.expressions.tree import Call, Expr, Literal, Name, Ref
 
 _LEVELS = [("or",), ("and",), ("not",), (*COMPARISONS, "like", "ilike", "in", "is null")]
 _LEVELS += [("|",), ("^",), ("&",), ("<<", ">>"), ("+", "-", "||"), ("*", "/"), ("neg", "~")]
 _PRECEDENCE = {op: level for level, ops in enumerate(_LEVELS) for op in ops}
 _PREFIXES = {"not": "NOT ", "neg": "-", "~": "~"}
-_MOST_NODES = 120
+_SHAPES = {"cone": "CIRCLE", "polygon": "POLYGON"}
+_MOST_NODES, _MOST_ARGUMENTS = 120, 12
 
 
-def render(root: Expr) -> str:
-    """Very large expressions are cut short with an ellipsis."""
-    budget = _MOST_NODES
+def render(root: Expr, whole: bool = False) -> str:
+    """Very large expressions are cut short with an ellipsis. With `whole` none is, and regions are as ADQL has them."""
+    budget, most = (sys.maxsize, sys.maxsize) if whole else (_MOST_NODES, _MOST_ARGUMENTS)
 
     def show(expr: Expr, context: int = 0) -> str:
         nonlocal budget
@@ -38,9 +41,14 @@ def render(root: Expr) -> str:
         return f"({text})" if level < context else text
 
     def several(args: tuple[Expr, ...], context: int = 0) -> list[str]:
-        return [show(arg, context) for arg in args[:12]] + ["..."] * (len(args) > 12)
+        return [show(arg, context) for arg in args[:most]] + ["..."] * (len(args) > most)
 
     def function(call: Call) -> str:
+        if call.op in MEMBERSHIPS:
+            return membership.summary(call)
+        if whole and call.op in _SHAPES:
+            x, y, *numbers = several(call.args)
+            return f"CONTAINS(POINT({x}, {y}), {_SHAPES[call.op]}({', '.join(numbers)}))"
         if call.op == "[]":
             return f"{show(call.args[0], len(_LEVELS))}[{show(call.args[1])}]"
         if call.op == "case":

@@ -76,8 +76,8 @@ def answer(
     target = steps[-1]
     if isinstance(target, Select) and len(steps) == 1 and target.columns == tuple(catalog.outputs.items()):
         target = catalog
-    document = {type(request).__name__: vars(request), "definitions": discovery.versions}
-    return Answer(target, _document(catalog, given, document), discovery.notes)
+    details = {type(request).__name__: vars(request), "definitions": discovery.versions}
+    return Answer(target, document(catalog, given, details), discovery.notes)
 
 
 def with_parameters(target: Target, given: Mapping[str, Value]) -> Answer:
@@ -85,7 +85,7 @@ def with_parameters(target: Target, given: Mapping[str, Value]) -> Answer:
     accepted: set[str] = set()
     result = _again(target, given, accepted)
     _refuse_unused(given, [*accepted, *(name for each in dependencies_first(result) for name in each.parameter_values)])
-    return Answer(result, _document(target, given, {"WithParameters": {}}))
+    return Answer(result, document(target, given, {"WithParameters": {}}))
 
 
 def narrowed(view: Target, criterion: Expr) -> Answer:
@@ -94,11 +94,11 @@ def narrowed(view: Target, criterion: Expr) -> Answer:
     sources = Filter(view.parent, criterion)
     discovery = Discovery(view.parent, {}, view.parameter_values)
     columns = tuple((name, discovery.rederive(expr)) for name, expr in sources.outputs.items())
-    return Answer(Select(sources, columns), _document(view, {}, {"SourcesOf": {}}))
+    return Answer(Select(sources, columns), document(view, {}, {"SourcesOf": {}}))
 
 
 def reframed(view: Target, changed: Target) -> Answer:
-    return Answer(changed, _document(view, {}, {"Zoom": {}}))
+    return Answer(changed, document(view, {}, {"Zoom": {}}))
 
 
 def _again(target: Target, given: Mapping[str, Value], accepted: set[str]) -> Any:
@@ -123,7 +123,7 @@ def _again(target: Target, given: Mapping[str, Value], accepted: set[str]) -> An
     return result
 
 
-def _document(start: Target, given: Mapping[str, Value], details: dict[str, Any]) -> dict[str, Any]:
+def document(start: Target, given: Mapping[str, Value], details: dict[str, Any]) -> dict[str, Any]:
     return {"from": start.id, "parameters": {name: encode(value) for name, value in given.items()}, **details}
 
 

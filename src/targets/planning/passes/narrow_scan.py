@@ -14,6 +14,7 @@ from targets.expressions.tree import Call, Expr, Literal, Ref, refs
 from targets.model.catalogs import Filter, Ingested, Select
 from targets.model.graph import ancestry, relink
 from targets.model.segments import Segment
+from targets.planning.locating import located
 from targets.planning.passes.context import Context
 from targets.planning.transient import Blocks, Scan
 
@@ -40,7 +41,7 @@ def scan(catalog: Ingested, criteria: list[Expr], context: Context) -> Scan:
         }
         if roles and 1 < np.count_nonzero(wanted) < len(wanted):
             wanted = _by_zones(criterion, roles, wanted, *context.segments.zones(segment))
-        return Blocks(segment, size, wanted)
+        return Blocks(segment, size, located(criteria, wanted, segment, context.segments))
 
     return Scan(catalog, tuple(map(blocks, catalog.segments)))
 

@@ -32,6 +32,8 @@ def split_criteria(root: Select, context: Context) -> Select:
 
 
 def _cost(part: Expr) -> int:
+    if isinstance(part, Call) and part.op == "picked":  # it reads no values
+        return -1
     if not part.costly:
         return 0 if is_plain_test(part) else 1 if isinstance(part, Call) and part.op == "cone" else 2
     upstream = (each for owner in owners([part]) for each in dependencies_first(owner) if isinstance(each, Calculate))

@@ -1,0 +1,108 @@
+"""The criteria that no text spells: being picked, in a sample, or in a MOC. Their arguments are in the stored format.
+
+picked(input_row, first, stop, positions, ...)   for each segment, its range of input_row and a Roaring bitmap
+sampled(input_row, fraction, seed, round)
+in_moc(ra, dec, order, edges)
+"""
+
+import base64
+import hashlib
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+import numpy as np
+from pyroaring import BitMap
+
+from targets.columns import FLOAT, Array, Column, Rows
+from targets.expressions.tree import Call, Expr, Literal, constants
+from targets.sky.coverage import CELLS, Coverage
+
+_NONE = np.zeros(0, np.uint32)
+
+
+def picked(input_row: Expr, segments: Iterable[tuple[range, BitMap]]) -> Call:
+    """Positions, unlike values of `input_row`, say which blocks to read."""
+    args: list[int | str] = []
+    for input_rows, positions in segments:
+        if positions:
+            canonical = BitMap(positions.to_array())  # its bytes would otherwise depend on how it was built
+            args += [input_rows.start, input_rows.stop, base64.b64encode(canonical.serialize()).decode()]
+    return Call("picked", (input_row, *map(Literal, args)))
+
+
+def sampled(input_row: Expr, fraction: float, seed: int, round_: int) -> Call:
+    return Call("sampled", (input_row, Literal(fraction), Literal(seed), Literal(round_)))
+
+
+def in_moc(ra: Expr, dec: Expr, coverage: Coverage) -> Call:
+    order, edges = coverage.packed()
+    return Call("in_moc", (ra, dec, Literal(order), Literal(edges)))
+
+
+def picked_positions(call: Call, input_row: int) -> Array:
+    """In the segment that holds this value of `input_row`."""
+    return next((positions for input_rows, positions in _picks(call) if input_row in input_rows), _NONE)
+
+
+@lru_cache(maxsize=8)
+def coverage_of(call: Call) -> Coverage:
+    return Coverage.unpacked(*constants(call.args[2:]) or ())
+
+
+def cells_of(ra: Column, dec: Column) -> Array:
+    from targets.sky import healpix  # it loads Numba
+
+    cells: Array = healpix.cells(ra.cast(FLOAT).frozen(), dec.cast(FLOAT).frozen())
+    return cells
+
+
+def where(call: Call, rows: Rows, want: bool, values: Callable[[Expr, Rows], Column]) -> Array:
+    if not len(rows):
+        return np.zeros(0, bool)
+    if call.op == "in_moc":
+        cells = cells_of(values(call.args[0], rows), values(call.args[1], rows))
+        inside = coverage_of(call).holds(cells)
+        return inside if want else ~inside & (cells < CELLS)
+    if call.op == "sampled":
+        inside = _drawn(values(call.args[0], rows).values, *call.options or ())
+    else:
+        inside = _among(rows, picked_positions(call, int(values(call.args[0], rows.part(0, 1)).values[0])))
+    return inside if want else ~inside
+
+
+def summary(call: Call) -> str:
+    if call.op == "in_moc":
+        return f"within a MOC of {coverage_of(call).square_degrees:.5g} deg2"
+    if call.op == "sampled":
+        return "in a sample of {:g} with seed {}".format(*call.options or ())
+    count = sum(len(positions) for _, positions in _picks(call))
+    return f"among {count:,} picked source{'s' * (count != 1)}"
+
+
+@lru_cache(maxsize=8)
+def _picks(call: Call) -> list[tuple[range, Array]]:
+    args = call.options or ()
+    return [
+        (range(first, stop), np.frombuffer(BitMap.deserialize(base64.b64decode(text)).to_array(), np.uint32))
+        for first, stop, text in zip(args[::3], args[1::3], args[2::3], strict=True)
+    ]
+
+
+def _among(rows: Rows, positions: Array) -> Array:
+    start, stop = rows.span
+    first, last = np.searchsorted(positions, np.array([start, stop], np.uint32))
+    flags = np.zeros(stop - start, bool)
+    flags[positions[first:last] - start] = True
+    return flags if isinstance(rows.index, slice) else flags[rows.index - start]
+
+
+def _drawn(input_rows: Array, fraction: float, seed: int, round_: int) -> Array:
+    """Each source draws one number, from SplitMix64 at its place, so a larger fraction only adds sources."""
+    state = input_rows.astype(np.uint64)
+    state *= np.uint64(0x9E3779B97F4A7C15)
+    state += np.uint64(int.from_bytes(hashlib.sha256(f"{seed} {round_}".encode()).digest()[:8], "little"))
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        state ^= state >> np.uint64(shift)
+        state *= np.uint64(factor)
+    state ^= state >> np.uint64(31)
+    return state < np.uint64(int(fraction * 2**64)) if fraction < 1 else np.ones(len(state), bool)
