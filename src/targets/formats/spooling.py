@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 
 from targets.errors import TargetsError
 from targets.formats.arrays import TEXT, element_type, elements, largest, numpy_type, vector_size
-from targets.formats.parts import BATCH_BYTES, row_ranges
+from targets.formats.parts import BATCH_BYTES, rows_per_batch
 
 # How many values at the far end of an integer type are watched, to find one that is free to stand for null.
 _CANDIDATES = 1 << 16
+# Rows are packed one column at a time, which is quickest while they stay in the processor's cache.
+_SLICE_BYTES, _FEWEST_ROWS = 1 << 20, 4096
 
 
 class Profile:
@@ -83,10 +85,11 @@ class Spool:
 
     def batches(self, row_bytes: int) -> Iterator[pa.RecordBatch]:
         """The batches again, in slices that stay small when each row is padded to `row_bytes`."""
+        step = min(max(_SLICE_BYTES // max(row_bytes, 1), _FEWEST_ROWS), rows_per_batch(row_bytes))
         self._file.seek(0)
         for batch in pa.ipc.open_stream(self._file):
-            for start, length in row_ranges(batch.num_rows, row_bytes):
-                yield batch.slice(start, length)
+            for start in range(0, batch.num_rows, step):
+                yield batch.slice(start, step)
 
 
 @contextmanager
