@@ -7,6 +7,7 @@ from counting import PROBE, note
 from programs import run
 from scipy import stats
 
+import targets
 from targets import TargetsError
 from targets.execution import chunks
 from targets.storage import layout
@@ -20,11 +21,24 @@ PULLS = {
 }
 
 
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("subsets")
+
+
+@pytest.fixture(scope="module")
+def store(folder):
+    with targets.open(folder / "store") as opened:
+        yield opened
+
+
 @pytest.fixture
 def cat(store, survey, monkeypatch):
     """In three segments, of many blocks and chunks."""
     monkeypatch.setattr(layout, "BLOCK_ROWS", 100)
     monkeypatch.setattr(chunks, "MOST_ROWS", 1700)
+    if "survey" in store:
+        return store["survey"]
     store["first"] = store.ingest(survey[:7000], name="survey")
     store.ingest(survey[7000:7001], name="survey", append=True)
     return store.ingest(survey[7001:], name="survey", append=True)
@@ -70,6 +84,11 @@ def test_rows_of_and_within_follow_the_sources_of_another_selection(cat, survey,
     np.testing.assert_array_equal(ids(result.within(other)), ids(result)[shared])
 
 
+def test_rows_are_picked_among_a_few_far_apart(cat, survey):
+    brightest = cat.pull(order_by="mag", limit=30)
+    assert ids(brightest.take(range(0, 30, 3))).tolist() == np.argsort(survey["mag"])[:30:3].tolist()
+
+
 def test_a_pick_is_the_same_however_its_rows_are_given(cat):
     forms = [range(1, 4), [3, 1, 2, 1], {1, 2, 3}, np.array([2, 3, 1], ">u2"), (np.int8(n) for n in (1, 2, 3))]
     assert {cat.take(rows).id for rows in forms} == {cat.within(cat.take([1, 2, 3])).id}
@@ -89,10 +108,10 @@ def test_a_pick_reads_only_its_blocks_and_is_drawn(cat):
     assert taken.density("ra", "dec", 4, 2, (0, 360), (-90, 90)).grid().sum() == 5
 
 
-def test_another_process_finds_picks_and_samples(cat, tmp_path):
+def test_another_process_finds_picks_and_samples(cat, folder):
     chosen = cat.take(range(0, 20_000, 7)).sample(0.5, seed=3)
     code = f"import targets; print(targets.open('store')['{chosen.id}'].to_arrow()['id'].to_pylist())"
-    assert run(tmp_path, code) == str(ids(chosen).tolist())
+    assert run(folder, code) == str(ids(chosen).tolist())
 
 
 @pytest.mark.parametrize(

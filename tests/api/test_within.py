@@ -10,13 +10,22 @@ from astropy.io import fits
 from astropy.table import Table
 from astropy_healpix import lonlat_to_healpix
 
+import targets
 from targets import TargetsError
 from targets.storage import layout
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    with targets.open(tmp_path_factory.mktemp("within") / "store") as opened:
+        yield opened
 
 
 @pytest.fixture
 def cat(store, survey, monkeypatch):
     """In two segments, with RA from -180, and without positions in the first 300 rows."""
+    if "survey" in store:
+        return store["survey"]
     monkeypatch.setattr(layout, "BLOCK_ROWS", 50)
     given = survey.copy()
     given["ra"][given["ra"] > 180] -= 360

@@ -18,6 +18,7 @@ from targets.expressions.tree import Call, Expr, Literal, constants
 from targets.sky.coverage import CELLS, Coverage
 
 _NONE = np.zeros(0, np.uint32)
+_SPARSE = 64  # with rows further apart, a search for each is cheaper than a flag for every position
 
 
 def picked(input_row: Expr, segments: Iterable[tuple[range, BitMap]]) -> Call:
@@ -91,6 +92,10 @@ def _picks(call: Call) -> list[tuple[range, Array]]:
 def _among(rows: Rows, positions: Array) -> Array:
     start, stop = rows.span
     first, last = np.searchsorted(positions, np.array([start, stop], np.uint32))
+    if first < last and stop - start > _SPARSE * len(rows):
+        near = positions[first:last]
+        found: Array = near.take(np.searchsorted(near, rows.positions().astype(np.uint32)), mode="clip") == rows.index
+        return found
     flags = np.zeros(stop - start, bool)
     flags[positions[first:last] - start] = True
     return flags if isinstance(rows.index, slice) else flags[rows.index - start]

@@ -1,5 +1,6 @@
 """Spatial MOCs: FITS files of version 1 (NUNIQ) and 2 (RANGE), and mocpy's objects."""
 
+import gzip
 import io
 import os
 from typing import Any
@@ -11,7 +12,7 @@ from targets.sky.coverage import CELLS, ORDER, Coverage
 from targets.sky.regions import Array
 
 _FIRST_UNIQ = 4 << 2 * np.arange(ORDER + 2)  # of each order
-_SIGNATURES = (b"SIMPLE", b"\x1f\x8b")
+_GZIP = b"\x1f\x8b"
 
 
 def read_moc(source: object) -> Coverage:
@@ -34,10 +35,10 @@ def read_moc(source: object) -> Coverage:
 def _from_fits(data: bytes, name: str) -> Coverage:
     from astropy.io import fits
 
-    if not data.startswith(_SIGNATURES):
+    if not data.startswith((b"SIMPLE", _GZIP)):
         raise TargetsError(f"{name} is not FITS; save the MOC in that format")
     try:
-        with fits.open(io.BytesIO(data)) as units:
+        with fits.open(io.BytesIO(gzip.decompress(data) if data.startswith(_GZIP) else data)) as units:
             table = next((unit for unit in units if isinstance(unit, fits.BinTableHDU)), None)
             if table is None:
                 raise TargetsError(f"{name} is not a MOC: it holds no binary table")
