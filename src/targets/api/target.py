@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Generic, Self, TypeVar
 
 from targets.api.session import Session
+from targets.errors import TargetsError
 from targets.model import graph
 from targets.model.parameters import Numbers, PlainPath
 
@@ -57,6 +58,26 @@ class Target(Generic[Node]):
     def with_parameters(self, **parameters: Any) -> Self:
         """The same request, criteria included, under other parameters."""
         return type(self)(self._session, self._session.with_parameters(self._node, parameters))
+
+    def send(
+        self, to: str | None = None, *, mark: str | None = None, name: str | None = None, max_rows: int | None = None
+    ) -> list[str]:
+        """Over SAMP, to the viewer of this name or to all: a catalog as a table, a view as an image with WCS.
+
+        With `mark`, "selection" or "highlight", its sources are marked in the tables that the viewer has already.
+        Gives the names of the viewers.
+        """
+        from importlib.metadata import entry_points
+
+        from targets.api.handles import handle
+
+        registry = self._session.storage.registry
+        registry.save([self._node])  # the rows that come back are looked up by its id
+        for sender in entry_points(group="targets.senders", name="samp"):
+            return list(
+                sender.load()(self, lambda id: handle(self._session, registry.find(id)), to, mark, name, max_rows)
+            )
+        raise TargetsError("the SAMP bridge is not installed; install astro-targets again")
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process opens the store anew, and finds it there."""

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,6 +25,7 @@ def _request_options(command: Callable[..., None]) -> Callable[..., None]:
         where_option,
         set_option,
         click.option("--order-by", multiple=True, metavar="KEY", help="An expression; add DESC to reverse it."),
+        click.option("--sample", type=float, metavar="FRACTION", help="Only this part of the sources, at random."),
         click.option("--limit", type=click.IntRange(0), metavar="N", help="At most this many rows."),
     )
     for option in reversed(options):
@@ -31,8 +33,10 @@ def _request_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _pulled(store: "Store", name: str, attributes: Any, settings: Any, order_by: Any, **rest: Any) -> "Catalog":
-    catalog = find_catalog(store, name)
+def _pulled(
+    store: "Store", name: str, attributes: Any, settings: Any, order_by: Any, sample: float | None, **rest: Any
+) -> "Catalog":
+    catalog = find_catalog(store, name) if sample is None else find_catalog(store, name).sample(sample)
     return catalog.pull(split_list(attributes), parameters=parameters(settings), order_by=split_list(order_by), **rest)
 
 
@@ -41,29 +45,55 @@ def _pulled(store: "Store", name: str, attributes: Any, settings: Any, order_by:
 @click.option("--output", "-o", type=click.Path(path_type=Path), help="A .fits, .parquet, .csv, .ecsv or .vot file.")
 @click.option("--overwrite", is_flag=True, help="Replace the file, or move the name, if it exists.")
 @click.option("--save-as", metavar="NAME", help="Give the result a name in the store.")
-def pull(output: Path | None, overwrite: bool, save_as: str | None, **request: Any) -> None:
+@click.option("--send", is_flag=True, help="Send it over SAMP to the viewers that are running.")
+@click.option("--to", metavar="VIEWER", help="Send it to this viewer alone, such as topcat.")
+@click.option("--max-rows", type=click.IntRange(1), metavar="N", help="Send this many rows at most, or else refuse.")
+def pull(
+    output: Path | None,
+    overwrite: bool,
+    save_as: str | None,
+    send: bool,
+    to: str | None,
+    max_rows: int | None,
+    **request: Any,
+) -> None:
     """Get attributes of the sources that pass a criterion: a table on a terminal, CSV in a pipe."""
+    if max_rows and not (send or to):
+        raise click.UsageError("--max-rows goes with --send; to cut a result short, use --limit")
     store = open_store()
-    deliver(store, _pulled(store, **request), output, overwrite, save_as)
+    result = _pulled(store, **request)
+    sender = partial(result.send, to, name=save_as or request["name"], max_rows=max_rows) if send or to else None
+    deliver(store, result, output, overwrite, save_as, sender)
 
 
-def deliver(store: "Store", result: "Catalog", output: Path | None, overwrite: bool, save_as: str | None) -> None:
+def deliver(
+    store: "Store",
+    result: "Catalog",
+    output: Path | None,
+    overwrite: bool,
+    save_as: str | None,
+    send: Callable[[], list[str]] | None = None,
+) -> None:
     from targets import formats
 
     if output:
         formats.check_destination(output, overwrite=overwrite)
     if save_as is not None and not overwrite and save_as in store and store[save_as] != result:
         raise TargetsError(f"the name {save_as!r} is in use; choose another, or pass --overwrite")
+    if send:  # first, so that no work is spent on a result that is refused
+        note(f"sent Target {result.id[:12]} to {', '.join(send())}")
+        if not output and save_as is None:
+            return
     report = result.process()
     if save_as is not None:
         store[save_as] = result
     if output:
         result.write(output, overwrite=overwrite)
-    elif sys.stdout.isatty():
+    elif sys.stdout.isatty() and not send:
         say(preview(result, _ROWS_SHOWN))
         if report.rows > _ROWS_SHOWN:
             note(f"the first {_ROWS_SHOWN} rows are shown; use -o FILE or a pipe for all")
-    else:
+    elif not send:
         batches = result.to_batches()
         formats.write_csv(sys.stdout.buffer, batches.schema, batches)
         sys.stdout.buffer.flush()

@@ -1,0 +1,90 @@
+"""Places on the sky that viewers point out: clicks, and regions."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from samp_bridge import delivery
+from samp_bridge.desk import Desk, Handler
+from samp_bridge.fetching import fetched
+from samp_bridge.member import Member
+from samp_bridge.messages import Message
+from samp_bridge.selections import Echoes
+from targets import Catalog, TargetsError
+
+REGION_NAME = "samp_region"
+SETTLE_SECONDS = 0.4
+_TABLES = (delivery.FITS, delivery.VOTABLE)
+
+
+@dataclass(frozen=True)
+class Follow:
+    """What to pull wherever the user points."""
+
+    name: str
+    radius_deg: float
+    attributes: list[str] | None = None
+    where: str | None = None
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+
+    def around(self, catalog: Catalog, ra: float, dec: float, *, save: bool = True) -> Catalog:
+        cone = f"cone({ra % 360!r}, {dec!r}, {self.radius_deg!r})"
+        return self.of(catalog.pull(where=cone, save=False), save=save)
+
+    def of(self, sources: Catalog, *, save: bool = True) -> Catalog:
+        """Positions come along, for without them a viewer has nowhere to draw."""
+        names = self.attributes and [*(each for each in ("ra", "dec") if each not in self.attributes), *self.attributes]
+        return sources.pull(names, where=self.where, parameters=self.parameters, save=save)
+
+
+class Following:
+    def __init__(self, desk: Desk, follow: Follow | None, echoes: Echoes) -> None:
+        self._desk, self._follow, self._echoes = desk, follow, echoes
+        if follow:
+            # A mistake shows now, and the first click does not wait for kernels to load
+            trial = follow.around(desk.catalog(follow.name), 0, 0, save=False)
+            trial.explain()
+            Follow(follow.name, 1e-6, ["ra"]).around(desk.catalog(follow.name), 0, 0, save=False).write(
+                path := desk.files.new_path(".fits")
+            )
+            path.unlink()
+
+    def handlers(self) -> dict[str, Handler]:
+        return {"coverage.load.moc.fits": self._region} | ({"coord.pointAt.sky": self._click} if self._follow else {})
+
+    def _click(self, member: Member, message: Message) -> None:
+        assert self._follow
+        follow, ra, dec = self._follow, message.number("ra"), message.number("dec")
+        if abs(dec) > 90:
+            raise TargetsError(f"dec is between -90 and 90 degrees, not {dec}")
+
+        def work(is_wanted: Callable[[], bool]) -> None:
+            target = follow.around(self._desk.catalog(follow.name), ra, dec)
+            viewers = self._desk.receivers(member, message, _TABLES)
+            self._desk.send(member, target, viewers, f"{follow.name} at {ra % 360:.4f} {dec:+.4f}", is_wanted)
+
+        if not self._echoes.follows_highlight(message):
+            self._desk.later(member, message, "click", work, settle_seconds=SETTLE_SECONDS)
+        member.reply(message, {})
+
+    def _region(self, member: Member, message: Message) -> None:
+        catalog = self._desk.catalog(self._follow.name) if self._follow else self._desk.looked_at
+        if not isinstance(catalog, Catalog):
+            raise TargetsError(
+                "a MOC needs a catalog to select from; pull one first, or start the bridge with --follow"
+            )
+        with fetched(message.text("url"), self._desk.files, "fits") as path:
+            region = catalog.within(path.read_bytes())
+        self._desk.store[REGION_NAME] = region = self._follow.of(region) if self._follow else region
+        self._desk.log(f"saved the sources in the MOC as {REGION_NAME} ({region.id[:12]})")
+        member.reply(message, {"id": region.id})
+
+        def work(is_wanted: Callable[[], bool]) -> None:
+            if self._follow:
+                viewers = self._desk.receivers(member, message, _TABLES)
+                name = f"{self._follow.name} in {message.text('name', 'a MOC')}"
+                self._desk.send(member, region, viewers, name, is_wanted)
+            else:
+                delivery.announce(member, region)
+
+        self._desk.later(member, message, "click", work, region.id)

@@ -1,0 +1,49 @@
+"""Marking sources in the tables that viewers hold."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from samp_bridge.member import HubError, Member, Peer
+from samp_bridge.tables import Held, Tables
+from targets import Catalog, TargetsError
+
+SELECT, POINT_OUT = "table.select.rowList", "table.highlight.row"
+_LATEST_TABLES = 16  # of each viewer: a day's clicks leave hundreds, most of them long closed
+
+
+def mark(
+    member: Member,
+    find: Callable[[str], Any],
+    sources: Catalog,
+    mtype: str,
+    viewers: list[Peer],
+    origin: Held | None = None,
+    sending: Callable[[Held, Any], None] = lambda *_: None,
+) -> list[Peer]:
+    """Select or highlight them in their catalog's tables, but the one they came from. Gives those who were told."""
+    told: list[Peer] = []
+    everything = Tables(member.hub_key).latest_first()
+    for viewer in viewers:
+        tables = [
+            (held, table)
+            for held in everything
+            if held.viewer == viewer.id and held != origin and (table := _related(find, held, sources))
+        ]
+        for held, table in tables[:_LATEST_TABLES]:
+            if not len(rows := table.rows_of(sources)):
+                continue
+            sending(held, rows)
+            with suppress(HubError):
+                place = {"row-list": rows} if mtype == SELECT else {"row": rows[0]}
+                member.notify(viewer.id, mtype, {"table-id": held.table_id, **place})
+                told.append(viewer)
+    return list(dict.fromkeys(told))
+
+
+def _related(find: Callable[[str], Any], held: Held, sources: Catalog) -> Catalog | None:
+    try:
+        table = find(held.target_id)
+    except TargetsError:  # of another store, or removed
+        return None
+    return table if isinstance(table, Catalog) and table.shares_sources_with(sources) else None

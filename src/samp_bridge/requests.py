@@ -1,0 +1,142 @@
+"""The messages of viewers that know this system: from asking for data to walking the graph and changing it."""
+
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from samp_bridge import delivery
+from samp_bridge.desk import Desk, Handler, root_id
+from samp_bridge.member import Member
+from samp_bridge.messages import CLASS, Message
+from targets import Catalog, Target, TargetsError
+
+Recipe = Callable[[], Target[Any]]
+_MOST_RECIPES = 10_000
+
+
+class Requests:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+        self._recipes: dict[str, Recipe] = {}  # by the id that each gave, for `refresh`
+        self._remembering = threading.Lock()
+
+    def handlers(self) -> dict[str, Handler]:
+        return {
+            "catalog.pull": self._pull,
+            "catalog.derive": self._derive,
+            "target.object.info": self._info,
+            delivery.HIGHLIGHT: self._highlight,
+            "target.object.change": self._change,
+            "target.object.action": self._act,
+        }
+
+    def _pull(self, member: Member, message: Message) -> None:
+        target = self._made(partial(self._pulled, message))
+        self._send(member, message, target, " where ".join(filter(None, [message.text("startsc"), _query(message)])))
+
+    def _derive(self, member: Member, message: Message) -> None:
+        member.reply(message, {"id": self._made(partial(self._pulled, message)).id})
+
+    def _info(self, member: Member, message: Message) -> None:
+        member.reply(message, {"properties": _properties(self._target(message))})
+
+    def _highlight(self, member: Member, message: Message) -> None:
+        self._desk.looked_at = target = self._target(message)
+        member.reply(message, {"id": target.id})
+
+    def _change(self, member: Member, message: Message) -> None:
+        target, name = self._target(message), message.text("property")
+        if name in ("query", "criterion"):
+            change = partial(_with_criterion, message.text("value"))
+        elif name.startswith("parameter|") or name in target.parameters:
+            change = partial(_with_parameter, name.removeprefix("parameter|"), message.parameter("value"))
+        else:
+            known = ", ".join(["query", *(f"parameter|{each}" for each in target.parameters)])
+            raise TargetsError(f"the property {name!r} cannot be changed; these can: {known}")
+        changed = change(target)
+        if earlier := self._recipes.get(target.id):
+            self._remember(changed, lambda: change(earlier()))
+        member.reply(message, {"id": changed.id})
+
+    def _act(self, member: Member, message: Message) -> None:
+        target, action = self._target(message), message.text("action")
+        if action == "send":
+            self._send(member, message, target, message.text("id")[:40])
+        elif action == "process":
+            member.reply(message, {"id": target.id})
+            self._desk.later(member, message, ("process", target.id), lambda _: self._process(target), target.id)
+        elif action == "refresh":
+            if (recipe := self._recipes.get(target.id)) is None:
+                raise TargetsError(
+                    "only a Target that was asked of this running bridge can be refreshed; send catalog.derive again"
+                )
+            member.reply(message, {"id": self._made(recipe).id})
+        else:
+            raise TargetsError(f"no action {action!r}; there are: process, send, refresh")
+
+    def _process(self, target: Any) -> None:
+        self._desk.log(f"processed {target.id[:12]}: {target.process()}")
+
+    def _send(self, member: Member, message: Message, target: Target[Any], name: str) -> None:
+        viewers, lane = self._desk.receivers(member, message, delivery.mtypes_for(target)), root_id(target)
+        member.reply(message, {"id": target.id})
+        self._desk.later(member, message, lane, partial(self._desk.send, member, target, viewers, name), target.id)
+
+    def _pulled(self, message: Message) -> Catalog:
+        catalog = self._desk.catalog(message.text("startsc"))
+        if message.has("sample"):
+            catalog = catalog.sample(message.number("sample"))
+        return catalog.pull(
+            message.entries("attributes") or None,
+            where=_query(message) or None,
+            parameters=message.parameters("parameters"),
+            order_by=message.entries("order_by") if message.has("order_by") else None,
+            limit=message.whole("limit") if message.has("limit") else None,
+        )
+
+    def _target(self, message: Message) -> Target[Any]:
+        if (kind := message.text("class")) != CLASS:
+            raise TargetsError(f"no class {kind!r}; every Target here is a {CLASS}")
+        target: Target[Any] = self._desk.store[message.text("id")]
+        return target
+
+    def _made(self, recipe: Recipe) -> Target[Any]:
+        self._remember(target := recipe(), recipe)
+        return target
+
+    def _remember(self, target: Target[Any], recipe: Recipe) -> None:
+        with self._remembering:
+            self._recipes[target.id] = recipe
+            if len(self._recipes) > _MOST_RECIPES:
+                del self._recipes[next(iter(self._recipes))]
+
+
+def _query(message: Message) -> str:
+    return message.text("query", "").strip()
+
+
+def _with_criterion(text: str, target: Target[Any]) -> Target[Any]:
+    if not isinstance(target, Catalog):
+        raise TargetsError("a view's criterion cannot be changed; change that of the catalog that it depends on")
+    return target.with_criterion(text)
+
+
+def _with_parameter(name: str, value: Any, target: Target[Any]) -> Target[Any]:
+    return target.with_parameters(**{name: value})
+
+
+def _properties(target: Target[Any]) -> list[dict[str, Any]]:
+    entries: list[dict[str, Any]] = [{"name": "id", "value": target.id}, {"name": "label", "value": target.label}]
+    if isinstance(target, Catalog):
+        entries.append({"name": "query", "value": target.criterion or ""})
+        for name, each in target.schema.items():
+            notes = {"unit": each.unit, "ucd": each.ucd, "description": each.description}
+            entries.append({"name": f"attribute|{name}", "value": name} | {k: v for k, v in notes.items() if v})
+        entries += [{"name": f"derivable|{name}", "value": name} for name in target.derivable]
+    for place, dependency in enumerate(target.dependencies):
+        entries.append({"name": f"dependency|{place}", "value": dependency.id, "label": dependency.label})
+    for name, value in target.parameters.items():
+        plain = value.tolist() if hasattr(value, "tolist") else value
+        entries.append({"name": f"parameter|{name}", "value": str(plain)})
+    return entries

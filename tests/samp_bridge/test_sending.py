@@ -1,0 +1,109 @@
+"""From Python and the command line to viewers, with no bridge running."""
+
+import stat
+
+import numpy as np
+import pytest
+from astropy.io import fits
+from astropy.table import Table
+from astropy.wcs import WCS
+from click.testing import CliRunner
+from desktop import FITS, VOTABLE, Received, Viewer
+
+from samp_bridge.files import private_folder
+from targets import TargetsError
+from targets.cli import main
+
+SELECT, POINT_OUT = "table.select.rowList", "table.highlight.row"
+
+
+class Loader(Viewer):
+    """Reads the file before it answers, as TOPCAT does."""
+
+    def _receive(self, key, sender, call_id, mtype, params, extra):
+        path = Received(mtype, params, True).path
+        self.mode = stat.S_IMODE(path.parent.stat().st_mode)
+        self.loaded = (
+            fits.getdata(path, header=True, memmap=False) if "image" in mtype else Table.read(path).copy(copy_data=True)
+        )
+        super()._receive(key, sender, call_id, mtype, params, extra)
+
+
+def test_each_viewer_gets_the_fastest_format_that_it_takes(hub, store, awkward):
+    with Loader("topcat", takes=["table.load.*"]) as fast, Loader("old", takes=[VOTABLE], calls_only=True) as old:
+        assert sorted(store.ingest(awkward).send(name="três")) == ["old", "topcat"]
+        assert [(each.mtype, each.params["name"]) for each in (fast.next(), old.next())] == [
+            (FITS, r"tr\xeas"),
+            (VOTABLE, r"tr\xeas"),
+        ]
+    for table in (fast.loaded, old.loaded):
+        assert [table[name].tolist() for name in table.colnames] == [each.tolist() for each in awkward.itercols()]
+        assert table["flux"].unit == "mJy"
+    assert fast.mode == 0o700 and [path.suffix for path in private_folder().iterdir()] == [".tables"]
+
+
+def test_text_that_fits_cannot_hold_goes_as_a_votable(hub, store):
+    with Loader() as viewer:
+        store.ingest(Table({"star": ["\N{GREEK SMALL LETTER ETA} Car"]})).send()
+        assert (viewer.next().mtype, list(viewer.loaded["star"])) == (VOTABLE, ["\N{GREEK SMALL LETTER ETA} Car"])
+
+
+def test_a_view_arrives_as_an_image_with_wcs(hub, store):
+    stars = store.ingest(Table({"ra": [150.3] * 5, "dec": [2.4] * 5}))
+    with Loader(takes=["image.load.fits"]) as viewer:
+        stars.skymap(center=(150, 2), radius_deg=1).send()
+    image, header = viewer.loaded
+    y, x = np.nonzero(np.nan_to_num(image))
+    np.testing.assert_allclose(WCS(header).pixel_to_world_values(x.mean(), y.mean()), (150.3, 2.4), atol=0.02)
+
+
+def test_selections_and_highlights_go_to_the_tables_that_were_sent(join, cat):
+    viewer = join("topcat", takes=[FITS, SELECT, POINT_OUT])
+    with pytest.raises(TargetsError, match="send one first"):
+        cat.send(mark="selection")
+    cat.pull(["mag"], where="id < 100", order_by="id DESC", save=False).send("TopCat")
+    table_id = viewer.next().params["table-id"]
+    assert cat.pull(where="id IN (0, 98, 5000)").send(mark="selection") == ["topcat"]
+    assert viewer.next().params == {"table-id": table_id, "row-list": ["1", "99"]}
+    cat.pull(where="id = 90").send(mark="highlight")
+    assert viewer.next()[:2] == (POINT_OUT, {"table-id": table_id, "row": "9"})
+
+
+def test_the_bridge_knows_the_rows_of_a_table_that_python_sent(bridge, viewer, store, cat):
+    assert cat.pull(["id"], order_by="id DESC", save=False).send() == ["viewer"]
+    viewer.ask(SELECT, {"table-id": viewer.next().params["table-id"], "row-list": ["1"]})
+    assert list(store["samp_selection"].to_table()["id"]) == [19998]
+
+
+def test_mistakes_name_their_cure(join, cat):
+    join("topcat"), join("full", failure="out of memory")
+    for options, words in [
+        ({"to": "aladin"}, "no viewer 'aladin' .* full, topcat"),
+        ({"to": "full"}, "full could not load it: out of memory"),
+        ({"max_rows": 19_999}, "20,000 rows, and at most 19,999 .* criterion .* sample"),
+        ({"max_rows": "all"}, "number of rows"),
+        ({"mark": "subset"}, "'selection' or 'highlight'"),
+        ({"mark": "highlight"}, "one source, and these are 20,000"),
+    ]:
+        with pytest.raises(TargetsError, match=words):
+            cat.send(**options)
+    with pytest.raises(TargetsError, match=r"'topcat' does not take image\.load\.fits"):
+        cat.skymap(order=1).send("topcat")
+
+
+@pytest.mark.parametrize("lock", [None, "half a li", "samp.secret=x\n"])
+def test_without_a_hub_it_says_so(home, cat, lock):
+    if lock:
+        (home / ".samp").write_text(lock)
+    with pytest.raises(TargetsError, match="no SAMP hub is running"):
+        cat.send()
+
+
+def test_the_command_line_sends_and_samples(hub, store, cat):
+    pull = ["--store", str(store.folder), "pull", "survey", "-a", "id", "--max-rows", "3000"]
+    with Loader("topcat") as viewer:
+        refused = CliRunner().invoke(main, [*pull, "--send"])
+        assert refused.exit_code == 1 and "20,000 rows" in refused.stderr and viewer.received.empty()
+        done = CliRunner().invoke(main, [*pull, "--to", "topcat", "--sample", "0.1", "--save-as", "some"])
+    assert (done.exit_code, done.stdout) == (0, "") and "to topcat" in done.stderr
+    assert 1800 < len(viewer.loaded) < 2200 and list(viewer.loaded["id"]) == list(store["some"].to_table()["id"])

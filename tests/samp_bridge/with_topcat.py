@@ -1,0 +1,103 @@
+"""JSAMP's hub and TOPCAT themselves. `test_java_programs.py` runs these where there is only loopback."""
+
+import io
+import os
+import subprocess
+
+import desktop
+import numpy as np
+import pytest
+from astropy.io import fits
+from astropy.table import Table
+from desktop import VOTABLE, Viewer
+from programs import wait_until
+
+
+@pytest.fixture(scope="module")
+def java(tmp_path_factory):
+    """A client that takes no tables, and TOPCAT's id."""
+    assert os.getpid() == 1, "run test_java_programs.py"
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in desktop.variables(home := tmp_path_factory.mktemp("java")).items():
+            patch.setenv(name, value)
+        with (
+            desktop.jsamp_hub(),
+            desktop.screen() as display,
+            Viewer("script", takes=[]) as script,
+            desktop.topcat(script, display) as topcat,
+        ):
+            yield home, script, topcat
+
+
+@pytest.fixture
+def hub(home, java, monkeypatch):
+    monkeypatch.setenv("SAMP_HUB", desktop.variables(java[0])["SAMP_HUB"])
+
+
+@pytest.fixture
+def held(java):
+    """What TOPCAT has of a Target, once it has loaded it."""
+    _, script, topcat = java
+
+    def table(target_id):
+        wait_until(lambda: script.held_by(topcat, f"targets:{target_id}"))
+        content = script.held_by(topcat, f"targets:{target_id}")
+        return Table.read(io.BytesIO(content), format="fits", hdu=1), fits.getheader(io.BytesIO(content), 1)
+
+    return table
+
+
+def test_topcat_loads_a_pull_and_gives_the_same_values_back(bridge, java, held, survey):
+    table, _ = held(java[1].pull(["id", "ra", "mag", "mag - 1 AS brighter"], "redshift < 0.3", order_by="id"))
+    expected = survey[survey["redshift"] < 0.3]
+    expected["brighter"] = expected["mag"] - 1
+    for name in table.colnames:
+        np.testing.assert_array_equal(table[name], expected[name])
+
+
+def test_ids_nulls_units_and_ucds_survive_and_outlast_the_file(hub, held, store, awkward):
+    catalog = store.ingest(awkward)
+    assert catalog.send(to="topcat") == ["topcat"]
+    table, header = held(catalog.id)
+    assert [table[name].tolist() for name in table.colnames] == [each.tolist() for each in awkward.itercols()]
+    assert (header["TUNIT2"], header["TUCD1"], header["TUCD2"]) == ("mJy", "meta.id", "phot.flux")
+
+
+def test_topcat_reads_our_votables(hub, java, store, awkward):
+    awkward["label"] = ["\N{GREEK SMALL LETTER ETA} Car", "b", "c"]
+    (catalog := store.ingest(awkward)).send(to="topcat")
+    table = Table.read(io.BytesIO(java[1].held_by(java[2], f"targets:{catalog.id}", "votable")), format="votable")
+    assert [table[name].tolist() for name in table.colnames] == [each.tolist() for each in awkward.itercols()]
+
+
+def test_a_selection_from_python_becomes_topcats_subset(hub, held, cat):
+    (shown := cat.pull(["id"], where="id < 100", order_by="id DESC")).send(to="topcat")
+    cat.pull(where="id IN (3, 50, 700)").send(to="topcat", mark="selection")
+    wait_until(lambda: len(held(shown.id)[0]) < 100)
+    assert list(held(shown.id)[0]["id"]) == [50, 3]
+
+
+def test_a_table_that_topcat_serves_is_ingested_unless_it_is_broadcast(bridge, java, store, cat, survey):
+    _, script, topcat = java
+    (shown := cat.pull(["id", "mag"], where="id < 50")).send(to="topcat")
+    url = script.ask("table.get.stil", {"table-id": f"targets:{shown.id}", "format": "votable"}, topcat)["url"]
+    script.samp.notify_all({"samp.mtype": VOTABLE, "samp.params": {"url": url, "name": "for all"}})
+    script.ask(VOTABLE, {"url": url, "name": "for the store"})
+    assert sorted(store) == ["for_the_store", "survey"]
+    assert list(store["for_the_store"].pull(order_by="id").to_table()["mag"]) == list(survey["mag"][:50])
+
+
+def test_jsamps_hub_accepts_every_reply(bridge, join, store):
+    store.define("shifted", "mag - dm", description="\N{DEGREE SIGN}", parameters={"dm": 1.5})
+    client = join(takes=[VOTABLE], calls_only=True)
+    about = {"class": "SourceCollection", "id": client.pull(["id", "shifted"], "id < 3")}
+    assert sorted(client.next().table()["id"]) == [0, 1, 2]
+    assert {"name": "parameter|dm", "value": "1.5"} in client.ask("target.object.info", about)["properties"]
+    assert "no action" in client.refusal("target.object.action", about | {"action": "x"})
+
+
+def test_jsamps_own_sender_can_pull_into_topcat(bridge, held, cat):
+    request = {"startsc": "survey", "query": "id=12345", "attributes": "id,mag"}
+    params = [word for pair in request.items() for word in ("-param", *pair)]
+    subprocess.run(["jsamp", "messagesender", "-mtype", "catalog.pull", *params], check=True, timeout=60)
+    assert list(held(cat.pull(["id", "mag"], where="id = 12345").id)[0]["id"]) == [12345]
