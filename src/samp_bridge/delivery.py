@@ -28,8 +28,8 @@ class Parcel:
     response: Future[dict[str, Any]]
 
     def refusal(self) -> str | None:
-        """Waits for the response."""
-        if (response := self.response.result()).get("samp.status") != "samp.error":
+        """Waits for the response, unless that was given up."""
+        if self.response.cancelled() or (response := self.response.result()).get("samp.status") != "samp.error":
             return None
         cause = error.get("samp.errortxt") if isinstance(error := response.get("samp.error"), Mapping) else None
         return f"{self.viewer.name} could not load it: {cause or 'it gave no cause'}"
@@ -98,6 +98,8 @@ def deliver(
             Tables(member.hub_key).add(Held(viewer.id, table_id_of(target.id), target.id))
         try:
             response = member.call(viewer.id, mtype, {"url": path.as_uri(), key: table_id_of(target.id), "name": name})
+            if _is_aladin(viewer):  # it never answers for an image, and for a table before it has read it
+                response.cancel()
             parcels.append(Parcel(viewer, path, response))
         except HubError as error:  # a viewer that was killed stays on the hub's list
             failures.append(f"cannot reach {viewer.name}: {error}")
@@ -108,10 +110,10 @@ def deliver(
 
 def unanswered(parcels: list[Parcel], seconds: float) -> list[Parcel]:
     """Wait for the viewers, and raise if one could not load it."""
-    wait([parcel.response for parcel in parcels], seconds)
+    wait([parcel.response for parcel in parcels if not parcel.response.done()], seconds)
     silent = [parcel for parcel in parcels if parcel.response.cancel()]
     for parcel in parcels:
-        if parcel not in silent and (refusal := parcel.refusal()):
+        if refusal := parcel.refusal():
             raise TargetsError(refusal)
     return silent
 
@@ -132,7 +134,14 @@ def _written_for(viewer: Peer, target: Target[Any], files: Files, written: dict[
 
     if not isinstance(target, Catalog):
         return write(IMAGE)
-    return write(FITS if viewer.takes(FITS) and (not viewer.takes(VOTABLE) or _suits_fits(target)) else VOTABLE)
+    if not viewer.takes(VOTABLE):
+        return write(FITS)
+    # Aladin forgets the id of a FITS table, so that no selection would find it
+    return write(FITS if viewer.takes(FITS) and not _is_aladin(viewer) and _suits_fits(target) else VOTABLE)
+
+
+def _is_aladin(viewer: Peer) -> bool:
+    return viewer.name.casefold() == "aladin"
 
 
 def _suits_fits(catalog: Catalog) -> bool:

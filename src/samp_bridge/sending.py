@@ -7,7 +7,7 @@ from typing import Any
 from samp_bridge import delivery, linking
 from samp_bridge.files import Files
 from samp_bridge.limits import MAX_ROWS
-from samp_bridge.member import Member
+from samp_bridge.member import Member, Peer
 from targets import Catalog, Target, TargetsError
 
 _MARKS = {"selection": linking.SELECT, "highlight": linking.POINT_OUT}
@@ -22,22 +22,31 @@ def send(
     name: str | None,
     max_rows: int | None,
 ) -> list[str]:
-    _check(target, to, mark, max_rows)
+    _check(target, to, mark, name, max_rows)
     with Member("targets-send", "Sends a result of Targets") as member:
         if mark and isinstance(target, Catalog):
-            return _marked(member, find, target, mark, to)
-        viewers = delivery.receivers(member, delivery.mtypes_for(target), to)
-        with Files() as files:
-            parcels = delivery.deliver(member, files, target, viewers, name or target.id[:12], max_rows or MAX_ROWS)
-            delivery.announce(member, target)
-            for parcel in delivery.unanswered(parcels, _ANSWER_SECONDS):
-                files.leave(parcel.path)
-        return [parcel.viewer.name for parcel in parcels]
+            told = _marked(member, find, target, mark, to)
+        else:
+            told = _loaded(member, target, to, name or target.id[:12], max_rows or MAX_ROWS)
+        time.sleep(0.1)  # pyvo's hub drops a message whose sender has left before it is passed on
+    return [viewer.name for viewer in told]
 
 
-def _check(target: Target[Any], to: object, mark: object, max_rows: object) -> None:
+def _loaded(member: Member, target: Target[Any], to: str | None, name: str, max_rows: int) -> list[Peer]:
+    viewers = delivery.receivers(member, delivery.mtypes_for(target), to)
+    with Files() as files:
+        parcels = delivery.deliver(member, files, target, viewers, name, max_rows)
+        delivery.announce(member, target)
+        for parcel in delivery.unanswered(parcels, _ANSWER_SECONDS):
+            files.leave(parcel.path)
+    return [parcel.viewer for parcel in parcels]
+
+
+def _check(target: Target[Any], to: object, mark: object, name: object, max_rows: object) -> None:
     if to is not None and not isinstance(to, str):
         raise TargetsError(f"`to` is a viewer's name, such as 'topcat', not {to!r}")
+    if name is not None and not isinstance(name, str):
+        raise TargetsError(f"name is the text that the viewer shows, not {name!r}")
     if mark is not None and mark not in list(_MARKS):
         raise TargetsError(f"mark is 'selection' or 'highlight', not {mark!r}")
     if mark and not isinstance(target, Catalog):
@@ -46,11 +55,10 @@ def _check(target: Target[Any], to: object, mark: object, max_rows: object) -> N
         raise TargetsError(f"max_rows is a number of rows, 1 or more, not {max_rows!r}")
 
 
-def _marked(member: Member, find: Callable[[str], Any], sources: Catalog, mark: str, to: str | None) -> list[str]:
+def _marked(member: Member, find: Callable[[str], Any], sources: Catalog, mark: str, to: str | None) -> list[Peer]:
     if mark == "highlight" and (rows := sources.count()) != 1:
         raise TargetsError(f"a highlight is one source, and these are {rows:,}; narrow them, or use mark='selection'")
     viewers = delivery.receivers(member, [_MARKS[mark]], to)
     if not (told := linking.mark(member, find, sources, _MARKS[mark], viewers)):
         raise TargetsError("no viewer holds a table with any of these sources; send one first")
-    time.sleep(0.1)  # pyvo's hub drops a notification whose sender has left before it is passed on
-    return [viewer.name for viewer in told]
+    return told

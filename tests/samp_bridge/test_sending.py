@@ -9,6 +9,7 @@ from astropy.table import Table
 from astropy.wcs import WCS
 from click.testing import CliRunner
 from desktop import FITS, VOTABLE, Received, Viewer
+from programs import wait_until
 
 from samp_bridge.files import private_folder
 from targets import TargetsError
@@ -46,6 +47,15 @@ def test_text_that_fits_cannot_hold_goes_as_a_votable(hub, store):
     with Loader() as viewer:
         store.ingest(Table({"star": ["\N{GREEK SMALL LETTER ETA} Car"]})).send()
         assert (viewer.next().mtype, list(viewer.loaded["star"])) == (VOTABLE, ["\N{GREEK SMALL LETTER ETA} Car"])
+
+
+def test_aladin_gets_a_votable_that_stays_and_is_not_waited_for(join, cat, monkeypatch):
+    monkeypatch.setattr("samp_bridge.sending._ANSWER_SECONDS", 600)
+    aladin, received = join("Aladin", takes=[]), []
+    aladin.samp.bind_receive_call("table.load.*", lambda key, sender, call, mtype, params, _: received.append(params))
+    cat.pull(limit=7).send()
+    wait_until(lambda: received)
+    assert len(Received(VOTABLE, received[0], True).table()) == 7
 
 
 def test_a_view_arrives_as_an_image_with_wcs(hub, store):

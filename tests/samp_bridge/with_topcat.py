@@ -12,6 +12,8 @@ from astropy.table import Table
 from desktop import VOTABLE, Viewer
 from programs import wait_until
 
+SELECT = "table.select.rowList"
+
 
 @pytest.fixture(scope="module")
 def java(tmp_path_factory):
@@ -70,11 +72,16 @@ def test_topcat_reads_our_votables(hub, java, store, awkward):
     assert [table[name].tolist() for name in table.colnames] == [each.tolist() for each in awkward.itercols()]
 
 
-def test_a_selection_from_python_becomes_topcats_subset(hub, held, cat):
-    (shown := cat.pull(["id"], where="id < 100", order_by="id DESC")).send(to="topcat")
-    cat.pull(where="id IN (3, 50, 700)").send(to="topcat", mark="selection")
-    wait_until(lambda: len(held(shown.id)[0]) < 100)
-    assert list(held(shown.id)[0]["id"]) == [50, 3]
+def test_topcat_accepts_a_selection_from_python(join, java, cat):
+    """It does not say what a subset holds, so another viewer repeats the message as a call."""
+    other = join(takes=[VOTABLE, SELECT])
+    cat.pull(["id"], where="id < 100", order_by="id DESC").send()
+    other.next()
+    assert sorted(cat.pull(where="id IN (3, 50, 700)").send(mark="selection")) == ["topcat", "viewer"]
+    params = other.next().params
+    assert params["row-list"] == ["49", "96"]
+    other.ask(SELECT, params, java[2])
+    other.refusal(SELECT, params | {"table-id": "another"}, java[2])
 
 
 def test_a_table_that_topcat_serves_is_ingested_unless_it_is_broadcast(bridge, java, store, cat, survey):
