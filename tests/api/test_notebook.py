@@ -42,7 +42,9 @@ def test_a_view_refines_in_place_in_a_real_kernel(store, cat, tmp_path, monkeypa
     first, *updates = (each for each in messages if "data" in each["content"])
     assert first["msg_type"] == "display_data"
     assert {each["msg_type"] for each in updates} == {"update_display_data"}
-    assert {each["content"]["transient"]["display_id"] for each in updates} == {first["content"]["transient"]["display_id"]}
+    assert {each["content"]["transient"]["display_id"] for each in updates} == {
+        first["content"]["transient"]["display_id"]
+    }
     assert "% done" in first["content"]["data"]["text/plain"]
     last = updates[-1]["content"]["data"]
     assert last["text/plain"].endswith("\n20,000 sources")

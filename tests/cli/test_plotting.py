@@ -27,7 +27,9 @@ def cli(store, cat, tmp_path, monkeypatch):
     [
         (
             "redshift mag --width 9 --height 7 --x-log --y-range 22 14 -r mean(dec),count -w dec>0 --shade log",
-            lambda cat: cat.density("redshift", "mag", 9, 7, None, (22, 14), ["mean(dec)", "count"], "dec>0", x_log=True),
+            lambda cat: cat.density(
+                "redshift", "mag", 9, 7, None, (22, 14), ["mean(dec)", "count"], "dec>0", x_log=True
+            ),
         ),
         ("ra dec --scatter --x-forward --spread 2", lambda cat: cat.scatter("ra", "dec", x_reversed=False)),
         (

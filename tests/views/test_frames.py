@@ -44,7 +44,9 @@ def slow_calculator(store, log, seconds_per_row):
 def test_the_first_frame_agrees_with_the_last_on_a_clustered_sky(store):
     table = clustered(400_000)
     first, *_, last = store.ingest(table).density("ra", "dec", 36, 18, **SKY).frames()
-    np.testing.assert_array_equal(last.grid, np.histogram2d(table["dec"], table["ra"], (18, 36), [(-90, 90), (0, 360)])[0])
+    np.testing.assert_array_equal(
+        last.grid, np.histogram2d(table["dec"], table["ra"], (18, 36), [(-90, 90), (0, 360)])[0]
+    )
     assert (first.exact, last.exact, last.fraction, last.error.max()) == (False, True, 1, 0)
     assert 0 < first.fraction < 0.1
     assert first.rows == pytest.approx(len(table), rel=0.02)

@@ -36,7 +36,9 @@ def test_the_colour_bar_has_each_pixels_colour_at_its_value(store, shade, log):
     for count, colour in list(zip(counts, colours, strict=True))[1:-1]:
         np.testing.assert_allclose(colour, colour_at(picture, bar, (0.5, count)), atol=0.03)
     share = {"linear": 29 / 199, "log": np.log(30) / np.log(200), "eq_hist": 0.7}[shade]
-    np.testing.assert_allclose(colours[3], matplotlib.colormaps["magma"](share)[:3], atol=0.2 if shade == "eq_hist" else 0.01)
+    np.testing.assert_allclose(
+        colours[3], matplotlib.colormaps["magma"](share)[:3], atol=0.2 if shade == "eq_hist" else 0.01
+    )
     assert bar.get_ylabel() == "sources per pixel"
 
 
@@ -75,7 +77,9 @@ def test_categories_have_the_colours_of_their_legend(store):
     assert [text.get_text() for text in legend.get_texts()] == labels
     colours = [handle.get_facecolor()[:3] for handle in legend.legend_handles]
     assert len(set(colours)) == 3
-    np.testing.assert_allclose([colour_at(picture, figure.axes[0], (x, 1)) for x in (0.5, 1.5, 2.5)], colours, atol=0.01)
+    np.testing.assert_allclose(
+        [colour_at(picture, figure.axes[0], (x, 1)) for x in (0.5, 1.5, 2.5)], colours, atol=0.01
+    )
 
 
 def test_the_title_says_what_is_outside_and_how_far_a_frame_is(store):
@@ -116,7 +120,9 @@ def test_the_wcs_of_a_fits_grid_puts_each_source_in_its_pixel(cat, survey, tmp_p
 @pytest.mark.parametrize(("center", "order"), [(None, 4), (None, 10), ((0, 0), 9), ((30, 90), 9), ((200, -89), 14)])
 def test_a_sky_picture_has_each_source_where_its_wcs_says(store, tmp_path, frame, center, order):
     middle = SkyCoord(*(center or (0, 0)), unit="deg", frame=frame)
-    sources = middle.directional_offset_by([10, 100, 250] * u.deg, np.array([0.3, 1, 1.8]) * (1 if center else 80) * u.deg)
+    sources = middle.directional_offset_by(
+        [10, 100, 250] * u.deg, np.array([0.3, 1, 1.8]) * (1 if center else 80) * u.deg
+    )
     cat = store.ingest(Table({"ra": sources.icrs.ra.deg, "dec": sources.icrs.dec.deg}))
     view = cat.skymap(order, frame=frame, center=center, radius_deg=center and 2)
     view.save(tmp_path / "sky.fits")
@@ -127,7 +133,9 @@ def test_a_sky_picture_has_each_source_where_its_wcs_says(store, tmp_path, frame
         assert np.nanmean(image) < 0.02
         assert wcs.wcs.cdelt[0] < 0
         numbers = table.data["PIXEL"] if center else np.arange(len(table.data))
-        expected = lonlat_to_healpix(sources.spherical.lon, sources.spherical.lat, table.header["NSIDE"], order="nested")
+        expected = lonlat_to_healpix(
+            sources.spherical.lon, sources.spherical.lat, table.header["NSIDE"], order="nested"
+        )
         assert sorted(numbers[table.data["COUNT_1"] == 1]) == sorted(expected)
     figure = view.figure()
     picture = rendered(figure)
