@@ -100,7 +100,7 @@ fragments = Table(
     "fragments",
     metadata,
     Column("id", _Id, primary_key=True),  # names its file
-    Column("key", ForeignKey("calculations.key"), nullable=False),
+    Column("key", ForeignKey("calculations.key"), nullable=False, index=True),
     Column("segment_id", ForeignKey("segments.id"), nullable=False),
     Column("start", BigInteger, nullable=False),
     Column("stop", BigInteger, nullable=False),
@@ -110,7 +110,8 @@ fragments = Table(
     _created(),
     Column("sources", LargeBinary, nullable=False),  # a Roaring bitmap of positions
     Column("used_at", Float, nullable=False, server_default="0"),
-    Index("ix_fragments_span", "key", "segment_id", "start", "stop"),
+    Column("shelf", Text, nullable=False, server_default=""),
+    Index("ix_fragments_span", "shelf", "key", "segment_id", "start", "stop"),
 )
 
 # Times from here on are `statements.Now`. Whatever holds a lease renews it for as long as it lives.
@@ -146,4 +147,5 @@ tasks = Table(
     Column("process_id", Integer),
     Column("lease_until", Float),
     Column("sources", LargeBinary, nullable=False),
+    Column("shelf", Text, nullable=False, server_default=""),
 )

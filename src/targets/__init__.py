@@ -8,11 +8,12 @@ from targets.errors import CalculatorError, DamagedStoreError, TargetsError, Tar
 
 if TYPE_CHECKING:
     from targets.api.frames import Frames
-    from targets.api.handles import Catalog
+    from targets.api.handles import Catalog, concatenate
     from targets.api.store import Store
     from targets.api.target import Target
     from targets.api.views import View
     from targets.api.watching import Ingestion
+    from targets.execution.neighbours import Neighbours
     from targets.views.frame import Frame
 
 __all__ = [
@@ -22,11 +23,13 @@ __all__ = [
     "Frame",
     "Frames",
     "Ingestion",
+    "Neighbours",
     "Store",
     "Target",
     "TargetsError",
     "TargetsWarning",
     "View",
+    "concatenate",
     "open",
 ]
 # Imported on first use, so that `import targets` and `targets --help` are quick
@@ -38,6 +41,8 @@ _MODULES = {
     "Store": "api.store",
     "Target": "api.target",
     "View": "api.views",
+    "Neighbours": "execution.neighbours",
+    "concatenate": "api.handles",
 }
 
 

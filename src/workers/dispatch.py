@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pyroaring import BitMap
-
 from targets.columns import Rows
 from targets.errors import TargetsError
 from targets.execution.computation import Computation, Need
@@ -61,8 +59,7 @@ class RemoteComputation(Computation):
                 flight.launch(claim, BATCH, _LONGEST)
             for _, outcome in flight.wait():
                 self._whole_runs += 1
-                for segment in self.stored.calculation.parent.segments if outcome["rows"] else ():
-                    self.count_computed(segment, BitMap(range(segment.rows)))
+                self.ledger.all_at_once = max(self.ledger.all_at_once, outcome["rows"])
             if not flight:
                 self.entry = self.storage.cache.entry(self.stored.key)
                 self.read(need)
@@ -73,7 +70,7 @@ class RemoteComputation(Computation):
             while not (all_claimed or enough()) and len(flight) < self._window(flight):
                 free = need.lacking - flight.sources()
                 rows, seconds, priority = self._size(len(free), flight.slots())
-                claim = self.job.claim(self.stored, need.segment, free, jobs.QUEUED, rows) if free else None
+                claim = self.job.claim(self.stored, need.shelf, free, jobs.QUEUED, rows) if free else None
                 if claim:
                     flight.launch(claim, priority, seconds)
                 all_claimed = not claim
@@ -84,7 +81,7 @@ class RemoteComputation(Computation):
                 found = self.read(need, claim.sources)
                 if (fruitless := 0 if found else fruitless + 1) > _MOST_FRUITLESS:
                     raise self._fruitless()
-                self.count_computed(need.segment, found)
+                self.ledger.computed(need.shelf, found)
                 self.advance(len(found))
                 self._seconds += outcome["seconds"]
                 self._cost.seconds_per_row = outcome["seconds"] / max(len(found), 1)

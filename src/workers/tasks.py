@@ -7,12 +7,11 @@ import traceback
 from contextlib import suppress
 from typing import Any
 
-from targets.columns import Rows
 from targets.errors import TargetsError
-from targets.execution.chunks import Task
 from targets.execution.computation import OutOfTimeError
 from targets.execution.executor import Executor, everything
 from targets.execution.invocation import cache_key, versions
+from targets.execution.shelving import unshelved
 from targets.model.calculations import Calculate
 from targets.planning import planner
 from targets.storage import jobs
@@ -50,11 +49,11 @@ def _compute(executor: Executor, task: jobs.Assignment, seconds: float) -> tuple
         ),
     )
     started = time.perf_counter()
-    if getattr(calculation.definition, "scope", None) == "catalog":
+    if calculation.reach == "catalog":
         sum(run.results(len))
     else:
-        segment = [each.id for each in calculation.parent.segments].index(task.segment_id)
+        part, rows = unshelved(calculation.parent.parts, task.segment_id, task.shelf, task.sources)
         with suppress(OutOfTimeError):  # the client sends the rest again, now that it knows the cost
-            run.process(Task(segment, [Rows.from_bitmap(task.sources)]), [], transient.expressions)
-    rows = run.report(0).computed[calculation.definition.provides[0].name]
-    return jobs.DONE, {"seconds": time.perf_counter() - started, "rows": rows}
+            run.evaluate(part, rows, transient.expressions)
+    computed = run.report(0).computed[calculation.definition.provides[0].name]
+    return jobs.DONE, {"seconds": time.perf_counter() - started, "rows": computed}

@@ -8,6 +8,7 @@ import pytest
 import targets
 from targets import TargetsError
 from targets.columns import Column, Rows
+from targets.storage.cache import Shelf
 from targets.storage.database import Database
 from targets.storage.registry import Registry
 
@@ -18,7 +19,9 @@ pytestmark = pytest.mark.both_databases
 def add(store, cat):
     def add(key, start, stop, values=None, seconds=1.0):
         columns = {"x": Column.of(np.arange(start, stop)) if values is None else values}
-        store._storage.cache.add(key, cat.id, cat._node.segments[0], Rows.between(start, stop), columns, seconds, True)
+        store._storage.cache.add(
+            key, cat.id, Shelf(cat._node.segments[0]), Rows.between(start, stop), columns, seconds, True
+        )
 
     return add
 
@@ -27,7 +30,7 @@ def add(store, cat):
 def read(store, cat):
     def read(key, start, stop):
         rows, found = Rows.between(start, stop), {}
-        for places, columns in store._storage.cache.read(key, cat._node.segments[0], rows, rows.bitmap())[0]:
+        for places, columns in store._storage.cache.read(key, Shelf(cat._node.segments[0]), rows, rows.bitmap())[0]:
             found |= dict(zip((places + start).tolist(), columns["x"].to_arrow().to_pylist(), strict=True))
         return found
 
@@ -105,7 +108,7 @@ def test_eviction_takes_the_cheap_and_long_unused_first_and_the_fresh_last(store
     left = ["unused", "cheap", "costly", "fresh", "used"]
     while len(left) > 1:
         assert store.gc(budget=store.status()["disk"]["cache"] - 1).evicted == 1
-        assert not store._storage.cache.covered(left.pop(0), segment, (0, 10))
+        assert not store._storage.cache.covered(left.pop(0), Shelf(segment), (0, 10))
     assert store.verify().clean
 
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from inspect import Parameter
 from typing import Any, cast
 
+from targets.api.combining import arcseconds
 from targets.api.values import stored_value, stored_values
 from targets.columns import Attribute
 from targets.errors import TargetsError, suggestion
 from targets.expressions.parser import parse
 from targets.expressions.tree import Expr, Name, walk
-from targets.model.definitions import Calculator, Formula, Setup
+from targets.model.definitions import NEIGHBOURS, Calculator, Formula, Setup
 from targets.model.parameters import Required, Value
 from targets.planning.builtins import DEFAULT_COSMOLOGY
 from targets.snapshots import Snapshot, capture_function, reads_parameter, restore, writes_parameter
@@ -31,6 +32,7 @@ class Options:
     scope: str
     nulls: str
     setup: Callable[..., Any] | None
+    radius_arcsec: Any
 
 
 def formula(name: str, text: str, unit: Any, description: str | None, parameters: Any, blobs: BlobFolder) -> Formula:
@@ -57,10 +59,11 @@ def calculator(function: Callable[..., Any], blobs: BlobFolder, options: Options
     for argument in inputs.keys() - arguments.keys():
         raise TargetsError(f"inputs names {argument!r}, which {name!r} does not take{suggestion(argument, arguments)}")
     positional = [each.name for each in arguments.values() if each.kind != Parameter.KEYWORD_ONLY]
-    reads = [
-        argument for argument in arguments if argument != receiver and (argument in positional or argument in inputs)
-    ]
-    keywords = [argument for argument in arguments if argument != receiver and argument not in reads]
+    given = {receiver, NEIGHBOURS if options.scope == "neighbours" else None}
+    if NEIGHBOURS in given - arguments.keys():
+        raise TargetsError(f"with scope='neighbours', {name!r} needs an argument called {NEIGHBOURS!r}")
+    reads = [each for each in arguments if each not in given and (each in positional or each in inputs)]
+    keywords = [each for each in arguments if each not in given and each not in reads]
     for argument in reads:
         if argument not in inputs and arguments[argument].default is not Parameter.empty:
             raise TargetsError(f"{argument!r} of {name!r} has a default; parameters come after a *, as in f(x, *, q=1)")
@@ -85,8 +88,15 @@ def calculator(function: Callable[..., Any], blobs: BlobFolder, options: Options
         readers=readers,
         scope=options.scope,
         nulls=options.nulls,
+        radius_arcsec=_radius(options.radius_arcsec, keywords, name),
         setup=Setup(_captured(setup, blobs), receiver, tuple(setup_arguments)) if setup and receiver else None,
     )
+
+
+def _radius(given: Any, keywords: list[str], name: str) -> float | str | None:
+    if isinstance(given, str) and given not in keywords:
+        raise TargetsError(f"radius_arcsec is a number, or names a parameter of {name!r}{suggestion(given, keywords)}")
+    return given if given is None or isinstance(given, str) else arcseconds(given)
 
 
 def _captured(function: Callable[..., Any], blobs: BlobFolder) -> Snapshot:

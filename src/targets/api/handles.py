@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 
-from targets.api import arguments, numbering
+from targets.api import arguments, combining, numbering
 from targets.api.aggregates import aggregated
 from targets.api.criteria import criterion_text
 from targets.api.ingesting import IngestReport
@@ -21,10 +21,11 @@ from targets.execution.executor import everything
 from targets.execution.run import Report
 from targets.memo import cached_property
 from targets.model import graph
-from targets.model.catalogs import population
-from targets.model.views import Aggregate, Reducing, beneath_aggregates
+from targets.model.populations import population
+from targets.model.views import Aggregate, Reducing, first_ingested
 from targets.planning import requests, subsets
 from targets.planning.explanation import Explanation
+from targets.planning.relations import relation
 from targets.planning.view_requests import Group, Reduce
 
 if TYPE_CHECKING:
@@ -59,7 +60,7 @@ class Catalog(Target[graph.Catalog], Viewable):
     @property
     def report(self) -> IngestReport:
         """Of the ingest that its sources come from."""
-        return IngestReport.of(beneath_aggregates(self._node))
+        return IngestReport.of(first_ingested(self._node))
 
     @property
     def criterion(self) -> str | None:
@@ -93,12 +94,12 @@ class Catalog(Target[graph.Catalog], Viewable):
     def take(self, rows: Iterable[int], save: bool = True) -> "Catalog":
         """The sources in these rows of its result, counted from 0. Each comes once, in this catalog's order."""
         sources = numbering.sources_at(self._node, self._session.executor, rows)
-        return self._subset(subsets.picked(self._node, sources), save)
+        return self._subset(subsets.within(self._node, subsets.among(population(self._node), sources), "Pick"), save)
 
     def within(self, region: Any, save: bool = True) -> "Catalog":
         """Its sources in a MOC (a FITS file's path, its bytes, or a mocpy.MOC), or in another selection."""
         if isinstance(region, Target):
-            return self._subset(subsets.picked(self._node, self._sources_of(region)), save)
+            return self._subset(subsets.within(self._node, combining.membership(region, self), "Within"), save)
         from targets.formats.moc import read_moc
 
         return self._subset(subsets.covered(self._node, read_moc(region)), save)
@@ -107,13 +108,60 @@ class Catalog(Target[graph.Catalog], Viewable):
         """Each source with this chance. For one seed, a larger sample holds the smaller ones."""
         return self._subset(subsets.sampled(self._node, fraction, arguments.whole(seed)), save)
 
+    def union(self, other: "Catalog", save: bool = True) -> "Catalog":
+        """The sources that are in either selection of one catalog, in sky order and with this one's attributes."""
+        return self._subset(combining.union(self, other), save)
+
+    def difference(self, other: "Catalog", save: bool = True) -> "Catalog":
+        """Its sources that are not in the other."""
+        return self._subset(subsets.without(self._node, combining.membership(other, self)), save)
+
+    __and__, __or__, __sub__ = within, union, difference
+
+    def relation(self, other: "Catalog") -> str:
+        """What lineage alone proves of its sources and the other's: equal, subset, superset, disjoint or unknown."""
+        return relation(self._node, combining.node_of(other, self))
+
+    def rename(self, names: Mapping[str, str], save: bool = True) -> "Catalog":
+        """With new names for some attributes. The values that are stored stay of use."""
+        return Catalog(self._session, self._session.ask(combining.renaming(names), self._node, None, save))
+
+    def crossmatch(
+        self,
+        other: Any,
+        radius_arcsec: float = 1.0,
+        how: str = "inner",
+        find: str = "nearest",
+        prefix: str | None = None,
+        propagate: bool = False,
+        *,
+        include_self: bool = False,
+        save: bool = True,
+    ) -> "Catalog":
+        """Its sources with their partners in another catalog, a table or a SkyCoord. Nothing is matched yet.
+
+        `how` is inner, left, anti or outer, and `find` is nearest, all or mutual. The other's attributes get the
+        prefix. With `propagate`, sources are first moved by their proper motions to the other side's epoch.
+        """
+        rule = combining.nearby(radius_arcsec, propagate, include_self)
+        return self._subset(combining.match(self, other, rule, prefix, how, find), save)
+
+    def join(
+        self, other: Any, on: str | tuple[str, str], how: str = "inner", prefix: str | None = None, save: bool = True
+    ) -> "Catalog":
+        """A row for each pair with equal keys. `on` is the key of both, or this catalog's and then the other's."""
+        return self._subset(combining.match(self, other, on, prefix, how, "all"), save)
+
     def shares_sources_with(self, other: object) -> bool:
         """Whether both come from one ingested catalog, so that they may have sources in common."""
         return isinstance(other, Catalog) and numbering.share_sources(self._node, other._node)
 
     def rows_of(self, other: "Catalog") -> Array:
         """The numbers of the rows of its result whose sources are in the other too, in ascending order."""
-        return numbering.rows_with(self._node, self._session.executor, self._sources_of(other))
+        if not self.shares_sources_with(other):
+            raise combining.unrelated(self, other)
+        sources = numbering.sources_of(other._node, other._session.executor, population(self._node))
+        return numbering.rows_with(self._node, self._session.executor, sources)
 
     def aggregate(
         self,
@@ -173,11 +221,6 @@ class Catalog(Target[graph.Catalog], Viewable):
     def _subset(self, answer: requests.Answer, save: bool) -> "Catalog":
         return Catalog(self._session, self._session.keep(answer, save))
 
-    def _sources_of(self, other: Any) -> numbering.Sources:
-        if not self.shares_sources_with(other):
-            raise TargetsError(f"{self!r} and {other!r:.200} are not selections of one ingested catalog")
-        return numbering.sources_of(other._node, other._session.executor)
-
     def _batches(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         return self._session.executor.batches(self._node)
 
@@ -204,6 +247,12 @@ class Groups(Catalog):
     @cached_property
     def _made(self) -> tuple[pa.Table, Report]:
         return aggregated(cast(Aggregate, self._node), self._session.executor)
+
+
+def concatenate(catalogs: Iterable[Catalog], save: bool = True) -> Catalog:
+    """The sources of each catalog in turn. They must have the same attributes, in the same units."""
+    members = combining.several(catalogs)
+    return members[0]._subset(combining.concatenation(members), save)
 
 
 def handle(session: Session, node: graph.Target) -> Any:

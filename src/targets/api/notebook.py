@@ -8,7 +8,7 @@ from contextlib import suppress
 from html import escape
 from typing import TYPE_CHECKING, Any
 
-from targets.execution.invocation import cache_key
+from targets.execution.survey import stored_rows
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Ingested
 from targets.model.graph import Catalog, Target, dependencies_first
@@ -72,8 +72,7 @@ def refine_in_place(view: "View", title: str | None, style: Mapping[str, Any]) -
 def _stored_share(storage: Storage, calculation: Calculate) -> str:
     if not isinstance(catalog := calculation.parent, Ingested):
         return "as needed"
-    key = cache_key(calculation)
-    rows = sum(len(storage.cache.covered(key, segment, (0, segment.rows))) for segment in catalog.segments)
+    rows = min(stored_rows(storage.cache, calculation), catalog.rows)
     return f"{rows:,} of {catalog.rows:,} rows ({100 * rows // max(catalog.rows, 1)}%)"
 
 

@@ -1,85 +1,74 @@
 """Between the row numbers of a result and the sources in those rows."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from pyroaring import BitMap
 
-from targets.columns import Array, Rows
+from targets.columns import Array
 from targets.errors import TargetsError
-from targets.execution.chunks import Chunk, key_chunks
+from targets.execution.chunks import key_chunks
 from targets.execution.executor import Executor
 from targets.execution.run import Piece
-from targets.model.catalogs import Ingested, Select, population
+from targets.model.catalogs import Ingested, Select
 from targets.model.graph import Catalog
-from targets.model.segments import Segment
-from targets.planning.subsets import ingested
-
-Sources = dict[Segment, BitMap]  # positions
+from targets.model.populations import Population, population
+from targets.model.views import Aggregate
+from targets.planning.subsets import Sources, of_sources
 
 
 def share_sources(first: Catalog, second: Catalog) -> bool:
     """An append keeps the earlier segments, so its catalog shares sources with the earlier one."""
     ours, theirs = population(first), population(second)
-    both_ingested = isinstance(ours, Ingested) and isinstance(theirs, Ingested)
-    return both_ingested and not set(ours.segments).isdisjoint(theirs.segments)
+    if isinstance(ours, Ingested) and isinstance(theirs, Ingested):
+        return not set(ours.segments).isdisjoint(theirs.segments)
+    return ours == theirs and not isinstance(ours, Aggregate)
 
 
-def sources_of(catalog: Catalog, executor: Executor) -> Sources:
-    pieces = _pieces(catalog, executor, keep_order=False)
-    return _gathered(catalog, (chunk for piece in pieces for chunk in piece.chunks()))
+def sources_of(catalog: Catalog, executor: Executor, within: Population) -> Sources:
+    """Numbered as in another population: its own, or an ingested one that its sources stem from."""
+    own = of_sources(catalog)
+    found = _by_part(own, np.concatenate(list(_keys(catalog, executor, keep_order=False))))
+    if own == within:
+        return found
+    places, stems = {part.segment: place for place, part in enumerate(within.parts)}, dict[int, Array]()
+    for part, numbers in ((own.parts[place], numbers) for place, numbers in found.items()):
+        if (place := places.get(part.segment)) is not None:
+            stems[place] = np.union1d(stems.get(place, numbers[:0]), numbers >> part.bits)
+    return stems
 
 
 def sources_at(catalog: Catalog, executor: Executor, rows: Any) -> Sources:
-    ingested(catalog)
-    numbers = _row_numbers(rows)
-    found: list[Chunk] = []
-    start = 0
-    for piece in _pieces(catalog, executor, keep_order=True) if len(numbers) else ():
-        first, last = np.searchsorted(numbers, [start, start + len(piece)])
-        places, held = numbers[first:last] - start, piece.sources
-        if isinstance(held, Chunk):
-            found.append(Chunk(held.segment, held.rows.take(places)))
-        else:
-            found += key_chunks(np.sort(held[places]))
-        start += len(piece)
+    own, numbers = of_sources(catalog), _row_numbers(rows)
+    found, start = [np.zeros(0, np.int64)], 0
+    for keys in _keys(catalog, executor, keep_order=True) if len(numbers) else ():
+        first, last = np.searchsorted(numbers, [start, start + len(keys)])
+        found.append(keys[numbers[first:last] - start])
+        start += len(keys)
     if len(numbers) and numbers[-1] >= start:
         raise TargetsError(f"no row {numbers[-1]}: this catalog has {start:,} row{'s' * (start != 1)}, counted from 0")
-    return _gathered(catalog, found)
+    return _by_part(own, np.concatenate(found))
 
 
 def rows_with(catalog: Catalog, executor: Executor, sources: Sources) -> Array:
     """In ascending order."""
-    wanted = [sources.get(segment, BitMap()) for segment in ingested(catalog).segments]
-
-    def among_wanted(chunk: Chunk) -> Rows:
-        return Rows.from_bitmap(chunk.rows.bitmap() & wanted[chunk.segment])
-
-    found, start = [np.zeros(0, np.int64)], 0
-    for piece in _pieces(catalog, executor, keep_order=True):
-        if isinstance(held := piece.sources, Chunk):
-            found.append(held.rows.places_of(among_wanted(held)) + start)
-        elif len(held):
-            keys = np.concatenate([Chunk(chunk.segment, among_wanted(chunk)).keys() for chunk in piece.chunks()])
-            found.append(np.flatnonzero(np.isin(held, keys, assume_unique=True)) + start)
-        start += len(piece)
+    first_keys = of_sources(catalog).first_keys
+    wanted = np.concatenate([[-1], *(numbers + first_keys[part] for part, numbers in sorted(sources.items()))])
+    found, start = [], 0
+    for keys in _keys(catalog, executor, keep_order=True):
+        found.append(np.flatnonzero(wanted[np.searchsorted(wanted, keys, "right") - 1] == keys) + start)
+        start += len(keys)
     return np.concatenate(found)
 
 
-def _pieces(catalog: Catalog, executor: Executor, keep_order: bool) -> Iterator[Piece]:
+def _keys(catalog: Catalog, executor: Executor, keep_order: bool) -> Iterator[Array]:
     """With no attributes, so only the criteria and the order are processed."""
-    return executor.run(Select(catalog, ()), keep_order=keep_order).results(lambda piece: piece)
+    return executor.run(Select(catalog, ()), keep_order=keep_order).results(Piece.keys)
 
 
-def _gathered(catalog: Catalog, chunks: Iterable[Chunk]) -> Sources:
-    segments = ingested(catalog).segments
-    sources: Sources = defaultdict(BitMap)
-    for chunk in chunks:
-        sources[segments[chunk.segment]] |= chunk.rows.bitmap()
-    return sources
+def _by_part(own: Population, keys: Array) -> Sources:
+    return {chunk.part: chunk.rows.positions() for chunk in key_chunks(np.sort(keys, kind="stable"), own.first_keys)}
 
 
 def _row_numbers(rows: Any) -> Array:

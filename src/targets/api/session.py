@@ -10,15 +10,16 @@ from targets.execution.executor import executor_for
 from targets.execution.survey import survey
 from targets.expressions.tree import Expr, Name
 from targets.model.calculations import Calculate
-from targets.model.catalogs import Select, population
+from targets.model.catalogs import Ingested, Select
 from targets.model.definitions import Definition
 from targets.model.graph import Catalog, Target, ancestry, dependencies_first
 from targets.model.parameters import PlainPath, Required, Value
+from targets.model.populations import population
 from targets.model.views import Aggregate, Reducing
 from targets.planning import planner, requests, revising
 from targets.planning.discovery import Discovery
 from targets.planning.explanation import Explanation, Graph
-from targets.planning.transient import Partial, Stored
+from targets.planning.transient import Matching, Partial, Stored
 from targets.storage.folder import Storage
 
 
@@ -75,15 +76,16 @@ class Session:
         while isinstance(bottom := ancestry(request)[0], Aggregate):  # the work is in making that
             request, keep_order = rows_in_view(bottom), False
         *stages, (_, transient) = planner.stages(request, self.executor.context(keep_order=keep_order))
-        counts, total = survey(self.executor, transient), population(request).rows
-        notes: dict[Target, str] = {}
+        counts = survey(self.executor, transient)
+        notes: dict[Target, str] = {
+            step: "to be matched" for step in dependencies_first(transient) if isinstance(step, Matching)
+        }
         for step, count in counts.items():
             notes[step] = f"{count} missing" if isinstance(step, Partial) else str(count)
         saved = {each: each.id[:12] for each in dependencies_first(target)}
         for stored in (step for step in counts if isinstance(step, Stored)):
-            saved[stored.calculation] = (
-                f"{stored.calculation.id[:12]}, {counts[stored].rows:,} of {total:,} rows stored"
-            )
+            total = f" of {below.rows:,}" if isinstance(below := stored.calculation.parent, Ingested) else ""
+            saved[stored.calculation] = f"{stored.calculation.id[:12]}, {counts[stored].rows:,}{total} rows stored"
         for view in (each for each in saved if isinstance(each, Reducing)):
             saved[view] += ", stored" * self._is_kept(view)
         between = (Graph.of(f"After {name}", graph, {}, "s") for name, graph in stages if passes)

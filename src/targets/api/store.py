@@ -14,7 +14,7 @@ from targets.api.values import stored_object
 from targets.errors import TargetsError, user_path
 from targets.model.definitions import Definition
 from targets.model.parameters import StoredFile, StoredObject
-from targets.model.views import beneath_aggregates
+from targets.model.views import first_ingested
 from targets.storage import trust
 from targets.storage.folder import Storage
 from targets.storage.jobs import RUNNING, JobRecord
@@ -92,12 +92,14 @@ class Store:
         scope: str = "row",
         nulls: str = "skip",
         setup: Callable[..., Any] | None = None,
+        radius_arcsec: float | str | None = None,
     ) -> Callable[..., Any]:
         """Define attributes by a function, which stays an ordinary callable. Use it as a decorator, or pass one.
 
         The function's positional arguments are attributes, as NumPy arrays, and its keyword-only ones parameters.
+        With scope="neighbours", its argument `neighbours` has the sources within `radius_arcsec` of each row.
         """
-        options = defining.Options(provides, inputs, unit, description, scope, nulls, setup)
+        options = defining.Options(provides, inputs, unit, description, scope, nulls, setup, radius_arcsec)
 
         def register(function: Function) -> Function:
             self._storage.registry.define(defining.calculator(function, self._storage.blobs, options))
@@ -174,7 +176,7 @@ class Store:
     def __setitem__(self, name: str, target: Target[Any]) -> None:
         if not isinstance(target, Target):
             raise TargetsError(f"only a Target can be given a name, not a {type(target).__name__}; see ingest")
-        if not self._storage.registry.holds(beneath_aggregates(target._node)):
+        if not self._storage.registry.holds(first_ingested(target._node)):
             raise TargetsError(
                 "this Target's catalog is in another store, or was removed; ingest it here, and pull again"
             )

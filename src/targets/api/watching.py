@@ -14,6 +14,7 @@ from targets.errors import TargetsError, warn
 from targets.ingest.feed import Feed
 from targets.memo import cached_property
 from targets.model.catalogs import Ingested
+from targets.model.populations import population
 from targets.model.views import Reducing
 from targets.planning import requests
 from targets.planning.rebasing import rebased
@@ -101,7 +102,10 @@ class Watch(View):
     @cached_property
     def _node(self) -> Reducing:  # type: ignore[override]
         catalog = self._ingestion.result()
-        answer = requests.Answer(rebased(self._shape, catalog._node), self._draft.request | {"from": catalog.id})
+        answer = requests.Answer(
+            rebased(self._shape, {population(self._shape): population(catalog._node)}),
+            self._draft.request | {"from": catalog.id},
+        )
         node: Reducing = self._session.keep(answer, self._saves)
         return node
 

@@ -9,7 +9,7 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from targets.columns.types import NULL, TEXT, Type, promote
+from targets.columns.types import NULL, Type, promote
 from targets.errors import TargetsError
 
 Array: TypeAlias = npt.NDArray[Any]
@@ -37,7 +37,7 @@ class Column:
     @staticmethod
     def nulls(count: int, type_: Type = NULL) -> "Column":
         if type_.is_text:
-            return Column(type_, pa.nulls(count, pa.large_string()))
+            return Column(type_, pa.nulls(count, type_.to_arrow()))
         shape = (count,) if type_.width is None else (count, type_.width)
         if type_.is_float or type_.is_open:
             return Column(type_, np.full(shape, np.nan, "float64" if type_.is_open else type_.dtype))
@@ -47,7 +47,7 @@ class Column:
     def from_arrow(array: pa.Array) -> "Column":
         type_ = Type.from_arrow(array.type)
         if type_.is_text:
-            return Column(TEXT, array)
+            return Column(type_, array)
         width = type_.width
         flat = array if width is None else array.values.slice(array.offset * width, len(array) * width)
         if not len(flat):

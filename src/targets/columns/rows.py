@@ -75,6 +75,14 @@ class Rows:
     def where(self, keep: Array) -> "Rows":
         return self.take(np.flatnonzero(keep))
 
+    def find(self, other: "Rows") -> Array | None:
+        """As `places_of`; None if the others are not all here."""
+        if len(other) > len(self):
+            return None
+        places = self.places_of(other)
+        is_subset = np.array_equal(self.positions().take(places, mode="clip"), other.positions())
+        return places if is_subset else None
+
     def places_of(self, subset: "Rows") -> Array:
         """Where the rows of a subset stand among these."""
         if isinstance(self.index, slice):

@@ -13,6 +13,7 @@ _ARROW = {
     **{name: pa.from_numpy_dtype(np.dtype(name)) for name in ("bool", "float32", "float64")},
     **{f"{sign}int{bits}": getattr(pa, f"{sign}int{bits}")() for sign in ("", "u") for bits in (8, 16, 32, 64)},
     "text": pa.large_string(),
+    "bytes": pa.large_binary(),  # never an attribute's: the cache packs lists of pairs in it
 }
 _FROM_ARROW = {arrow: name for name, arrow in _ARROW.items()}
 
@@ -48,7 +49,7 @@ class Type:
 
     @property
     def is_text(self) -> bool:
-        return self.dtype == "text"
+        return self.dtype in ("text", "bytes")
 
     def __str__(self) -> str:
         return self.dtype if self.width is None else f"{self.dtype}[{self.width}]"

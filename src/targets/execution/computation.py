@@ -2,8 +2,7 @@
 
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -14,10 +13,10 @@ from targets.columns import Column, Rows, assemble
 from targets.errors import CalculatorError, TargetsError
 from targets.execution.invocation import Outputs
 from targets.execution.job import Job
-from targets.model.segments import Segment
+from targets.execution.shelving import Ledger, Shelved
 from targets.planning.transient import Partial
 from targets.progress import Progress
-from targets.storage.cache import Part
+from targets.storage.cache import Part, Shelf
 from targets.storage.folder import Storage
 
 
@@ -29,10 +28,11 @@ class OutOfTimeError(Exception):
 class Need:
     """Some rows that a chunk task wants, and how far their values have come."""
 
-    segment: Segment
+    shelf: Shelf
     rows: Rows
     inputs: Callable[[Rows], list[Column]]
-    all_inputs: Callable[[], Iterator[list[Column]]]  # of the whole catalog, in pieces
+    all_inputs: Callable[[], Iterator[tuple[list[Shelved], list[Column]]]]  # of the whole catalog, in pieces
+    input_rows: Callable[[Rows], list[int]]
     lacking: BitMap
     parts: list[Part] = field(default_factory=list)
 
@@ -44,14 +44,12 @@ class Computation:
         self.entry = storage.cache.entry(self.stored.key)
         self.progress = Progress(partial.calculator.title)
         self.lock = threading.RLock()
-        self._needed: defaultdict[Segment, BitMap] = defaultdict(BitMap)
-        self._computed: defaultdict[Segment, BitMap] = defaultdict(BitMap)
-        self._tallying = threading.Lock()
+        self.ledger = Ledger()
 
-    def complete(self, need: Need) -> Outputs:
+    def complete(self, need: Need, portions: Callable[[BitMap], Iterable[BitMap]] | None = None) -> Outputs:
+        """`portions` divides the missing rows, where their inputs would be too large at once."""
         if need.lacking:
-            with self._tallying:
-                self._needed[need.segment].update(need.lacking)
+            self.ledger.needed(need.shelf, need.lacking)
             self.read(need)
         if need.lacking and self.calculator.scope == "catalog":
             with self.lock:
@@ -59,7 +57,9 @@ class Computation:
                 self.compute_whole(need)
         elif need.lacking:
             self.advance(expect=len(need.lacking))
-            self.compute_rows(need)
+            for portion in portions(need.lacking) if portions else [need.lacking]:
+                need.lacking = portion
+                self.compute_rows(need)
         return self.assembled(len(need.rows), need.parts)
 
     def compute_rows(self, need: Need) -> None:
@@ -74,7 +74,7 @@ class Computation:
         wanted = need.lacking if only is None else need.lacking & only
         if not wanted:
             return wanted
-        parts, missing = self.storage.cache.read(self.stored.key, need.segment, need.rows, wanted)
+        parts, missing = self.storage.cache.read(self.stored.key, need.shelf, need.rows, wanted)
         found = wanted - missing
         need.parts += parts
         need.lacking = need.lacking - found
@@ -92,18 +92,9 @@ class Computation:
         self.progress.advance(rows, expect=expect)
         self.job.rows_done, self.job.rows_total = self.job.rows_done + rows, self.job.rows_total + expect
 
-    def count_computed(self, segment: Segment, sources: BitMap) -> None:
-        with self._tallying:
-            self._computed[segment].update(sources)
-
-    def totals(self) -> tuple[int, int]:
-        """Rows computed and rows reused."""
-        reused = sum(len(sources - self._computed[segment]) for segment, sources in self._needed.items())
-        return sum(map(len, self._computed.values())), reused
-
     def close(self) -> None:
         self.progress.close()
-        if self.job.is_counted and any(totals := self.totals()):
+        if self.job.is_counted and any(totals := self.ledger.totals()):
             with suppress(TargetsError):  # statistics must not fail a request
                 self.storage.cache.count(self.stored.key, *totals)
 

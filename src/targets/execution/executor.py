@@ -1,34 +1,41 @@
 """The local executor: plans a request and runs it."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from importlib.metadata import entry_points
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 
-from targets.columns import UNKNOWN, Attribute, Column, Type, promote
+from targets.columns import UNKNOWN, Attribute, Column, Rows, Type, promote
 from targets.errors import TargetsError
+from targets.execution.chunks import Chunk
 from targets.execution.computation import Computation
-from targets.execution.invocation import cache_key
+from targets.execution.invocation import cache_key, selection_key
 from targets.execution.job import Job, SilentJob
 from targets.execution.lanes import Lanes
 from targets.execution.local import LocalComputation
 from targets.execution.pace import Pace
-from targets.execution.run import Report, Run
+from targets.execution.run import Piece, Report, Run
+from targets.expressions.evaluation import is_plain_test
 from targets.model.calculations import Calculate, expand
-from targets.model.catalogs import Ingested, Ordered, Select
+from targets.model.catalogs import Filter, Ingested, Ordered, Select
 from targets.model.graph import Catalog, ancestry, dependencies_first
+from targets.model.populations import population
 from targets.model.views import Aggregate
 from targets.planning import planner
 from targets.planning.passes.context import Context
 from targets.planning.rebasing import rebased
 from targets.planning.transient import Partial, partials
 from targets.storage.folder import Storage
+from targets.storage.selections import Selections
 from targets.threads import core_count
 
+Result = TypeVar("Result")
+_SLOW_SECONDS, _MANY_ROWS, _MOST_KEPT_ROWS = 0.05, 1 << 17, 1 << 23  # for a selection
 _field = lru_cache(maxsize=4096)(Attribute.to_field)
 
 
@@ -36,16 +43,17 @@ class Executor:
     def __init__(self, storage: Storage, cores: int | None = None) -> None:
         self.storage = storage
         self.materialise: Callable[[Aggregate], Ingested] | None = None  # set by whoever can make and ingest one
+        self._selections = Selections(storage.cache, storage.registry, selection_key)
         self._lanes = Lanes(cores or core_count())
         self._paces: defaultdict[str, Pace] = defaultdict(Pace)
 
     def context(self, *, keep_order: bool = True) -> Context:
-        return Context(self.storage.segments, cache_key, keep_order)
+        return Context(self.storage.segments, cache_key, self._selections, planner.plan, keep_order)
 
     def run(self, request: Select, *, keep_order: bool = True) -> Run:
         if isinstance(bottom := ancestry(request)[0], Aggregate):
             assert self.materialise
-            request = rebased(request, self.materialise(bottom))
+            request = rebased(request, {bottom: self.materialise(bottom)})
             self.storage.registry.save(each for each in dependencies_first(request) if isinstance(each, Calculate))
         return self.run_plan(planner.plan(request, self.context(keep_order=keep_order)))
 
@@ -68,14 +76,13 @@ class Executor:
         return None
 
     def count(self, catalog: Catalog) -> int:
-        return sum(self.run(Select(catalog, ()), keep_order=False).results(len, keep_all=True))
+        return sum(self._results(self.run(Select(catalog, ()), keep_order=False), catalog, len))
 
     def process(self, catalog: Catalog) -> Report:
-        return self._calculate(catalog)[0]
+        return self._calculate(catalog, keeps_selection=True)[0]
 
     def table(self, catalog: Catalog) -> pa.Table:
-        pieces = self.run(everything(catalog)).results(lambda piece: piece.columns, keep_all=True)
-        return as_table(catalog, list(pieces))
+        return as_table(catalog, self._results(self.run(everything(catalog)), catalog, lambda piece: piece.columns))
 
     def batches(self, catalog: Catalog) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         """In bounded memory. Calculators run first where the schema needs their types."""
@@ -90,11 +97,38 @@ class Executor:
     def close(self) -> None:
         self._lanes.close()
 
-    def _calculate(self, catalog: Catalog) -> tuple[Report, dict[str, Type]]:
+    def _results(
+        self, run: Run, catalog: Catalog, finish: Callable[[Piece], Result], keep: bool = False
+    ) -> list[Result]:
+        """All of them. Which sources passed is stored if that was slow to find, or if `keep` asks for it."""
+        bottom, *steps = ancestry(run.root)
+        criteria = [step.criterion for step in steps if isinstance(step, Filter)]
+        keep &= not any(each.costly for each in criteria)  # their values are stored instead
+        may_pay = keep or (not all(map(is_plain_test, criteria)) and getattr(steps[0], "rows", 0) >= _MANY_ROWS)
+        if not (may_pay and criteria and bottom is population(catalog)) or any(isinstance(s, Ordered) for s in steps):
+            return list(run.results(finish, keep_all=True))
+        passed: list[tuple[int, Rows]] = []
+        started, room = time.monotonic(), _MOST_KEPT_ROWS
+
+        def noting(piece: Piece) -> Result:
+            nonlocal room
+            if (room := room - len(piece)) >= 0 and isinstance(chunk := piece.sources, Chunk):
+                passed.append((chunk.part, chunk.rows))
+            return finish(piece)
+
+        found = list(run.results(lambda piece: (len(piece), noting(piece)), keep_all=True))
+        is_slow = (seconds := time.monotonic() - started) >= _SLOW_SECONDS and not run.job.rows_done
+        if (keep or is_slow) and sum(len(rows) for _, rows in passed) == sum(count for count, _ in found):
+            self._selections.keep(catalog, cast(Ingested, bottom), passed, seconds)
+        return [result for _, result in found]
+
+    def _calculate(self, catalog: Catalog, keeps_selection: bool = False) -> tuple[Report, dict[str, Type]]:
         """Have every stored value that the catalog needs; gives the types that they showed."""
         costly = {name: expr for name, expr in catalog.outputs.items() if expand(expr).costly}
         run = self.run(Select(catalog, tuple(costly.items())), keep_order=not _sorts_cheaply(catalog))
-        found = list(run.results(lambda piece: (len(piece), [column.type for column in piece.columns]), keep_all=True))
+        found = self._results(
+            run, catalog, lambda piece: (len(piece), [each.type for each in piece.columns]), keeps_selection
+        )
         types = map(promote, zip(*(types for _, types in found), strict=True))
         return run.report(sum(rows for rows, _ in found)), dict(zip(costly, types, strict=True))
 

@@ -1,6 +1,6 @@
 """Calling a calculator on one batch of rows, in whichever process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
@@ -10,9 +10,11 @@ import numpy as np
 
 from targets.columns import Column, assemble
 from targets.execution.builtin_code import VERSIONS, builtin_function
+from targets.execution.neighbours import Neighbourhoods, Neighbours
 from targets.execution.results import result_columns
-from targets.model.calculations import Calculate
-from targets.model.definitions import Builtin, Calculator, Setup
+from targets.model.calculations import Calculate, software_of
+from targets.model.definitions import NEIGHBOURS, Builtin, Calculator, Setup
+from targets.model.graph import Catalog
 from targets.model.identity import canonical, digest, encode
 from targets.model.parameters import Numbers, Parameters, PlainPath, StoredFile, StoredObject, Value
 from targets.snapshots import declared_reads_only, library_version, restore
@@ -24,6 +26,10 @@ Outputs = dict[str, Column]
 def cache_key(calculation: Calculate) -> str:
     """An upgrade changes the key, so values from different versions never mix."""
     return digest(canonical([calculation.recipe, versions(calculation.software)]))
+
+
+def selection_key(selection: Catalog) -> str:
+    return digest(canonical(["selection", selection.id, versions(software_of(selection))]))
 
 
 def versions(software: frozenset[str | Builtin]) -> dict[str, str]:
@@ -53,7 +59,7 @@ def invoke(routine: Routine, inputs: list[Column]) -> Outputs:
         inputs = [column.take(live) for column in inputs]
     function = prepared(routine)
     with declared_reads_only("it"):
-        result = function([_argument(column, calculator.nulls == "pass") for column in inputs])
+        result = function(_arguments(calculator, inputs))
     columns = result_columns(result, calculator.provides, len(live))
     return {name: assemble(rows, [(live, column)]) for name, column in columns.items()}
 
@@ -66,7 +72,7 @@ def live_rows(calculator: Calculator, inputs: list[Column]) -> Any:
 
 
 @lru_cache(maxsize=32)
-def prepared(routine: Routine) -> Callable[[list[Any]], Any]:
+def prepared(routine: Routine) -> Callable[[dict[str, Any]], Any]:
     calculator = routine.calculator
     constants = {
         name: parameter(name, value, routine.blobs) for name, value in routine.parameters if name in calculator.keywords
@@ -79,8 +85,8 @@ def prepared(routine: Routine) -> Callable[[list[Any]], Any]:
         own = tuple((name, value) for name, value in routine.parameters if name in setup.parameters)
         constants[setup.argument] = _set_up(Setup(setup.code, ""), own, canonical(encode(own)), routine.blobs)
 
-    def call(arrays: list[Any]) -> Any:
-        given = constants | dict(zip((argument for argument, _ in calculator.inputs), arrays, strict=True))
+    def call(arrays: dict[str, Any]) -> Any:
+        given = constants | arrays
         return function(*[given.pop(name) for name in calculator.positional], **given)
 
     return call
@@ -110,6 +116,16 @@ def _set_up(setup: Setup, parameters: Parameters, spelling: str, blobs: BlobFold
     function, keywords = restore(setup.code, blobs), {name: parameter(name, v, blobs) for name, v in parameters}
     with declared_reads_only("its setup"):
         return function(**keywords)
+
+
+def _arguments(calculator: Calculator, inputs: list[Column]) -> dict[str, Any]:
+    def named(columns: Iterable[Column]) -> dict[str, Any]:
+        names, masked = (argument for argument, _ in calculator.inputs), calculator.nulls == "pass"
+        return {name: _argument(column, masked) for name, column in zip(names, columns, strict=False)}
+
+    if not isinstance(around := inputs[-1], Neighbourhoods):
+        return named(inputs)
+    return named(inputs) | {NEIGHBOURS: Neighbours(around.values, around.pairs[0].values, named(around.pairs[1:]))}
 
 
 def _argument(column: Column, masked: bool) -> Any:

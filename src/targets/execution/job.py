@@ -9,9 +9,9 @@ from typing import NamedTuple
 from pyroaring import BitMap
 
 from targets.errors import TargetsError
-from targets.model.segments import Segment
 from targets.planning.transient import Stored
 from targets.storage import jobs
+from targets.storage.cache import Shelf
 from targets.storage.folder import Storage
 
 _RENEWAL_SECONDS = 1.0
@@ -35,16 +35,14 @@ class Job:
         self._storage, self._title = storage, title
         self._starting, self._ended = threading.Lock(), threading.Event()
 
-    def claim(
-        self, stored: Stored, segment: Segment, wanted: BitMap, state: str, most: int | None = None
-    ) -> Claim | None:
+    def claim(self, stored: Stored, shelf: Shelf, wanted: BitMap, state: str, most: int | None = None) -> Claim | None:
         """Up to `most` of the wanted sources that no one has stored or is computing."""
         span = wanted.min(), wanted.max() + 1
-        return self._claim(stored, segment, wanted, state, most, span)
+        return self._claim(stored, shelf, wanted, state, most, span)
 
     def claim_whole(self, stored: Stored, state: str) -> Claim | None:
         """The first source stands for all of a whole-catalog calculation."""
-        return self._claim(stored, stored.calculation.parent.segments[0], BitMap([0]), state, None, (0, 0))
+        return self._claim(stored, Shelf(stored.calculation.parent.parts[0].segment), BitMap([0]), state, None, (0, 0))
 
     def release(self, *claims: Claim) -> None:
         self._storage.jobs.release([claim.task for claim in claims])
@@ -74,16 +72,22 @@ class Job:
                 self._storage.jobs.end(self.id, state, message, rows_done=self.rows_done, rows_total=self.rows_total)
 
     def _claim(
-        self, stored: Stored, segment: Segment, wanted: BitMap, state: str, most: int | None, span: tuple[int, int]
+        self, stored: Stored, shelf: Shelf, wanted: BitMap, state: str, most: int | None, span: tuple[int, int]
     ) -> Claim | None:
         with self._starting:
             if self.id is None:
                 self.id = self._storage.jobs.start(self._title)
                 threading.Thread(target=self._keep_lease, name="targets-lease", daemon=True).start()
-        task = {"key": stored.key, "target_id": stored.calculation.id, "segment_id": segment.id, "state": state}
+        task = {
+            "key": stored.key,
+            "target_id": stored.calculation.id,
+            "segment_id": shelf.segment.id,
+            "shelf": shelf.name,
+            "state": state,
+        }
         cache = self._storage.cache
         found = self._storage.jobs.claim(
-            self.id, task, wanted, most, lambda link: cache.stored(link, stored.key, segment, span)
+            self.id, task, wanted, most, lambda link: cache.stored(link, stored.key, shelf, span)
         )
         return found and Claim(*found)
 
@@ -99,7 +103,7 @@ class SilentJob(Job):
     is_counted = False
 
     def _claim(
-        self, stored: Stored, segment: Segment, wanted: BitMap, state: str, most: int | None, span: tuple[int, int]
+        self, stored: Stored, shelf: Shelf, wanted: BitMap, state: str, most: int | None, span: tuple[int, int]
     ) -> Claim:
         return Claim("", wanted)
 

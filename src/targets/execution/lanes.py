@@ -88,7 +88,7 @@ class Lanes:
                 if _state(routine) not in _running_here and (here or (not idle and len(ready) < self._cores)):
                     _running_here.add(_state(routine))
                     return None
-                if idle and routine.calculator.scope == "row":
+                if idle and routine.calculator.scope != "catalog":
                     self._busy.add(idle)
                     return idle
                 _changed.wait(0.1)

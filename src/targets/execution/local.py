@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, CancelledError, Future, wait
 from contextlib import suppress
@@ -12,7 +13,6 @@ from pyroaring import BitMap
 
 from targets.columns import Array, Column, Rows, concatenate
 from targets.errors import CalculatorError, TargetsError
-from targets.execution import chunks
 from targets.execution.child import BatchError
 from targets.execution.computation import Computation, Need, OutOfTimeError
 from targets.execution.invocation import Outputs, Routine
@@ -20,10 +20,11 @@ from targets.execution.job import Job
 from targets.execution.lanes import Lanes
 from targets.execution.pace import BATCH_SECONDS, Pace
 from targets.execution.probe import probe
-from targets.model.segments import INPUT_ROW, Segment
+from targets.execution.shelving import Shelved
+from targets.model.segments import INPUT_ROW
 from targets.planning.transient import Partial
 from targets.storage import jobs, trust
-from targets.storage.cache import Part
+from targets.storage.cache import Part, Shelf
 from targets.storage.folder import Storage
 
 _WORTH_SENDING = 0.01  # seconds for a batch
@@ -44,7 +45,7 @@ class LocalComputation(Computation):
         )
         self._lanes, self._pace, self._seconds = lanes, pace, seconds
         self._refusal: CalculatorError | None = None
-        self._whole: dict[Segment, Outputs] = {}
+        self._whole: dict[Shelf, list[tuple[Rows, Outputs]]] | None = None
 
     def compute_rows(self, need: Need) -> None:
         self._require_trust()
@@ -53,7 +54,7 @@ class LocalComputation(Computation):
         while need.lacking:
             per_row = self._pace.seconds_per_row / self._lanes.width(self._routine)
             most = int(_CLAIM_SECONDS / per_row) + 1 if per_row else None
-            if not (claim := self.job.claim(self.stored, need.segment, need.lacking, jobs.HERE, most)):
+            if not (claim := self.job.claim(self.stored, need.shelf, need.lacking, jobs.HERE, most)):
                 self.advance(len(self._await(need)))
                 self.mind_deadline(need)
                 continue
@@ -65,7 +66,7 @@ class LocalComputation(Computation):
                     rows = Rows.from_bitmap(claim.sources)
                     own = [column.take(missing.places_of(rows)) for column in inputs]
                 allowed = min(self._seconds or _CLAIM_SECONDS * 1.5, self.job.deadline - time.monotonic())
-                done, outputs = self._in_batches(need.segment, rows, own, allowed)
+                done, outputs = self._in_batches(need, rows, own, allowed)
             finally:
                 self.job.release(claim)
             need.parts.append(
@@ -77,7 +78,7 @@ class LocalComputation(Computation):
             self.mind_deadline(need)
 
     def compute_whole(self, need: Need) -> None:
-        while need.lacking and not self._whole:
+        while need.lacking and self._whole is None:
             self._require_trust()
             if not (claim := self.job.claim_whole(self.stored, jobs.HERE)):
                 self._await(need)
@@ -85,12 +86,15 @@ class LocalComputation(Computation):
             try:
                 self.read(need)  # another request may just have finished
                 if need.lacking:
-                    self._all_at_once([concatenate(parts) for parts in zip(*need.all_inputs(), strict=True)])
+                    self._all_at_once(list(need.all_inputs()))
             finally:
                 self.job.release(claim)
-        if need.lacking:
-            outputs = {name: column.take(need.rows.index) for name, column in self._whole[need.segment].items()}
-            need.parts, need.lacking = [(np.arange(len(need.rows)), outputs)], BitMap()
+        for rows, outputs in (self._whole or {}).get(need.shelf, ()) if need.lacking else ():
+            if rows.span[0] < need.rows.span[1] and (found := need.lacking & rows.bitmap()):
+                places = rows.places_of(wanted := Rows.from_bitmap(found))
+                need.parts.append((need.rows.places_of(wanted), {name: c.take(places) for name, c in outputs.items()}))
+                need.lacking = need.lacking - found
+        assert not need.lacking
 
     def _await(self, need: Need) -> BitMap:
         """For rows that another request is computing."""
@@ -106,7 +110,7 @@ class LocalComputation(Computation):
                 f"read it with `{store} show {name}`, and allow it with `{store} trust` or store.trust()"
             )
 
-    def _in_batches(self, segment: Segment, rows: Rows, inputs: list[Column], allowed: float) -> tuple[int, Outputs]:
+    def _in_batches(self, need: Need, rows: Rows, inputs: list[Column], allowed: float) -> tuple[int, Outputs]:
         """The first rows, as many as the allowed seconds suffice for: their number and their outputs."""
         pending: dict[Future[tuple[Outputs, float]], Array] = {}
         finished: list[Part] = []
@@ -116,7 +120,7 @@ class LocalComputation(Computation):
         def file() -> None:
             nonlocal filed, seconds, filed_at
             parts, filed = finished[filed:], len(finished)
-            self._probe_and_file(segment, rows, inputs, parts, seconds)
+            self._probe_and_file(need, rows, inputs, parts, seconds)
             seconds, filed_at = 0.0, time.monotonic()
 
         try:
@@ -130,7 +134,7 @@ class LocalComputation(Computation):
                     start += len(places)
                 for future in sorted(self._wait(*pending), key=lambda each: each.exception() is not None):
                     places = pending.pop(future)
-                    outputs, taken = self._result(future, self._namer(segment, rows), places)
+                    outputs, taken = self._result(future, _namer(need, rows), places)
                     finished.append((places, outputs))
                     seconds += taken
                     self._pace.record(len(places), taken)
@@ -146,36 +150,35 @@ class LocalComputation(Computation):
         file()
         return stop, self.assembled(stop, finished)
 
-    def _all_at_once(self, inputs: list[Column]) -> None:
-        total, start = len(inputs[0]), 0
+    def _all_at_once(self, pieces: list[tuple[list[Shelved], list[Column]]]) -> None:
+        inputs = [concatenate(parts) for parts in zip(*(columns for _, columns in pieces), strict=True)]
+        shelves, total, start = [(own, len(columns[0])) for own, columns in pieces], len(inputs[0]), 0
+        pieces.clear()
         self.advance(expect=total)
         future = self._submit([column.take(np.arange(total)) for column in inputs], 0)  # copies, for it to change
         while not self._wait(future):
             self.advance()
         outputs, seconds = self._result(future, lambda _: f"the whole catalog of {total:,} rows", np.arange(0))
         self.advance(total)
-        whole = {}
-        for segment in self.stored.calculation.parent.segments:
-            own = {name: column.take(slice(start, start + segment.rows)) for name, column in outputs.items()}
-            whole[segment], start = own, start + segment.rows
-            for first in range(0, segment.rows, chunks.MOST_ROWS):
-                span = Rows.between(first, min(first + chunks.MOST_ROWS, segment.rows))
+        whole = defaultdict(list)
+        for piece, length in shelves:
+            for shelf, rows, places, _ in piece:
+                index = slice(start, start + length) if places is None else places + start
+                whole[shelf].append((rows, own := {name: column.take(index) for name, column in outputs.items()}))
                 # Reading finds damaged fragments now, while their values are at hand
                 if len(
-                    rows := Rows.from_bitmap(self.storage.cache.read(self.stored.key, segment, span, span.bitmap())[1])
+                    missing := Rows.from_bitmap(self.storage.cache.read(self.stored.key, shelf, rows, rows.bitmap())[1])
                 ):
-                    part = {name: column.take(rows.index) for name, column in own.items()}
-                    self._file(segment, rows, part, seconds * len(rows) / total, probed=True)
+                    part = {name: column.take(rows.places_of(missing)) for name, column in own.items()}
+                    self._file(shelf, missing, part, seconds * len(missing) / total, probed=True)
+            start += length
         self._whole = whole
 
-    def _file(self, segment: Segment, rows: Rows, outputs: Outputs, seconds: float, probed: bool) -> None:
-        try:
-            self.entry = self.storage.cache.add(
-                self.stored.key, self.stored.calculation.id, segment, rows, outputs, seconds, probed
-            )
-        except OSError as error:
-            raise TargetsError(f"cannot write to the store {self.storage.folder}: {error.strerror}") from error
-        self.count_computed(segment, rows.bitmap())
+    def _file(self, shelf: Shelf, rows: Rows, outputs: Outputs, seconds: float, probed: bool) -> None:
+        self.entry = self.storage.cache.add(
+            self.stored.key, self.stored.calculation.id, shelf, rows, outputs, seconds, probed
+        )
+        self.ledger.computed(shelf, rows.bitmap())
 
     def _batch_rows(self, left: int, total: int, inputs: list[Column]) -> int:
         per_row, values = self._pace.seconds_per_row, 1 + sum(column.type.width or 1 for column in inputs)
@@ -207,9 +210,7 @@ class LocalComputation(Computation):
                 failure.add_note(note)
             raise failure from error.__cause__
 
-    def _probe_and_file(
-        self, segment: Segment, rows: Rows, inputs: list[Column], parts: list[Part], seconds: float
-    ) -> None:
+    def _probe_and_file(self, need: Need, rows: Rows, inputs: list[Column], parts: list[Part], seconds: float) -> None:
         if not parts:
             return
         places = np.concatenate(sorted((each for each, _ in parts), key=lambda each: each[0]))
@@ -222,12 +223,12 @@ class LocalComputation(Computation):
             try:
                 if not probed and not self.calculator.is_builtin:
                     sample = [column.take(places) for column in inputs]
-                    probed = probe(self.calculator, sample, outputs, self._rerun, self._namer(segment, rows))
+                    probed = probe(self.calculator, sample, outputs, self._rerun, _namer(need, rows))
             except CalculatorError as refusal:
                 self._refusal = refusal
                 self.storage.cache.forget(self.stored.key)  # filed from rows too few to tell
                 raise
-            self._file(segment, rows, outputs, seconds, probed or self.calculator.is_builtin)
+            self._file(need.shelf, rows, outputs, seconds, probed or self.calculator.is_builtin)
 
     def _rerun(self, inputs: list[Column]) -> Outputs:
         future = self._submit(inputs, 0)
@@ -237,10 +238,11 @@ class LocalComputation(Computation):
         self._pace.quickest_call = min(self._pace.quickest_call, seconds)
         return outputs
 
-    def _namer(self, segment: Segment, rows: Rows) -> Callable[[Array], str]:
-        def name_rows(places: Array) -> str:
-            numbers = self.storage.segments.column(segment, INPUT_ROW).read(rows.take(places[:5])).values.tolist()
-            listed = f"{INPUT_ROW} {', '.join(map(str, numbers))}{', ...' * (len(places) > 5)}"
-            return f"{len(places):,} rows ({listed})" if len(places) > 1 else f"the row with {listed}"
 
-        return name_rows
+def _namer(need: Need, rows: Rows) -> Callable[[Array], str]:
+    def name_rows(places: Array) -> str:
+        numbers = need.input_rows(rows.take(places[:5]))
+        listed = f"{INPUT_ROW} {', '.join(map(str, numbers))}{', ...' * (len(places) > 5)}"
+        return f"{len(places):,} rows ({listed})" if len(places) > 1 else f"the row with {listed}"
+
+    return name_rows

@@ -54,6 +54,8 @@ def probe(
         require_same(place, outputs, place, alone)
 
     few = [column.take(places[:_ENOUGH]) for column in inputs]
+    if calculator.scope == "neighbours":  # no rows can be made up
+        return len(live) >= _ENOUGH
     try:
         if len(live) < _ENOUGH or all(_is_constant(column.take(places)) for column in inputs):
             company = call([concatenate([column, *_neighbours(column)]) for column in few])

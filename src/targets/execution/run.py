@@ -1,28 +1,31 @@
 """Processing one transient graph."""
 
+import threading
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import partial as bound
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from targets.columns import Array, Column, Rows, concatenate
+from targets.columns import Array, Column, Rows, assemble, concatenate
 from targets.errors import TargetsError
 from targets.execution import chunks, ordering
 from targets.execution.chunks import Chunk, Task
 from targets.execution.computation import Computation, Need
 from targets.execution.invocation import Outputs
 from targets.execution.job import Job
-from targets.expressions.evaluation import Evaluator
-from targets.expressions.selection import passing
-from targets.expressions.tree import Expr, Ref
-from targets.model.catalogs import Filter, Ordered, Select, population
+from targets.execution.shelving import Ledger, Shelved, shelved
+from targets.execution.spaces import IngestedSpace, Reader, Selection, Space, StackedSpace
+from targets.expressions.tree import Expr
+from targets.model.catalogs import Filter, Ordered, Select
 from targets.model.graph import Catalog
-from targets.model.segments import Segment
-from targets.planning.transient import Completed, Partial, Scan
+from targets.model.populations import Population
+from targets.model.segments import INPUT_ROW
+from targets.planning.transient import Listed, Matching, Partial, Scan, Stacking
 from targets.progress import Progress
 from targets.storage.folder import Storage
 from targets.threads import ordered_map
@@ -43,9 +46,6 @@ class Piece:
     def keys(self) -> Array:
         return self.sources.keys() if isinstance(self.sources, Chunk) else self.sources
 
-    def chunks(self) -> list[Chunk]:
-        return [self.sources] if isinstance(self.sources, Chunk) else chunks.key_chunks(np.sort(self.sources))
-
 
 @dataclass(frozen=True)
 class Report:
@@ -63,8 +63,11 @@ class Report:
 
 class Run:
     def __init__(self, root: Select, storage: Storage, computations: dict[str, Computation], job: Job) -> None:
-        self.root, self._storage, self._computations, self.job = root, storage, computations, job
-        self._segments = population(root).segments
+        self.root, self.storage, self._computations, self.job = root, storage, computations, job
+        self.before_matching: Callable[[], None] = lambda: None  # it may refuse
+        self._made: dict[tuple[str, int], Any] = {}
+        self._making: dict[tuple[str, int], threading.Lock] = {}
+        self._ledgers: dict[str, tuple[Population, str, Ledger]] = {}
 
     def results(self, finish: Callable[[Piece], Result], *, keep_all: bool = False) -> Iterator[Result]:
         """In row order, and at least one. `finish` runs on the task's thread."""
@@ -72,20 +75,26 @@ class Run:
             yield from self._stream(self.root.parent, self.root.expressions, finish, keep_all=keep_all)
 
     @property
+    def space(self) -> Space:
+        return self._space(self.root.parent)
+
+    @property
     def chunk_rows(self) -> int:
-        return chunks.chunk_rows(self.root, False)
+        return self.space.most_rows(chunks.chunk_rows(self.root, False))
 
     def candidates(self) -> tuple[chunks.Candidates, list[Expr]]:
-        """For a consumer that picks its own tasks: the sources that may be in the result, and what they must pass."""
-        sources, criteria = _unfiltered(self.root.parent)
-        if isinstance(sources, Ordered):
-            return chunks.Candidates.of_keys(self._ranked(sources)), criteria
-        assert isinstance(sources, Scan)
-        return chunks.Candidates.of_scan(sources), criteria
+        """For a consumer that picks its own tasks: the rows that may lead to the result, and what they must pass."""
+        selection = self.select(self.root.parent)
+        if selection.listed is None:
+            return chunks.Candidates.of_blocks(selection.blocks), list(selection.criteria)
+        listed = zip(selection.listed, self.space.population.parts, strict=True)
+        return chunks.Candidates.of_positions([np.unique(own >> part.bits) for own, part in listed]), list(
+            selection.criteria
+        )
 
     def nothing(self, exprs: Sequence[Expr] | None = None) -> Piece:
         """No rows, in the right types."""
-        return self.process(Task(0, [Rows.between(0, 0)]), [], self.root.expressions if exprs is None else exprs)
+        return self.evaluate(0, Rows.between(0, 0), self.root.expressions if exprs is None else exprs)
 
     @contextmanager
     def working(self) -> Iterator[None]:
@@ -107,40 +116,101 @@ class Run:
     def report(self, rows: int) -> Report:
         computed: Counter[str] = Counter()
         reused: Counter[str] = Counter()
-        for each in self._computations.values():
-            for counts, total in zip((computed, reused), each.totals(), strict=True):
-                counts.update(dict.fromkeys((attribute.name for attribute in each.calculator.provides), total))
+        ledgers = [(own.name, each.ledger) for each in self._computations.values() for own in each.calculator.provides]
+        for match, name, ledger in self._ledgers.values():
+            ledgers.append((name if match == self.space.population else getattr(match, "prefix", "") + name, ledger))
+        for name, ledger in ledgers:
+            new, old = ledger.totals()
+            computed[name], reused[name] = computed[name] + new, reused[name] + old
         return Report(rows, +computed, +reused)
 
     def process(self, task: Task, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
-        """The chunk task: all that any executor has to run."""
-        segment = self._segments[task.segment]
-        evaluator, runs = self._evaluator(segment), task.runs
+        return self._process(self.select(self.root.parent), task, criteria, exprs)
 
-        def extremes(ref: Ref, rows: Rows) -> tuple[Column, Column] | None:
-            return self._storage.segments.column(segment, ref.name).extremes(rows, ref.type)
+    def evaluate(self, part: int, rows: Rows, exprs: Sequence[Expr]) -> Piece:
+        """For sources that are known to be in the result."""
+        return _piece(self.space.reader(part), rows, exprs)
 
-        if criteria and not criteria[0].costly:
-            runs, criteria = [passing(criteria[0], run, evaluator, extremes) for run in runs], criteria[1:]
-        rows = Rows.join(runs)
-        for criterion in criteria:
-            rows = rows.where(evaluator.where(criterion, rows))
-        return Piece(Chunk(task.segment, rows), [evaluator.values(expr, rows) for expr in exprs])
+    def select(self, sources: Catalog) -> Selection:
+        def selection() -> Selection:
+            (bottom, criteria), space = _unfiltered(sources), self._space(sources)
+            if isinstance(bottom, Ordered):
+                return Selection(
+                    space, criteria, chunks.numbers_by_part(np.sort(self._ranked(bottom)), space.population.first_keys)
+                )
+            return Selection(space, criteria, bottom.members.arrays() if isinstance(bottom, Listed) else None)
 
-    def _evaluator(self, segment: Segment) -> Evaluator:
-        latest: dict[Completed, tuple[Rows, Outputs]] = {}  # a calculator's outputs come together
+        return self._once("selection", sources, selection)
 
-        def read(ref: Ref, rows: Rows) -> Column:
-            if self.job.stop.done():
-                raise CancelledError
-            if not isinstance(ref.owner, Completed):
-                return self._storage.segments.column(segment, ref.name).read(rows).cast(ref.type)
-            if ref.owner not in latest or latest[ref.owner][0] is not rows:
-                latest[ref.owner] = rows, self._complete(ref.owner.partial, segment, rows)
-            column = latest[ref.owner][1][ref.name]
-            return column if ref.type.is_open else column.cast(ref.type)
+    def columns(self, sources: Catalog, exprs: Sequence[Expr]) -> Iterator[tuple[Chunk, list[Column]]]:
+        """From within a task: in sky order."""
+        return self._scan(
+            self.select(sources), exprs, lambda piece: (cast(Chunk, piece.sources), piece.columns), nested=True
+        )
 
-        return Evaluator(read)
+    def ledger(self, key: str, match: Population, attribute: str) -> Ledger:
+        return self._ledgers.setdefault(key, (match, attribute, Ledger()))[2]
+
+    def complete(self, partial: Partial, reader: Reader, rows: Rows) -> Outputs:
+        """The stored values for these rows, and the partial Target's for the rest."""
+        around, versions = None, reader.versions(rows)
+        if partial.calculator.scope == "neighbours":
+            from targets.execution.matching.surroundings import Surroundings
+
+            around = self._once("surroundings", partial, lambda: Surroundings(self, partial))
+            versions = versions.joined(around.versions(reader, rows))
+
+        def inputs(own: Shelved, missing: Rows) -> list[Column]:
+            fresh, numbers = reader.space.reader(reader.place), own.numbers(missing)
+            columns = _piece(fresh, numbers, partial.inputs).columns
+            return [*columns, around.neighbourhoods(fresh, numbers)] if around else columns
+
+        def all_inputs() -> Iterator[tuple[list[Shelved], list[Column]]]:
+            for chunk, columns in self.columns(partial.parent, partial.inputs):
+                other = self._space(partial.parent).reader(chunk.part)
+                yield list(shelved(other.part, chunk.rows, other.versions(chunk.rows))), columns
+
+        def input_rows(own: Shelved, some: Rows) -> list[int]:
+            column, numbers = (
+                self.storage.segments.column(reader.part.segment, INPUT_ROW),
+                own.numbers(some).positions(),
+            )
+            return [
+                int(column.read(Rows.between(at, at + 1)).values[0]) for at in (numbers >> reader.part.bits).tolist()
+            ]
+
+        parts = []
+        for own in shelved(reader.part, rows, versions):
+            need = Need(own.shelf, own.rows, bound(inputs, own), all_inputs, bound(input_rows, own), own.rows.bitmap())
+            portions = bound(around.portions, reader, own) if around else None
+            parts.append((own.places, self._computations[partial.stored.key].complete(need, portions)))
+        if len(parts) == 1:
+            return parts[0][1]
+        return {name: assemble(len(rows), [(cast(Array, p), own[name]) for p, own in parts]) for name in parts[0][1]}
+
+    def _once(self, kind: str, node: Catalog, make: Callable[[], Result]) -> Result:
+        if (key := (kind, id(node))) not in self._made:
+            with self._making.setdefault(key, threading.Lock()):
+                if key not in self._made:
+                    self._made[key] = make()
+        return cast(Result, self._made[key])
+
+    def _space(self, sources: Catalog) -> Space:
+        while not isinstance(sources, Scan | Matching | Stacking):
+            sources = cast(Catalog, sources.parent)
+        return self._once("space", sources, bound(self._opened, sources))
+
+    def _opened(self, bottom: Scan | Matching | Stacking) -> Space:
+        if isinstance(bottom, Matching):
+            from targets.execution.matching.matches import MatchSpace  # it loads Numba
+
+            return MatchSpace(self, bottom)
+        return IngestedSpace(self, bottom) if isinstance(bottom, Scan) else StackedSpace(self, bottom)
+
+    def _process(self, selection: Selection, task: Task, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
+        """The chunk task."""
+        reader = selection.space.reader(task.part)
+        return _piece(reader, selection.admit(reader, task.runs, criteria), exprs)
 
     def _stream(
         self,
@@ -150,26 +220,52 @@ class Run:
         *,
         keep_all: bool = False,
         until: int | None = None,
-        nested: bool = False,
     ) -> Generator[Result, None, None]:
         """With `until`, the consumer stops at that many rows, and little more than it needs is processed."""
-        sources, criteria = _unfiltered(sources)
-        most = chunks.chunk_rows(self.root, keep_all and not until and isinstance(sources, Scan))
-        tasks: Iterator[Any]  # or keys in the order that is wanted
-        if isinstance(sources, Ordered):
-            keys = self._ranked(sources)
-            size = min(most, max(until, 64)) if until else most
-            tasks, total = (keys[start : start + size] for start in range(0, len(keys), size)), len(keys)
-        else:
-            assert isinstance(sources, Scan)
-            scanned, total = chunks.scan_tasks(sources, most), sources.rows
-            tasks = chunks.gradually(scanned, until) if until else scanned
+        ordered, criteria = _unfiltered(sources)
+        if not isinstance(ordered, Ordered):
+            return self._scan(self.select(sources), exprs, finish, keep_all=keep_all, until=until)
+        keys, most, space = self._ranked(ordered), chunks.chunk_rows(self.root, False), self._space(sources)
+        size = min(most, max(until, 64)) if until else most
+        tasks = (keys[start : start + size] for start in range(0, len(keys), size))
+        process = bound(_process_in_order, space, criteria=criteria, exprs=exprs)
+        return self._run(space, exprs, process, tasks, len(keys), finish, keep_all, until, False)
+
+    def _scan(
+        self,
+        selection: Selection,
+        exprs: Sequence[Expr],
+        finish: Callable[[Piece], Result],
+        *,
+        keep_all: bool = False,
+        until: int | None = None,
+        nested: bool = False,
+    ) -> Generator[Result, None, None]:
+        space = selection.space
+        most = space.most_rows(chunks.chunk_rows(self.root, keep_all and not until and space.is_plain))
+        tasks = chunks.scan_tasks(selection.blocks, most)
+        process = bound(self._process, selection, criteria=selection.criteria, exprs=exprs)
+        tasks = chunks.gradually(tasks, until) if until else tasks
+        return self._run(space, exprs, process, tasks, selection.rows, finish, keep_all, until, nested)
+
+    def _run(
+        self,
+        space: Space,
+        exprs: Sequence[Expr],
+        process: Callable[[Any], Piece],
+        tasks: Iterator[Any],
+        total: int,
+        finish: Callable[[Piece], Result],
+        keep_all: bool,
+        until: int | None,
+        nested: bool,
+    ) -> Generator[Result, None, None]:
         if not total or until == 0:
-            yield finish(self.nothing(exprs))
+            yield finish(_piece(space.reader(0), Rows.between(0, 0), exprs))
             return
 
         def step(task: Any) -> Result:
-            piece = (self.process if isinstance(task, Task) else self._process_in_order)(task, criteria, exprs)
+            piece = process(task)
             progress.advance(len(task))
             return finish(piece)
 
@@ -179,15 +275,6 @@ class Run:
             yield from ordered_map(
                 step, tasks, threads=1 if until else None, ahead=64 if keep_all else 2, cancel=cancel
             )
-
-    def _process_in_order(self, keys: Array, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
-        order = np.argsort(keys)
-        ascending = keys[order]
-        pieces = [self.process(Task(c.segment, [c.rows]), criteria, exprs) for c in chunks.key_chunks(ascending)]
-        kept = np.concatenate([piece.keys() for piece in pieces])
-        back = np.argsort(order[np.searchsorted(ascending, kept)])
-        columns = zip(*(piece.columns for piece in pieces), strict=True)
-        return Piece(kept[back], [concatenate(parts).take(back) for parts in columns])
 
     def _ranked(self, ordered: Ordered) -> Array:
         """The keys of its sources, in its order."""
@@ -206,17 +293,21 @@ class Run:
                     break
         return np.concatenate(found)[:limit]
 
-    def _complete(self, partial: Partial, segment: Segment, rows: Rows) -> Outputs:
-        """The stored values for these rows, and the partial Target's for the rest."""
 
-        def inputs(missing: Rows) -> list[Column]:
-            evaluator = self._evaluator(segment)
-            return [evaluator.values(expr, missing) for expr in partial.inputs]
+def _piece(reader: Reader, rows: Rows, exprs: Sequence[Expr]) -> Piece:
+    return Piece(reader.chunk(rows), [reader.evaluator.values(expr, rows) for expr in exprs])
 
-        def all_inputs() -> Iterator[list[Column]]:
-            return self._stream(partial.parent, partial.inputs, lambda piece: piece.columns, nested=True)
 
-        return self._computations[partial.stored.key].complete(Need(segment, rows, inputs, all_inputs, rows.bitmap()))
+def _process_in_order(space: Space, keys: Array, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
+    order, pieces = np.argsort(keys), []
+    ascending = keys[order]
+    for chunk in chunks.key_chunks(ascending, space.population.first_keys):
+        reader = space.reader(chunk.part)
+        pieces.append(_piece(reader, reader.passing(chunk.rows, criteria), exprs))
+    kept = np.concatenate([piece.keys() for piece in pieces])
+    back = np.argsort(order[np.searchsorted(ascending, kept)])
+    columns = zip(*(piece.columns for piece in pieces), strict=True)
+    return Piece(kept[back], [concatenate(parts).take(back) for parts in columns])
 
 
 def _unfiltered(sources: Catalog) -> tuple[Catalog, list[Expr]]:

@@ -3,21 +3,23 @@
 from collections import OrderedDict
 from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from targets.columns import FLOAT, TEXT, Array, Column, Rows, assemble
 from targets.expressions import comparison, functions, geometry, membership
-from targets.expressions.signatures import COMPARISONS, MEMBERSHIPS, PREDICATES
-from targets.expressions.tree import Call, Expr, Literal, Ref
+from targets.expressions.signatures import COMPARISONS, CROSSINGS, MEMBERSHIPS, PREDICATES
+from targets.expressions.tree import Call, Expr, Literal
 
 _REMEMBERED = 12  # results; enough for shared subexpressions, and bounded for a sum of a hundred columns
 _FEW = 16  # with under one row in this many undecided, picking them out is cheaper than testing all
 
 
 class Evaluator:
-    def __init__(self, read: Callable[[Ref, Rows], Column]) -> None:
+    def __init__(self, read: Callable[[Any, Rows], Column]) -> None:
+        """`read` gets the attributes, and the calls that cross into another catalog."""
         self._read = read
         self._recent: OrderedDict[tuple[Expr, Rows], Column] = OrderedDict()
 
@@ -25,7 +27,8 @@ class Evaluator:
         if isinstance(expr, Literal):
             return _repeat(expr, len(rows))
         if (column := self._recent.pop((expr, rows), None)) is None:
-            column = self._read(expr, rows) if isinstance(expr, Ref) else self._call(expr, rows)
+            is_read = not isinstance(expr, Call) or expr.op in CROSSINGS
+            column = self._read(expr, rows) if is_read else self._call(expr, rows)
         self._recent[expr, rows] = column
         if len(self._recent) > _REMEMBERED:
             self._recent.popitem(last=False)

@@ -42,7 +42,7 @@ def in_moc(ra: Expr, dec: Expr, coverage: Coverage) -> Call:
 
 def picked_positions(call: Call, input_row: int) -> Array:
     """In the segment that holds this value of `input_row`."""
-    return next((positions for input_rows, positions in _picks(call) if input_row in input_rows), _NONE)
+    return next((positions for input_rows, positions in picks(call) if input_row in input_rows), _NONE)
 
 
 @lru_cache(maxsize=8)
@@ -76,12 +76,12 @@ def summary(call: Call) -> str:
         return f"within a MOC of {coverage_of(call).square_degrees:.5g} deg2"
     if call.op == "sampled":
         return "in a sample of {:g} with seed {}".format(*call.options or ())
-    count = sum(len(positions) for _, positions in _picks(call))
+    count = sum(len(positions) for _, positions in picks(call))
     return f"among {count:,} picked source{'s' * (count != 1)}"
 
 
 @lru_cache(maxsize=8)
-def _picks(call: Call) -> list[tuple[range, Array]]:
+def picks(call: Call) -> list[tuple[range, Array]]:
     args = call.options or ()
     return [
         (range(first, stop), np.frombuffer(BitMap.deserialize(base64.b64decode(text)).to_array(), np.uint32))

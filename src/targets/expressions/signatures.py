@@ -8,6 +8,7 @@ REGIONS = ("cone", "polygon", "box")
 # On cells and pictures. Only the first is for users to write; views make the others.
 PLACING = {"healpix_index": INTEGER, "healpix_within": BOOL, "outline": BOOL}
 MEMBERSHIPS = ("picked", "sampled", "in_moc")  # made by take, sample and within
+LEFT, RIGHT, BRANCH = CROSSINGS = ("left", "right", "branch")  # into the catalogs that a combined one is made of
 PREDICATES = (*COMPARISONS, *REGIONS, *MEMBERSHIPS, "and", "or", "not", "in", "like", "ilike", "is null")
 BITWISE = ("&", "|", "^", "~", "<<", ">>")
 TEXTUAL = ("||", "lower", "upper")
@@ -43,7 +44,7 @@ def result_type(op: str, types: list[Type]) -> Type:
     if op == "case":
         _check_predicate("and", [each for each in types[:-1:2] if not each.is_open])
         return promote([*types[1::2], types[-1]])
-    if op == "coalesce":
+    if op == "coalesce" or op in CROSSINGS:
         return promote(types)
     if op in TEXTUAL:
         _require(all(each == TEXT for each in known), f"{op} takes text")

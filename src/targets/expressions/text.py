@@ -4,7 +4,7 @@ import re
 import sys
 
 from targets.expressions import membership
-from targets.expressions.signatures import COMPARISONS, MEMBERSHIPS
+from targets.expressions.signatures import BRANCH, COMPARISONS, LEFT, MEMBERSHIPS
 from targets.expressions.tree import Call, Expr, Literal, Name, Ref
 
 _LEVELS = [("or",), ("and",), ("not",), (*COMPARISONS, "like", "ilike", "in", "is null")]
@@ -44,6 +44,8 @@ def render(root: Expr, whole: bool = False) -> str:
         return [show(arg, context) for arg in args[:most]] + ["..."] * (len(args) > most)
 
     def function(call: Call) -> str:
+        if call.op in (LEFT, BRANCH) and len(shown := {show(arg, len(_LEVELS)) for arg in call.args[:most]}) == 1:
+            return shown.pop()
         if call.op in MEMBERSHIPS:
             return membership.summary(call)
         if whole and call.op in _SHAPES:

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeAlias
 
 from targets.columns import BOOL, FLOAT, INTEGER, NULL, TEXT, UNKNOWN, Attribute, Type
 from targets.errors import TargetsError
-from targets.expressions.signatures import result_type
+from targets.expressions.signatures import RIGHT, result_type
 from targets.memo import cached_property
 
 Constant: TypeAlias = bool | int | float | str | tuple[Any, ...] | None
@@ -36,7 +36,7 @@ class Expr:
 
     @cached_property
     def costly(self) -> bool:
-        """Whether it reads a calculator, and so should see as few rows as possible."""
+        """Whether it reads a calculator or a match, and so should see as few rows as possible."""
         return any(arg.costly for arg in self.args)
 
     @cached_property
@@ -122,6 +122,10 @@ class Call(Expr):
     @cached_property
     def type(self) -> Type:
         return self.type_for([arg.type for arg in self.args])
+
+    @cached_property
+    def costly(self) -> bool:
+        return self.op == RIGHT or any(arg.costly for arg in self.args)
 
     @cached_property
     def options(self) -> tuple[Any, ...] | None:

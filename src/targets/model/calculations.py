@@ -2,28 +2,30 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 from targets.columns import Attribute
 from targets.errors import TargetsError
 from targets.expressions.binding import bind
 from targets.expressions.tree import Expr, Literal, Name, Ref, substitute
 from targets.memo import cached_property
-from targets.model.catalogs import Ingested
+from targets.model.catalogs import Filter, Ingested, Ordered
 from targets.model.definitions import Builtin, Calculator, Definition, Formula
-from targets.model.graph import Catalog, owners, parameters_of
+from targets.model.graph import Catalog, Target, ancestry, dependencies_first, owners, parameters_of
 from targets.model.identity import canonical, digest, encode, record
 from targets.model.parameters import Numbers, Parameters, PlainPath, StoredFile, StoredObject, Value
+from targets.model.populations import Population, population
 from targets.snapshots import Snapshot
 
 MOST_DEPTH = 200  # of an expression, counted through the definitions that it uses
 _DEPTH_OF_A_CALCULATOR = 4
+MATCHING = Builtin("matching")
 
 
 @record
 @dataclass(frozen=True, eq=False)
 class Calculate(Catalog):
-    parent: Ingested
+    parent: Population
     definition: Definition
     inputs: tuple[Expr, ...]  # the definition's needs, resolved
     parameters: Parameters = ()
@@ -31,6 +33,19 @@ class Calculate(Catalog):
     def __post_init__(self) -> None:
         if self.depth > MOST_DEPTH:
             raise TargetsError(f"{self.definition.title!r} rests on definitions nested over {MOST_DEPTH} deep")
+        if self.reach == "neighbours" and not (type(radius := self.radius_arcsec) in (int, float) and radius >= 0):
+            raise TargetsError(f"the radius of {self.definition.title!r} is arcseconds, 0 or more, not {radius!r}")
+
+    @property
+    def reach(self) -> str:
+        """Which rows a value is made from: the "row" itself, its "neighbours" too, or the whole "catalog"."""
+        return self.definition.scope if isinstance(self.definition, Calculator) else "row"
+
+    @property
+    def radius_arcsec(self) -> Any:
+        assert isinstance(self.definition, Calculator)
+        radius = self.definition.radius_arcsec
+        return dict(self.parameters)[radius] if isinstance(radius, str) else radius
 
     @property
     def costly(self) -> bool:  # type: ignore[override]
@@ -71,14 +86,15 @@ class Calculate(Catalog):
     def depth(self) -> int:
         own = [self.definition.expression] if isinstance(self.definition, Formula) else self.inputs
         below = max((owner.depth for owner in owners(self.inputs) if isinstance(owner, Calculate)), default=0)
-        return below + max(map(_depth, own)) + _DEPTH_OF_A_CALCULATOR * self.costly
+        return below + max(map(_depth, own), default=0) + _DEPTH_OF_A_CALCULATOR * self.costly
 
     @cached_property
     def recipe(self) -> str:
-        """All that decides a calculator's value for a source. Only a whole-catalog one names the catalog."""
+        """All that decides a calculator's value for a source, beside the shelf that it is filed on."""
         assert isinstance(self.definition, Calculator)
-        inputs = tuple(substitute(expand(expr), _anonymous).digest.hex() for expr in self.inputs)
-        whole = self.parent if self.definition.scope == "catalog" else None
+        inputs = tuple(map(anonymous, self.inputs))
+        is_shelved = self.reach == "row" or (self.reach == "neighbours" and isinstance(self.parent, Ingested))
+        whole = None if is_shelved else self.parent
         return digest(canonical(encode((self.definition.essence, inputs, self.parameters, whole))))
 
     @property
@@ -98,6 +114,8 @@ class Calculate(Catalog):
             found = {library for snapshot in self.snapshots for library in snapshot.libraries}
             found |= {definition.code} if isinstance(definition.code, Builtin) else set()
             found |= {"numpy", *(["astropy", "scipy"] if "cosmology" in dict(self.parameters) else [])}
+            if self.reach == "neighbours" or not isinstance(self.parent, Ingested):
+                found |= {MATCHING, *software_of(self.parent)}
         return frozenset(found.union(*(o.software for o in owners(self.inputs) if isinstance(o, Calculate))))
 
     @property
@@ -116,10 +134,49 @@ def expand(expr: Expr) -> Expr:
     return substitute(expr, written_out)
 
 
-def _anonymous(leaf: Expr) -> Expr:
-    if not isinstance(leaf, Ref):
-        return leaf
-    return Name(leaf.name, leaf.owner.recipe if isinstance(leaf.owner, Calculate) else f"column of {leaf.type}")
+def anonymous(expr: Expr) -> str:
+    """The same for any catalog in which a source that it shares has the same value."""
+
+    def unowned(leaf: Expr) -> Expr:
+        if not isinstance(leaf, Ref):
+            return leaf
+        if not isinstance(owner := leaf.owner, Calculate):
+            return Name(leaf.name, f"column of {leaf.type}")
+        return Name(leaf.name, owner.recipe + owner.parent.id * (owner.reach == "neighbours"))
+
+    return substitute(expand(expr), unowned).digest.hex()
+
+
+def criteria_of(catalog: Catalog) -> list[Expr] | None:
+    """All that its sources pass; None if a limit chooses among them too."""
+    steps = ancestry(catalog)
+    if any(isinstance(step, Ordered) and step.limit is not None for step in steps):
+        return None
+    return [step.criterion for step in steps if isinstance(step, Filter)]
+
+
+def is_row_by_row(catalog: Catalog) -> bool:
+    """Whether it selects from an ingested catalog in a way that an append does not change for the old rows."""
+    if (criteria := criteria_of(catalog)) is None or not isinstance(population(catalog), Ingested):
+        return False
+    upstream = (each for owner in owners(criteria) for each in dependencies_first(owner))
+    return all(each.reach == "row" for each in upstream if isinstance(each, Calculate))
+
+
+def signature(catalog: Catalog) -> Any:
+    """What decides its sources, beside the segments."""
+    if not is_row_by_row(catalog):
+        return next(
+            step for step in reversed(ancestry(catalog)) if not step.parent or isinstance(step, Filter | Ordered)
+        ).id
+    return (population(catalog).parts[0].base.epoch, *sorted(map(anonymous, criteria_of(catalog) or ())))
+
+
+def software_of(target: Target) -> frozenset[str | Builtin]:
+    """Of all the calculations and matches that it rests on."""
+    steps = list(dependencies_first(target))
+    calculated = (each.software for each in steps if isinstance(each, Calculate))
+    return frozenset(MATCHING for each in steps if each.costly and isinstance(each, Population)).union(*calculated)
 
 
 def _depth(expr: Expr) -> int:

@@ -7,17 +7,19 @@ from typing import Self
 from targets.columns import Attribute, promote
 from targets.errors import TargetsError
 from targets.expressions.binding import require_condition
+from targets.expressions.crossing import inside
 from targets.expressions.text import render
 from targets.expressions.tree import Expr, Ref
 from targets.memo import cached_property
-from targets.model.graph import Catalog, Target, ancestry
+from targets.model.graph import Catalog, Target
 from targets.model.identity import record
+from targets.model.populations import Part, Population
 from targets.model.segments import Segment
 
 
 @record
 @dataclass(frozen=True, eq=False)
-class Ingested(Catalog):
+class Ingested(Population):
     """The first segment names the attributes and roles; each type is wide enough for all segments."""
 
     segments: tuple[Segment, ...]
@@ -25,7 +27,9 @@ class Ingested(Catalog):
     nulls: tuple[tuple[str, tuple[float | str, ...]], ...] = ()  # as declared, for appends
     origin: Target | None = None  # the aggregate whose rows these are
 
-    parent = None
+    @cached_property
+    def parts(self) -> tuple[Part, ...]:
+        return tuple(Part(self, segment) for segment in self.segments)
 
     @property
     def rows(self) -> int:
@@ -144,18 +148,12 @@ class Select(Catalog):
 
     @property
     def label(self) -> str:
-        entries = [
-            name if isinstance(expr, Ref) and expr.name == name else f"{render(expr)} AS {name}"
-            for name, expr in self.columns[:8]
-        ]
+        entries = [name if _is_called(expr, name) else f"{render(expr)} AS {name}" for name, expr in self.columns[:8]]
         rest = f" and {len(self.columns) - 8} more" if len(self.columns) > 8 else ""
         return f"select {', '.join(entries) or 'sources'}{rest}"
 
 
-def population(target: Target) -> Ingested:
-    """The sources that calculations are defined on, whatever is selected above them.
-
-    In a persistent graph that may be an aggregate, which has roles, places and a scope but no segments.
-    """
-    bottom: Ingested = ancestry(target)[0]
-    return bottom
+def _is_called(expr: Expr, name: str) -> bool:
+    """But for a match's prefix."""
+    source = inside(expr)
+    return isinstance(source, Ref) and (name == source.name if source is expr else name.endswith(source.name))

@@ -12,6 +12,8 @@ from targets.model.identity import Node, record
 from targets.model.parameters import Required, Value
 from targets.snapshots import Snapshot
 
+NEIGHBOURS = "neighbours"  # the argument that receives them
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Definition(Node):
@@ -83,13 +85,16 @@ class Calculator(Definition):
     scope: str = "row"
     nulls: str = "skip"
     setup: Setup | None = None
+    radius_arcsec: float | str | None = None  # of its neighbours, or the parameter that gives it
 
     def __post_init__(self) -> None:
-        if self.scope not in ("row", "catalog"):
-            raise TargetsError(f"scope is 'row' or 'catalog', not {self.scope!r}")
+        if self.scope not in ("row", "neighbours", "catalog"):
+            raise TargetsError(f"scope is 'row', 'neighbours' or 'catalog', not {self.scope!r}")
+        if (self.scope == "neighbours") != (self.radius_arcsec is not None):
+            raise TargetsError("scope='neighbours' and radius_arcsec go together; give both, or neither")
         if self.nulls not in ("skip", "pass"):
             raise TargetsError(f"nulls is 'skip' or 'pass', not {self.nulls!r}")
-        if not self.inputs:
+        if not self.inputs and self.scope != "neighbours":
             raise TargetsError(f"the calculator {self.name!r} reads no attribute; give it a positional argument")
         for need in self.needs:
             untangled(need)
@@ -116,4 +121,6 @@ class Calculator(Definition):
 
     def __str__(self) -> str:
         kind = "built-in" if self.is_builtin else "calculator"
-        return f"{kind} {self.name}({', '.join(map(render, self.needs))})"
+        return (
+            f"{kind} {self.name}({', '.join([*map(render, self.needs), *[NEIGHBOURS] * (self.scope == NEIGHBOURS)])})"
+        )

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, Self, TypeVar, cast
 
 from targets.columns import Attribute
+from targets.expressions.crossing import inside
 from targets.expressions.tree import Expr, Ref, refs
 from targets.memo import cached_property
 from targets.model.identity import Node
@@ -72,9 +73,12 @@ class Catalog(Target):
 
 
 def describe(name: str, expr: Expr) -> Attribute:
-    if not isinstance(expr, Ref):
+    if not isinstance(source := inside(expr), Ref):
         return Attribute(name, expr.type)
-    attribute = expr.owner.attribute(expr.name)
+    attribute = source.owner.attribute(source.name)
+    if source is not expr:
+        unit = next(filter(None, (describe(name, arg).unit for arg in expr.args)), None)
+        return replace(attribute, name=name, type=expr.type, unit=unit)
     return attribute if attribute.name == name else replace(attribute, name=name)
 
 

@@ -10,9 +10,11 @@ from targets.errors import TargetsError, suggestion
 from targets.expressions.text import render
 from targets.expressions.tree import Expr, Ref
 from targets.memo import cached_property
-from targets.model.graph import Catalog, Target, ancestry, describe, owners, parameters_of
+from targets.model.catalogs import Ingested
+from targets.model.graph import Catalog, Target, describe, owners, parameters_of
 from targets.model.identity import record
 from targets.model.parameters import Value
+from targets.model.populations import Population, population
 from targets.model.reductions import COUNT, Reduction
 
 MOST_PIXELS = 2**26
@@ -201,16 +203,12 @@ def _sky_share(disc: tuple[float, float, float] | None) -> float:
 
 @record
 @dataclass(frozen=True, eq=False)
-class Aggregate(Reducing, Catalog):
+class Aggregate(Reducing, Population):
     """A row for each group of sources. It is a population of its own, so it has no parent."""
 
     grouped: Catalog
     reductions: tuple[Reduction, ...]
     by: tuple[tuple[str, Expr], ...] = ()
-
-    parent = None
-    roles: ClassVar[dict[str, str]] = {}
-    places: ClassVar[dict[str, int]] = {}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -221,6 +219,10 @@ class Aggregate(Reducing, Catalog):
                 raise TargetsError(f"cannot group by the vector {render(key)}; pick an element, such as flux[0]")
         if any(each.function == "count_by" for each in self.reductions):
             raise TargetsError("count_by is for pictures; here, group with by= and ask for count(*)")
+
+    @property
+    def roles(self) -> dict[str, str]:
+        return {}
 
     @property
     def sources(self) -> Catalog:
@@ -259,8 +261,8 @@ class Aggregate(Reducing, Catalog):
         return f"aggregate {', '.join(map(str, self.reductions))}{groups}"
 
 
-def beneath_aggregates(target: Target) -> Any:
-    """The ingested catalog that it all comes from."""
-    while isinstance(target := ancestry(target)[0], Aggregate):
-        target = target.grouped
-    return target
+def first_ingested(target: Target) -> Ingested:
+    """The catalog that it all comes from; of several, the first."""
+    while isinstance(bottom := population(target), Aggregate):
+        target = bottom.grouped
+    return bottom.parts[0].base

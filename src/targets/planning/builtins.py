@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from functools import cache
 
-from targets.columns import FLOAT, Attribute
+from targets.columns import FLOAT, INTEGER, Attribute
 from targets.errors import TargetsError
 from targets.expressions.parser import parse
 from targets.expressions.tree import Call, Name, substitute
-from targets.model.definitions import Builtin, Calculator, Definition, Formula
+from targets.model.definitions import NEIGHBOURS, Builtin, Calculator, Definition, Formula
 from targets.model.parameters import Required, Value
 
 DEFAULT_COSMOLOGY = "Planck18"
@@ -20,6 +20,21 @@ ROLES = {
     "distance": ("parallax",),
     "gal_l": ("ra",),
     "gal_b": ("ra",),
+    "neighbour_count": ("ra",),
+    "neighbour_distance": ("ra",),
+}
+_RADIUS = "neighbour_radius_arcsec"
+_NEIGHBOURLY: dict[str, tuple[Attribute, dict[str, Value]]] = {
+    "neighbour_count": (
+        Attribute("neighbour_count", INTEGER, None, "meta.number", "Other sources within the radius"),
+        {},
+    ),
+    "neighbour_distance": (
+        Attribute(
+            "neighbour_distance", FLOAT, "arcsec", "pos.angDistance", "To the nth nearest source within the radius"
+        ),
+        {"neighbour_rank": 1},
+    ),
 }
 _MODULUS = Attribute("distance_modulus", FLOAT, "mag", "phot.mag.distMod", "Distance modulus")
 # With both roles, this stands above the modulus that `distance_from` picks.
@@ -51,6 +66,19 @@ def role_for(name: str, roles: Mapping[str, str], distance_from: Value) -> str:
 
 @cache
 def definition(name: str, role: str) -> Definition:
+    if name in _NEIGHBOURLY:
+        attribute, own = _NEIGHBOURLY[name]
+        return Calculator(
+            name=name,
+            code=Builtin(name),
+            provides=(attribute,),
+            defaults=((_RADIUS, Required()), *own.items()),
+            inputs=(),
+            positional=(NEIGHBOURS,),
+            keywords=tuple(own),
+            scope="neighbours",
+            radius_arcsec=_RADIUS,
+        )
     if role == "ra":
         longitude = Attribute("gal_l", FLOAT, "deg", "pos.galactic.lon", "Galactic longitude")
         latitude = Attribute("gal_b", FLOAT, "deg", "pos.galactic.lat", "Galactic latitude")

@@ -1,17 +1,23 @@
 """Finding, for each name in a request, the Target that makes it, and defining those that are new."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from targets.errors import TargetsError, suggestion
 from targets.expressions.binding import bind, untangled
-from targets.expressions.tree import Expr, Name, Ref, substitute
+from targets.expressions.crossing import BRANCH, LEFT, RIGHT
+from targets.expressions.parser import parse
+from targets.expressions.tree import Call, Expr, Name, Ref, substitute
 from targets.memo import cached_property
 from targets.model.calculations import MOST_DEPTH, Calculate
-from targets.model.catalogs import population
+from targets.model.combined import Matched
 from targets.model.definitions import Definition
 from targets.model.graph import Catalog, dependencies_first, describe
 from targets.model.parameters import Required, Value, same
+from targets.model.populations import population
+from targets.model.views import Aggregate
 from targets.planning import builtins
+from targets.planning.placing import placed
 
 
 class Discovery:
@@ -23,7 +29,7 @@ class Discovery:
         self._given = given
         self._defaults: dict[str, tuple[Value, Definition]] = {}
         self._found: dict[Name, Expr] = {}
-        self._rederived: dict[Calculate, Calculate] = {}
+        self._rederived: dict[Calculate, dict[str, Expr]] = {}
         self._trail: list[Definition] = []
         self.accepted: set[str] = set()  # parameters that were checked, and that the graph has no use for
         self.versions: dict[str, str] = {}  # of the users' definitions that were resolved
@@ -35,19 +41,59 @@ class Discovery:
         bound = bind(parsed, lambda name: (name.kind != "role" and local.get(name.text)) or self.resolve(name))
         return untangled(bound)
 
+    def bind_text(self, text: str) -> Expr:
+        """An attribute's name, verbatim, or else an expression."""
+        return self.bind(Name(text) if isinstance(text, str) and self.knows(Name(text)) else parse(text))
+
     def names(self) -> list[str]:
         """All that may be asked for, but for absolute magnitudes."""
-        return [*dict.fromkeys([*self._catalog.scope, *self._definitions, *builtins.available(self._population.roles)])]
+        derived = [*self._definitions, *builtins.available(self._population.roles)]
+        return [*dict.fromkeys([*self._catalog.scope, *derived, *self._on_sides])]
+
+    @cached_property
+    def _sides(self) -> list["Discovery"]:
+        return [self._for(side) for side in getattr(self._population, "sides", ())]
+
+    @cached_property
+    def _on_sides(self) -> dict[str, Callable[[], Expr]]:
+        """What the catalogs that this one is made of can derive, under the names that it would have here."""
+
+        def crossed(op: str, sides: list[Discovery], name: str) -> Expr:
+            return Call(op, tuple(side.resolve(Name(name, "quoted")) for side in sides))
+
+        if not isinstance(match := self._population, Matched):
+            shared = set.intersection(*(set(side._on_sides) for side in self._sides)) if self._sides else set()
+            return {name: partial(crossed, BRANCH, self._sides, name) for name in sorted(shared)}
+        left, right = self._sides
+        rights = {match.prefix + name: partial(crossed, RIGHT, [right], name) for name in right.names()}
+        return {**rights, **{name: partial(crossed, LEFT, [left], name) for name in left._on_sides}}
+
+    def _for(self, catalog: Catalog) -> "Discovery":
+        """For the same request, on another catalog."""
+        other = Discovery(catalog, self._definitions, self._given)
+        other._values |= self._values
+        other._defaults, other.accepted, other.versions, other.notes = (
+            self._defaults,
+            self.accepted,
+            self.versions,
+            self.notes,
+        )
+        return other
 
     def knows(self, name: Name) -> bool:
-        return self._spelled(name) is not None or name.text in builtins.ROLES or self._magnitude(name) is not None
+        return (
+            self._spelled(name) is not None
+            or name.text in builtins.ROLES
+            or bool(self._magnitude(name) or self._right(name))
+        )
 
     def resolve(self, name: Name) -> Expr:
         if name not in self._found:
             self._found[name] = self._resolve(name)
         return self._found[name]
 
-    def calculate(self, definition: Definition) -> Calculate:
+    def derive(self, definition: Definition) -> dict[str, Expr]:
+        """Its attributes."""
         if definition in self._trail:
             circle = [*self._trail[self._trail.index(definition) :], definition]
             raise TargetsError("definitions depend on each other in a cycle: " + " -> ".join(d.title for d in circle))
@@ -57,52 +103,56 @@ class Discovery:
         inputs = tuple(map(self.bind, definition.needs))
         self._trail.pop()
         parameters = tuple((name, self._value(name, default, definition)) for name, default in definition.defaults)
-        return _checked(Calculate(self._population, definition, inputs, parameters))
+        return placed(_checked(Calculate(self._population, definition, inputs, parameters)))
 
     def rederive(self, expr: Expr) -> Expr:
         """The same attributes, by the same definitions, under the parameters in force."""
 
         def leaf(ref: Expr) -> Expr:
             if isinstance(ref, Ref) and isinstance(ref.owner, Calculate):
-                changed = self._rederive(ref.owner)
-                return ref if changed is ref.owner else changed.outputs[ref.name]
+                return self._rederive(ref.owner)[ref.name]
             return ref
 
         return substitute(expr, leaf)
 
-    def _rederive(self, old: Calculate) -> Calculate:
+    def _rederive(self, old: Calculate) -> dict[str, Expr]:
         if all(same(value, self._values.get(name, value)) for name, value in old.parameter_values.items()):
-            return old
+            return old.outputs
         if old not in self._rederived:
             if old.definition == builtins.CHOSEN_MODULUS:
-                self._rederived[old] = self._builtin("distance_modulus")
+                self._rederived[old] = self._for(old.parent)._builtin("distance_modulus")
             else:
                 parameters = tuple((name, self._values.get(name, value)) for name, value in old.parameters)
                 inputs = tuple(map(self.rederive, old.inputs))
-                self._rederived[old] = _checked(Calculate(old.parent, old.definition, inputs, parameters))
+                self._rederived[old] = _checked(Calculate(old.parent, old.definition, inputs, parameters)).outputs
         return self._rederived[old]
 
     def _resolve(self, name: Name) -> Expr:
         if name.kind == "role":
             if name.text not in self._population.roles:
                 cure = "ingest it with roles={'ra': 'COLUMN', 'dec': 'COLUMN'}"
+                cure = "select the sources before they are grouped" if isinstance(self._population, Aggregate) else cure
                 raise TargetsError(f"this catalog has no positions, which a region on the sky needs; {cure}")
-            return self._population.scope[name.text]
+            return self._population.role(name.text)
         if name.kind == "builtin":
             if name.text in self._population.scope or name.text in self._definitions:
                 self._note(f"built-ins use their own {name.text!r}, not the column or definition of that name")
-            return self._builtin(name.text).outputs[name.text]
+            return self._builtin(name.text)[name.text]
         text = self._spelled(name) or name.text
         if text in self._catalog.scope:
             return self.rederive(self._held(text))
         if text in self._definitions:
             self.versions[text] = self._definitions[text].id
-            return self.calculate(self._definitions[text]).outputs[text]
+            return self.derive(self._definitions[text])[text]
         if text in builtins.ROLES:
-            return self._builtin(text).outputs[text]
+            return self._builtin(text)[text]
+        if text in self._on_sides:
+            return self._on_sides[text]()
         if magnitude := self._magnitude(name):
             attribute = describe(self._spelled(magnitude) or magnitude.text, self.resolve(magnitude))
-            return next(iter(self.calculate(builtins.absolute_magnitude(attribute)).outputs.values()))
+            return next(iter(self.derive(builtins.absolute_magnitude(attribute)).values()))
+        if rest := self._right(name):
+            return Call(RIGHT, (self._sides[1].resolve(rest),))
         raise TargetsError(self._missing(text))
 
     def _held(self, name: str) -> Expr:
@@ -114,20 +164,23 @@ class Discovery:
                 self._note(f"the column {name!r} hides the built-in attribute of that name")
         return held
 
-    def _builtin(self, name: str) -> Calculate:
+    def _builtin(self, name: str) -> dict[str, Expr]:
         roles, choice = self._population.roles, self._values.get("distance_from")
+        if isinstance(self._population, Aggregate):
+            raise TargetsError(f"groups have no {name!r}{self._user()}; reduce it in the aggregate, or group by it")
         try:
             role = builtins.role_for(name, roles, choice)
         except TargetsError as error:
             raise TargetsError(f"{error}{self._user()}") from None
-        calculation = self.calculate(builtins.definition(name, role))
+        derived = self.derive(builtins.definition(name, role))
         if name != "distance_modulus":
-            return calculation
+            return derived
         if not {"redshift", "parallax"} <= roles.keys():
             self.accepted.add("distance_from")
-            return calculation
-        inputs = (calculation.outputs[name],)
-        return Calculate(self._population, builtins.CHOSEN_MODULUS, inputs, (("distance_from", role),))
+            return derived
+        return placed(
+            Calculate(self._population, builtins.CHOSEN_MODULUS, (derived[name],), (("distance_from", role),))
+        )
 
     def _spelled(self, name: Name) -> str | None:
         """The known name that is meant: the exact one, else the only one that differs in case."""
@@ -151,6 +204,12 @@ class Discovery:
         prefix, rest = name.text[: len(builtins.ABSOLUTE)], Name(name.text[len(builtins.ABSOLUTE) :], name.kind)
         spelled = prefix.lower() if name.kind == "bare" else prefix
         return rest if spelled == builtins.ABSOLUTE and self._spelled(rest) else None
+
+    def _right(self, name: Name) -> Name | None:
+        """The name on a match's right side that a prefixed one stands for."""
+        if not (isinstance(match := self._population, Matched) and name.text.startswith(match.prefix)):
+            return None
+        return rest if self._sides[1].knows(rest := Name(name.text.removeprefix(match.prefix), name.kind)) else None
 
     def _value(self, name: str, default: Value | Required, taker: Definition) -> Value:
         if name in self._values:

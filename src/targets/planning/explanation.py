@@ -9,10 +9,10 @@ from html import escape
 from targets.errors import TargetsError, user_path
 from targets.model.catalogs import Ingested
 from targets.model.graph import Target, dependencies_first
-from targets.planning.transient import Partial, Stored
+from targets.planning.transient import Listed, Opened, Partial, Stored
 
 _BOX_WIDTH, _GAP, _LINE, _CHARACTERS = 250, 26, 15, 36
-_FILLS = {Ingested: "#e4e7eb", Stored: "#d3f0d9", Partial: "#ffe2b8"}
+_FILLS = {Ingested: "#e4e7eb", Stored: "#d3f0d9", Listed: "#d3f0d9", Partial: "#ffe2b8"}
 
 
 @dataclass(frozen=True)
@@ -31,13 +31,15 @@ class Graph:
 
     @staticmethod
     def of(title: str, root: Target, notes: Mapping[Target, str], prefix: str) -> "Graph":
-        marks = {target: f"{prefix}{place}" for place, target in enumerate(dependencies_first(root), 1)}
+        opened = {each.population for each in dependencies_first(root) if isinstance(each, Opened)}
+        shown = dependencies_first(root, lambda each: each in opened)  # their attributes still name them
+        marks = {target: f"{prefix}{place}" for place, target in enumerate(shown, 1)}
         steps = (
             Step(
                 mark,
                 target.label,
                 notes.get(target, ""),
-                tuple(marks[each] for each in target.dependencies),
+                tuple(marks[each] for each in target.dependencies if each in marks),
                 _FILLS.get(type(target), "#dbe9fb"),
             )
             for target, mark in marks.items()

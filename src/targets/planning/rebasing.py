@@ -1,32 +1,40 @@
-"""The same steps on another population that has the same attributes."""
+"""The same steps on other populations that have the same attributes."""
 
+from collections.abc import Callable, Mapping
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 from targets.expressions.tree import Expr, Ref, substitute
-from targets.model.graph import Catalog, Target, ancestry, relink
+from targets.model.graph import Target, ancestry, relink
+from targets.model.populations import Population, population
 from targets.model.views import Aggregate
 
 Top = TypeVar("Top", bound=Target)
+Moves = Mapping[Population, Population]
 
 
-def rebased(target: Top, population: Catalog) -> Top:
-    return relink([population, *(moved(step, population) for step in ancestry(target)[1:])])
+def rebased(target: Top, moves: Moves) -> Top:
+    bottom, change = population(target), _mover(moves)
+    return relink([moves.get(bottom, bottom), *(step.with_expressions(change) for step in ancestry(target)[1:])])
 
 
-def moved(step: Top, population: Catalog) -> Top:
-    """With its expressions reading that population, and its parent as it was."""
+def moved_expression(expr: Expr, moves: Moves) -> Expr:
+    return _mover(moves)(expr)
 
+
+def _mover(moves: Moves) -> Callable[[Expr], Expr]:
     @cache
-    def owner(old: Any) -> Catalog:
-        return cast(Catalog, old.with_parent(population).with_expressions(change)) if old.parent else population
+    def owner(old: Any) -> Any:
+        if not old.parent:
+            return moves.get(old, old)
+        return old.with_parent(owner(old.parent)).with_expressions(change)
 
     def reference(old: Any, name: str) -> Ref:
         if isinstance(old, Aggregate):  # by place, since ingest changes some names, such as input_row
-            name = list(population.outputs)[list(old.outputs).index(name)]
+            name = list(owner(old).outputs)[list(old.outputs).index(name)]
         return Ref(owner(old), name)
 
     def change(expr: Expr) -> Expr:
         return substitute(expr, lambda leaf: reference(leaf.owner, leaf.name) if isinstance(leaf, Ref) else leaf)
 
-    return step.with_expressions(change)
+    return change

@@ -10,14 +10,16 @@ from targets.errors import TargetsError, suggestion
 from targets.expressions.parser import parse, parse_entry, parse_ordering
 from targets.expressions.tree import Expr, Name
 from targets.model.calculations import Calculate
-from targets.model.catalogs import Filter, Ordered, Select, population
+from targets.model.catalogs import Filter, Ingested, Ordered, Select
+from targets.model.combined import Combined
 from targets.model.definitions import Definition, Formula
 from targets.model.graph import Catalog, Target, ancestry, dependencies_first, parameters_of, relink
 from targets.model.identity import encode
 from targets.model.parameters import Value, same
+from targets.model.populations import Population, population
 from targets.model.views import Aggregate
 from targets.planning.discovery import Discovery
-from targets.planning.rebasing import moved, rebased
+from targets.planning.rebasing import moved_expression, rebased
 
 
 class Request(Protocol):
@@ -69,7 +71,7 @@ def answer(
     taken = parameters_of(expr for step in steps for expr in step.expressions)
     for name in given.keys() & catalog.parameter_values.keys() - taken.keys():
         raise TargetsError(f"nothing in this pull takes {name!r}; to change it for the selection, use with_parameters")
-    for name, value in population(catalog).parameter_values.items():
+    for name, value in _fixed_parameters(population(catalog)).items():
         if not same(value, given.get(name, value)):
             raise TargetsError(f"the aggregate was made with {name}={value!r}; to change that, use with_parameters")
     _refuse_unused(given, [*taken, *discovery.accepted])
@@ -83,7 +85,7 @@ def answer(
 def with_parameters(target: Target, given: Mapping[str, Value]) -> Answer:
     """Every step again, criteria included, by the same definitions."""
     accepted: set[str] = set()
-    result = _again(target, given, accepted)
+    result = _again(target, given, accepted, {})
     _refuse_unused(given, [*accepted, *(name for each in dependencies_first(result) for name in each.parameter_values)])
     return Answer(result, document(target, given, {"WithParameters": {}}))
 
@@ -101,14 +103,33 @@ def reframed(view: Target, changed: Target) -> Answer:
     return Answer(changed, document(view, {}, {"Zoom": {}}))
 
 
-def _again(target: Target, given: Mapping[str, Value], accepted: set[str]) -> Any:
-    if isinstance(old := ancestry(target)[0], Aggregate):
-        grouped = _again(old.grouped, given, accepted)
-        discovery = Discovery(population(grouped), {}, {**old.parameter_values, **given})
-        aggregate = replace(moved(old, population(grouped)).with_expressions(discovery.rederive), grouped=grouped)
-        target = rebased(target, aggregate)
+def _fixed_parameters(bottom: Population) -> dict[str, Value]:
+    return bottom.parameter_values if isinstance(bottom, Aggregate) else {}
+
+
+def _again(target: Target, given: Mapping[str, Value], accepted: set[str], moves: dict[Population, Population]) -> Any:
+    """`moves` gathers the populations that become others."""
+    if isinstance(old := population(target), Aggregate | Combined) and old not in moves:
+        below = [
+            _again(side, given, accepted, moves) for side in (old.sides if isinstance(old, Combined) else [old.grouped])
+        ]
+        discovery = Discovery(population(below[0]), {}, {**old.parameter_values, **given})
+
+        def change(expr: Expr) -> Expr:
+            return discovery.rederive(moved_expression(expr, moves))
+
+        moves[old] = (
+            old.rebuilt(below, change)
+            if isinstance(old, Combined)
+            else replace(old.with_expressions(change), grouped=below[0])
+        )
         accepted |= discovery.accepted
-    bottom, *steps = ancestry(target)
+    elif isinstance(old, Ingested) and old.origin:
+        for name in given.keys() & old.origin.parameter_values.keys():
+            raise TargetsError(
+                f"an aggregate in this request was made with {name!r}; change it there, and combine again"
+            )
+    bottom, *steps = ancestry(rebased(target, moves) if moves else target)
     changed: list[Target] = [bottom]
     for step in steps:
         discovery = Discovery(bottom, {}, {**step.parameter_values, **given})
@@ -145,7 +166,7 @@ def _column(entry: str, discovery: Discovery) -> tuple[str, Expr]:
             parsed, name = parse_entry(entry)
             if isinstance(parsed, Name):
                 return name, discovery.resolve(parsed)
-            return name, discovery.calculate(Formula(provides=(Attribute(name),), expression=parsed)).outputs[name]
+            return name, discovery.derive(Formula(provides=(Attribute(name),), expression=parsed))[name]
         if not re.fullmatch(r"\w*", entry):
             return _unnamed(entry, discovery)
     return entry, discovery.resolve(Name(entry))

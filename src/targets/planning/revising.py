@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from targets.expressions.signatures import MEMBERSHIPS
-from targets.expressions.tree import Call, Expr
+from targets.expressions.tree import Expr, walk
 from targets.model.catalogs import Filter, Ordered, Select
 from targets.model.definitions import Definition
 from targets.model.graph import Catalog, relink
@@ -25,7 +25,9 @@ class Pulled:
         below = target.parent if isinstance(target, Select) else target
         order = below if isinstance(below, Ordered) else None
         below = order.parent if order else below
-        if not isinstance(below, Filter) or (isinstance(below.criterion, Call) and below.criterion.op in MEMBERSHIPS):
+        if not isinstance(below, Filter) or any(
+            getattr(each, "op", "") in MEMBERSHIPS for each in walk([below.criterion])
+        ):
             return Pulled(below, None, order)
         return Pulled(below.parent, below.criterion, order)
 

@@ -7,10 +7,12 @@ from targets.columns import Array, Attribute
 from targets.expressions.tree import Expr, Ref, refs
 from targets.memo import cached_property
 from targets.model.calculations import Calculate
-from targets.model.catalogs import Ingested
+from targets.model.catalogs import Ingested, Select
+from targets.model.combined import Combined, Concatenated, Matched
 from targets.model.definitions import Calculator
 from targets.model.graph import Catalog, Target, ancestry
 from targets.model.segments import Segment
+from targets.storage.selections import Members
 
 _serial_numbers = itertools.count()
 
@@ -53,6 +55,63 @@ class Scan(Transient):
 
 
 @dataclass(frozen=True, eq=False)
+class Listed(Transient):
+    """Those of the scanned sources that a stored selection holds."""
+
+    parent: Scan
+    selection: Catalog
+    members: Members
+
+    @property
+    def label(self) -> str:
+        return f"start from the stored selection {self.selection.id[:12]} of {self.members.count:,} rows"
+
+
+class Opened(Transient):
+    """A combined population, with its sides planned."""
+
+    population: Combined
+    parent = None
+
+    @property
+    def plans(self) -> tuple[Select, ...]:
+        raise NotImplementedError
+
+    @cached_property
+    def dependencies(self) -> tuple[Target, ...]:
+        return tuple(plan if plan.columns else plan.parent for plan in self.plans)
+
+    @property
+    def label(self) -> str:
+        return self.population.label
+
+
+@dataclass(frozen=True, eq=False)
+class Matching(Opened):
+    """Each plan selects its side's key, if this is a join."""
+
+    population: Matched
+    left: Select  # narrowed to the sources that are wanted
+    right: Select
+    rivals: Select | None  # the left, not narrowed
+    unmatched: Select | None  # the right, narrowed, for an outer match
+
+    @property
+    def plans(self) -> tuple[Select, ...]:
+        return tuple(filter(None, (self.left, self.right, self.rivals, self.unmatched)))
+
+
+@dataclass(frozen=True, eq=False)
+class Stacking(Opened):
+    population: Concatenated
+    members: tuple[Select, ...]
+
+    @property
+    def plans(self) -> tuple[Select, ...]:
+        return self.members
+
+
+@dataclass(frozen=True, eq=False)
 class Stored(Transient):
     """The values that a persistent calculation holds already."""
 
@@ -73,6 +132,7 @@ class Partial(Transient):
     parent: Catalog
     stored: Stored
     inputs: tuple[Expr, ...]
+    everyone: Catalog | None = None  # the population, planned, for a calculator that reads other rows too
 
     @property
     def calculator(self) -> Calculator:
@@ -110,14 +170,16 @@ class Completed(Transient):
 
 
 def reads(root: Target) -> list[Ref]:
-    """All that a transient graph reads, in its partial Targets too."""
-    found = dict.fromkeys(refs(expr for step in ancestry(root) for expr in step.expressions))
-    pending = list(found)
-    while pending:
-        if isinstance(owner := pending.pop().owner, Completed):
-            new = [ref for ref in refs(owner.partial.inputs) if ref not in found]
-            found |= dict.fromkeys(new)
-            pending += new
+    """All that a transient graph reads, in its sides and its partial Targets too."""
+    found: dict[Ref, None] = {}
+    pending: list[Target] = [root]
+    for target in pending:
+        steps = [target] if isinstance(target, Partial) else ancestry(target)
+        pending += steps[0].plans if isinstance(steps[0], Opened) else ()
+        for ref in refs(expr for step in steps for expr in step.expressions):
+            if ref not in found and isinstance(ref.owner, Completed):
+                pending += filter(None, (ref.owner.partial, ref.owner.partial.everyone))
+            found[ref] = None
     return list(found)
 
 

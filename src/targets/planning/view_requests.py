@@ -7,8 +7,8 @@ from typing import NamedTuple
 from targets.errors import TargetsError, suggestion
 from targets.expressions.parser import parse, parse_entry
 from targets.expressions.tree import Expr, Literal, Name
-from targets.model.catalogs import population
 from targets.model.graph import Catalog, Target
+from targets.model.populations import population
 from targets.model.reductions import FUNCTIONS, Reduction
 from targets.model.views import Aggregate, Axis, Density, Histogram, SkyMap
 from targets.planning.discovery import Discovery
@@ -47,7 +47,7 @@ class Bin(Reduce):
     points: bool = False
 
     def _view(self, sources: Catalog, reductions: tuple[Reduction, ...], discovery: Discovery) -> Target:
-        x, *y = (Axis(_bound(a.text, discovery), a.bins, None, a.log, a.reversed).spanning(a.ends) for a in self.axes)
+        x, *y = (Axis(discovery.bind_text(a.text), a.bins, None, a.log, a.reversed).spanning(a.ends) for a in self.axes)
         return Density(sources, x, y[0], reductions, self.points) if y else Histogram(sources, x, reductions)
 
 
@@ -73,13 +73,9 @@ class Group(Reduce):
         return Aggregate(sources, reductions, tuple(_key(entry, discovery) for entry in self.by))
 
 
-def _bound(text: str, discovery: Discovery) -> Expr:
-    return discovery.bind(Name(text) if isinstance(text, str) and discovery.knows(Name(text)) else parse(text))
-
-
 def _key(entry: str, discovery: Discovery) -> tuple[str, Expr]:
     if discovery.knows(Name(entry)):
-        return entry, _bound(entry, discovery)
+        return entry, discovery.bind_text(entry)
     try:
         parsed, name = parse_entry(entry)
     except TargetsError:
@@ -111,7 +107,7 @@ def _reduction(name: str, text: str, discovery: Discovery) -> Reduction:
                 )
     if inside in ("", "*"):
         return Reduction(name, function)
-    return Reduction(name, function, _bound(inside.strip(), discovery), fraction)
+    return Reduction(name, function, discovery.bind_text(inside.strip()), fraction)
 
 
 def _is_balanced(text: str) -> bool:

@@ -58,7 +58,7 @@ class Cone:
 
     def may_touch(self, ra_min: Array, ra_max: Array, dec_min: Array, dec_max: Array) -> Array:
         """For RA from 0 to 360."""
-        south, north, west, east = self._box
+        south, north, west, east = self.box
         touched: Array = (dec_max >= south) & (dec_min <= north)
         if west is not None:
             touched &= (ra_max >= west) & (ra_min <= east) if west <= east else (ra_max >= west) | (ra_min <= east)
@@ -85,7 +85,7 @@ class Cone:
         return haversine
 
     @cached_property
-    def _box(self) -> tuple[Any, Any, Any, Any]:
+    def box(self) -> tuple[Any, Any, Any, Any]:
         """South, north, west and east. In NumPy's doubles, which a float32 array does not round."""
         reach = self.radius + _MARGIN
         south, north = np.float64(self.dec - reach), np.float64(self.dec + reach)
@@ -106,7 +106,7 @@ class Polygon:
             raise TargetsError("a polygon needs three or more pairs of RA and Dec")
         for ra, dec in zip(self.vertices[::2], self.vertices[1::2], strict=True):
             Cone(ra, dec, 0)
-        if self._cover.radius >= 90:
+        if self.cover.radius >= 90:
             raise TargetsError("a polygon must fit within a hemisphere; split it, and join the parts with OR")
 
     @cached_property
@@ -114,7 +114,7 @@ class Polygon:
         return unit_vectors(np.array(self.vertices[::2]), np.array(self.vertices[1::2]))
 
     @cached_property
-    def _cover(self) -> Cone:
+    def cover(self) -> Cone:
         centre = self._corners.mean(axis=1)
         for step in range(2, 500):  # lean toward any corner that lies beyond the horizon
             heights = centre @ self._corners
@@ -126,10 +126,10 @@ class Polygon:
         return Cone(float(ra[0]), float(dec[0]), float(radius) + _MARGIN)
 
     def may_touch(self, ra_min: Array, ra_max: Array, dec_min: Array, dec_max: Array) -> Array:
-        return self._cover.may_touch(ra_min, ra_max, dec_min, dec_max)
+        return self.cover.may_touch(ra_min, ra_max, dec_min, dec_max)
 
     def contains(self, ra: Array, dec: Array) -> Array:
-        inside = self._cover.contains(ra, dec)
+        inside = self.cover.contains(ra, dec)
         near = np.flatnonzero(inside)
         corners = np.transpose(self._flatten(self._corners))
         inside[near] = in_outline(*self._flatten(unit_vectors(ra[near], dec[near])), corners)
@@ -137,7 +137,7 @@ class Polygon:
 
     def _flatten(self, vectors: Array) -> tuple[Array, Array]:
         """The gnomonic projection, in which great circles are straight."""
-        ra, dec = self._cover.ra, self._cover.dec
+        ra, dec = self.cover.ra, self.cover.dec
         axes = unit_vectors(np.array([ra, ra + 90, ra]), np.array([dec, 0, dec + 90])).T
         up, east, north = (x * vectors[0] + y * vectors[1] + z * vectors[2] for x, y, z in axes)
         return east / up, north / up

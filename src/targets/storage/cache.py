@@ -2,7 +2,8 @@
 
 import errno
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,8 +27,18 @@ _ENTRY = select(calculations.c.types, calculations.c.probed).where(calculations.
 _OVERLAPPING = _FIELDS.where(
     fragments.c.key == bindparam("key"),
     fragments.c.segment_id == bindparam("segment"),
+    fragments.c.shelf == bindparam("shelf"),
     fragments.c.start < bindparam("stop"),
     fragments.c.stop > bindparam("start"),
+)
+_HELD = select(fragments.c.segment_id, fragments.c.shelf, fragments.c.sources).where(
+    fragments.c.key == bindparam("key")
+)
+_ON_SHELF = (
+    select(calculations.c.key, calculations.c.target_id)
+    .join(fragments)
+    .where(fragments.c.shelf == bindparam("shelf"))
+    .order_by(fragments.c.used_at.desc())
 )
 _FRAGMENTS_OF = select(fragments.c.id).where(fragments.c.key == bindparam("key"))
 _CHANGE_ENTRY = calculations.update().where(calculations.c.key == bindparam("of"))
@@ -39,6 +50,16 @@ _NOTE_USE = fragments.update().where(fragments.c.id == bindparam("name"))
 _LOOKS = 3  # at the list of fragments, which merging may change under a reader
 
 Part = tuple[Array, dict[str, Column]]  # places among some rows, and the outputs there
+
+
+class Shelf(NamedTuple):
+    """Where values of a segment's sources are filed. Those that depend on other segments too have a name for which."""
+
+    segment: Segment
+    name: str = ""
+
+    def overlapping(self, key: str, span: tuple[int, int]) -> dict[str, Any]:
+        return {"key": key, "segment": self.segment.id, "shelf": self.name, "start": span[0], "stop": span[1]}
 
 
 @dataclass(frozen=True)
@@ -59,24 +80,35 @@ class Fragment(NamedTuple):
 
 class Cache:
     def __init__(self, folder: Path, database: Database) -> None:
-        self._database = database
+        self._database, self._store = database, folder.parent
         self.files, self.budget = FragmentFolder(folder), Budget(folder.parent, database)
         self._checked: set[str] = set()
 
     def entry(self, key: str) -> Entry:
         return _entry(self._database.rows(_ENTRY, key=key))
 
-    def covered(self, key: str, segment: Segment, span: tuple[int, int]) -> BitMap:
+    def covered(self, key: str, shelf: Shelf, span: tuple[int, int]) -> BitMap:
         """At least the stored sources within the span."""
-        present = (each for each in self._overlapping(key, segment, span) if self.files.path(each.id).exists())
+        present = (each for each in self._overlapping(key, shelf, span) if self.files.path(each.id).exists())
         return BitMap.union(BitMap(), *(each.sources for each in present))
 
-    def read(self, key: str, segment: Segment, rows: Rows, wanted: BitMap) -> tuple[list[Part], BitMap]:
+    def held(self, key: str, segments: Iterable[Segment]) -> int:
+        """How many values it lists for these segments, on any shelf."""
+        ids, shelves = {segment.id for segment in segments}, defaultdict[tuple[str, str], BitMap](BitMap)
+        for segment_id, shelf, sources in self._database.rows(_HELD, key=key):
+            shelves[segment_id, shelf] |= BitMap.deserialize(sources) if segment_id in ids else BitMap()
+        return sum(map(len, shelves.values()))
+
+    def on_shelf(self, name: str) -> dict[str, str]:
+        """The keys that have something there, each with its Target's id; the last used first."""
+        return dict(self._database.rows(_ON_SHELF, shelf=name))
+
+    def read(self, key: str, shelf: Shelf, rows: Rows, wanted: BitMap) -> tuple[list[Part], BitMap]:
         """The stored values of these rows, and the rows that are missing. A damaged fragment counts as missing."""
         parts: list[Part] = []
         for _ in range(_LOOKS):
             lost, used = [], []
-            for fragment in self._overlapping(key, segment, rows.span):
+            for fragment in self._overlapping(key, shelf, rows.span):
                 if not (found := wanted & fragment.sources):
                     continue
                 if (columns := self._load(fragment)) is None:
@@ -98,7 +130,7 @@ class Cache:
         self,
         key: str,
         target_id: str,
-        segment: Segment,
+        shelf: Shelf,
         rows: Rows,
         columns: Mapping[str, Column],
         seconds: float,
@@ -106,7 +138,10 @@ class Cache:
     ) -> Entry:
         """Not synced to disk: the checksum tells if a power cut tore the file, and then it is recomputed."""
         data = serialized(columns)
-        row = fragment_row(key, segment.id, rows.bitmap(), data) | {"seconds": seconds, "used_at": time.time()}
+        row = fragment_row(key, shelf.segment.id, shelf.name, rows.bitmap(), data) | {
+            "seconds": seconds,
+            "used_at": time.time(),
+        }
 
         def publish(link: Link) -> Entry:
             old = _entry(link.rows(_ENTRY, key=key))
@@ -124,12 +159,15 @@ class Cache:
 
         self.drop(self.budget.admit(len(data)))
         try:
+            try:
+                return write()
+            except OSError as error:
+                if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                    raise
+            self.free_disk(4 * len(data))
             return write()
         except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-                raise
-        self.free_disk(4 * len(data))
-        return write()
+            raise TargetsError(f"cannot write to the store {self._store}: {error.strerror}") from error
 
     def free_disk(self, size: int = 0) -> int:
         """For a full disk: evicts a quarter of the cache, or this many bytes if that is more."""
@@ -137,9 +175,9 @@ class Cache:
         self.files.delete(victims)  # first, since the database may need room to drop their rows
         return self.drop(victims)
 
-    def stored(self, link: Link, key: str, segment: Segment, span: tuple[int, int]) -> BitMap:
+    def stored(self, link: Link, key: str, shelf: Shelf, span: tuple[int, int]) -> BitMap:
         """As `covered`, within a transaction, and without looking at the files."""
-        found = link.rows(_OVERLAPPING, key=key, segment=segment.id, start=span[0], stop=span[1])
+        found = link.rows(_OVERLAPPING, **shelf.overlapping(key, span))
         return BitMap.union(BitMap(), *(BitMap.deserialize(row[-1]) for row in found))
 
     def count(self, key: str, computed: int, reused: int) -> None:
@@ -161,10 +199,8 @@ class Cache:
         self.files.delete(names)
         return dropped
 
-    def _overlapping(self, key: str, segment: Segment, span: tuple[int, int]) -> Iterator[Fragment]:
-        for *fields, sources in self._database.rows(
-            _OVERLAPPING, key=key, segment=segment.id, start=span[0], stop=span[1]
-        ):
+    def _overlapping(self, key: str, shelf: Shelf, span: tuple[int, int]) -> Iterator[Fragment]:
+        for *fields, sources in self._database.rows(_OVERLAPPING, **shelf.overlapping(key, span)):
             yield Fragment._make([*fields, BitMap.deserialize(sources)])
 
     def _load(self, fragment: Fragment) -> dict[str, Column] | None:
@@ -181,11 +217,11 @@ class Cache:
                 self._database.write(lambda link: link.change(_NOTE_USE, *({"name": n, "used_at": now} for n in due)))
 
 
-def fragment_row(key: str, segment_id: str, sources: BitMap, data: pa.Buffer) -> dict[str, Any]:
+def fragment_row(key: str, segment_id: str, shelf: str, sources: BitMap, data: pa.Buffer) -> dict[str, Any]:
     sources.run_optimize()
     start, stop = (sources.min(), sources.max() + 1) if sources else (0, 0)
     place = {"key": key, "segment_id": segment_id, "start": start, "stop": stop, "sources": sources.serialize()}
-    return place | {"bytes": len(data), "checksum": checksum(data)}
+    return place | {"shelf": shelf, "bytes": len(data), "checksum": checksum(data)}
 
 
 def delete_rows(link: Link, names: Collection[str]) -> int:

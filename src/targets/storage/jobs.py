@@ -43,6 +43,7 @@ _CLAIMS = (
     select(tasks.c.sources, jobs.c.process)
     .join(jobs)
     .where(tasks.c.key == bindparam("key"), tasks.c.segment_id == bindparam("segment"), _ALIVE)
+    .where(tasks.c.shelf == bindparam("shelf"))
     .where(or_(*(tasks.c.state == state for state in (HERE, QUEUED, RUNNING))))
 )
 _DROP_TASK = tasks.delete().where(tasks.c.id == bindparam("of"))
@@ -61,9 +62,9 @@ _TASKS = select(
 _TAKE = _update(tasks, tasks.c.state == QUEUED, tasks.c.job_id.in_(select(jobs.c.id).where(_ALIVE))).values(
     state=RUNNING, attempts=tasks.c.attempts + 1, lease_until=_RENEWED
 )
-_TASK = select(tasks.c.key, tasks.c.target_id, tasks.c.segment_id, tasks.c.sources, tasks.c.attempts).where(
-    tasks.c.id == bindparam("id"), tasks.c.process_id == bindparam("process"), tasks.c.state == RUNNING
-)
+_TASK = select(
+    tasks.c.key, tasks.c.target_id, tasks.c.segment_id, tasks.c.shelf, tasks.c.sources, tasks.c.attempts
+).where(tasks.c.id == bindparam("id"), tasks.c.process_id == bindparam("process"), tasks.c.state == RUNNING)
 _END_ATTEMPT = _update(tasks, tasks.c.state == RUNNING, tasks.c.attempts == bindparam("attempt"))
 _REQUEUE = _update(tasks, tasks.c.state == bindparam("was"), tasks.c.attempts == bindparam("attempt")).values(
     state=QUEUED
@@ -101,6 +102,7 @@ class Assignment(NamedTuple):
     key: str
     target_id: str
     segment_id: str
+    shelf: str
     sources: BitMap
     attempt: int
 
@@ -154,7 +156,7 @@ class Jobs:
 
         def steps(link: Link) -> BitMap:
             link.change(_DROP_TASK, {"of": task_id})  # from before an outage
-            claims = link.rows(_CLAIMS, key=task["key"], segment=task["segment_id"])
+            claims = link.rows(_CLAIMS, key=task["key"], segment=task["segment_id"], shelf=task["shelf"])
             # Claims are read first: a task is stored before it ends, so none can slip between the two.
             free = wanted.difference(
                 *(BitMap.deserialize(s) for s, process in claims if _may_live(process)), stored(link)
@@ -182,8 +184,8 @@ class Jobs:
             taken = link.change(_TAKE, {"of": task_id, "worker": worker, "process_id": os.getpid()})
             return link.rows(_TASK, id=task_id, process=os.getpid()) if taken else []
 
-        for key, target_id, segment_id, sources, attempt in self._database.write(steps):
-            return Assignment(key, target_id, segment_id, BitMap.deserialize(sources), attempt)
+        for key, target_id, segment_id, shelf, sources, attempt in self._database.write(steps):
+            return Assignment(key, target_id, segment_id, shelf, BitMap.deserialize(sources), attempt)
         return None
 
     def end_attempt(self, task_id: str, attempt: int, state: str, outcome: str | None = None) -> None:

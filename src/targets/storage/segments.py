@@ -22,6 +22,7 @@ class SegmentFolder:
         self._folder, self.leases = folder, Leases(staging, folder)
         self._reader = lru_cache(_MOST_OPEN_COLUMNS)(self._open)
         self._zones = lru_cache(_MOST_OPEN_COLUMNS)(self._read_zones)
+        self.derived = lru_cache(_MOST_OPEN_COLUMNS)(lambda make, *segments: make(self, *segments))  # worked out once
 
     def column(self, segment: Segment, name: str) -> ColumnReader:
         return self._reader(segment, segment.places[name])
@@ -36,6 +37,7 @@ class SegmentFolder:
     def close(self) -> None:
         self._reader.cache_clear()
         self._zones.cache_clear()
+        self.derived.cache_clear()
 
     def publish(self, segment: Segment, written: Path, lease: Lease, commit: Callable[[], None]) -> None:
         """Files that are there already are replaced one by one with equal ones, which also mends damage."""

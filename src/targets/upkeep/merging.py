@@ -25,6 +25,7 @@ class _Small(NamedTuple):
     id: str
     key: str
     segment_id: str
+    shelf: str
     bytes: int
     checksum: int
     seconds: float
@@ -38,7 +39,7 @@ class _OvertakenError(Exception):
 _SMALL = (
     select(*(fragments.c[name] for name in _Small._fields))
     .where(fragments.c.bytes < _SMALL_BYTES)
-    .order_by(fragments.c.key, fragments.c.segment_id, fragments.c.start)
+    .order_by(fragments.c.key, fragments.c.segment_id, fragments.c.shelf, fragments.c.start)
 )
 _SOURCES = select(fragments.c.sources).where(fragments.c.id == bindparam("id"))
 
@@ -46,7 +47,7 @@ _SOURCES = select(fragments.c.sources).where(fragments.c.id == bindparam("id"))
 def merge_small(storage: Storage) -> int:
     """Counts the fragments that were replaced."""
     small = itertools.starmap(_Small, storage.database.rows(_SMALL))
-    alike = itertools.groupby(small, lambda each: (each.key, each.segment_id))
+    alike = itertools.groupby(small, lambda each: (each.key, each.segment_id, each.shelf))
     return sum(_merge(storage, group) for _, found in alike for group in _groups(found) if len(group) > 1)
 
 
@@ -84,7 +85,7 @@ def _merge(storage: Storage, group: list[_Small]) -> int:
         data = serialized({name: assemble(len(whole), [(p, each[name]) for p, each in placed]) for name in parts[0][1]})
     except TargetsError:  # no one type holds them all
         return 0
-    row = fragment_row(group[0].key, group[0].segment_id, covered, data)
+    row = fragment_row(group[0].key, group[0].segment_id, group[0].shelf, covered, data)
     row |= {"seconds": seconds, "used_at": max(each.used_at for each in group)}
 
     def replace_parts(link: Link) -> None:

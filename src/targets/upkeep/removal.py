@@ -13,7 +13,6 @@ from dbschema import tables
 from dbschema.statements import Link
 from targets.errors import TargetsError
 from targets.model.calculations import Calculate
-from targets.model.definitions import Calculator
 from targets.model.graph import dependencies_first
 from targets.storage.cache import delete_rows
 from targets.storage.database import MissingRowError
@@ -154,8 +153,8 @@ def _useless_keys(storage: Storage, link: Link, doomed: set[str]) -> list[str]:
 
 
 def _sees_whole_catalog(calculation: Calculate) -> bool:
-    definitions = (each.definition for each in dependencies_first(calculation) if isinstance(each, Calculate))
-    return any(isinstance(each, Calculator) and each.scope == "catalog" for each in definitions)
+    upstream = (each for each in dependencies_first(calculation) if isinstance(each, Calculate))
+    return any(each.reach == "catalog" for each in upstream)
 
 
 def _listed(names: list[str]) -> str:

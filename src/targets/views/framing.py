@@ -7,7 +7,8 @@ import numpy as np
 
 from targets.columns import Array
 from targets.expressions.tree import Call, Expr, Literal, conjunction
-from targets.model.catalogs import Filter, Select, population
+from targets.model.catalogs import Filter, Select
+from targets.model.populations import population
 from targets.model.views import Axis, Binned, Reducing, SkyMap
 from targets.sky import healpix
 from targets.sky.frames import galactic_to_icrs
@@ -74,8 +75,7 @@ def in_polygon(view: SkyMap, corners: Array) -> Expr:
 
 
 def position(view: SkyMap) -> tuple[Expr, Expr]:
-    scope = population(view).scope
-    return scope["ra"], scope["dec"]
+    return population(view).role("ra"), population(view).role("dec")
 
 
 def _in_icrs(view: SkyMap, points: Array) -> list[float]:

@@ -10,10 +10,10 @@ import pyarrow as pa
 from targets.columns import Column, Rows
 from targets.errors import TargetsError
 from targets.execution.invocation import versions
-from targets.model.calculations import Calculate
-from targets.model.graph import dependencies_first
+from targets.model.calculations import software_of
 from targets.model.identity import canonical, digest
-from targets.model.views import Binned, Reducing, beneath_aggregates
+from targets.model.views import Binned, Reducing, first_ingested
+from targets.storage.cache import Shelf
 from targets.storage.folder import Storage
 from targets.storage.fragments import deserialized, serialized
 from targets.views.cells import Cells, Pixels, cells_of
@@ -28,17 +28,14 @@ _ROW, _COUNTS, _HEADER = Rows.between(0, 1), "", 8
 
 class Keeper:
     def __init__(self, view: Reducing, storage: Storage) -> None:
-        self._view, self._cache, self._segment = view, storage.cache, beneath_aggregates(view).segments[0]
-        software = frozenset().union(
-            *(each.software for each in dependencies_first(view) if isinstance(each, Calculate))
-        )
-        self._key = digest(canonical([view.id, VERSION, versions(software)]))
+        self._view, self._cache, self._shelf = view, storage.cache, Shelf(first_ingested(view).segments[0])
+        self._key = digest(canonical([view.id, VERSION, versions(software_of(view))]))
 
     def is_stored(self) -> bool:
-        return bool(self._cache.covered(self._key, self._segment, _ROW.span))
+        return bool(self._cache.covered(self._key, self._shelf, _ROW.span))
 
     def load(self) -> Summary | None:
-        parts, _ = self._cache.read(self._key, self._segment, _ROW, _ROW.bitmap())
+        parts, _ = self._cache.read(self._key, self._shelf, _ROW, _ROW.bitmap())
         if not parts:
             return None
         data = parts[0][1]["summary"].values[0]
@@ -58,7 +55,7 @@ class Keeper:
             data = np.frombuffer(b"".join([len(header).to_bytes(_HEADER, "little"), header, body]), np.uint8)
             with suppress(TargetsError, OSError):  # the view itself is made
                 columns = {"summary": Column.of(data[None])}
-                self._cache.add(self._key, self._view.id, self._segment, _ROW, columns, seconds, probed=True)
+                self._cache.add(self._key, self._view.id, self._shelf, _ROW, columns, seconds, probed=True)
 
     def _cells(self, ranges: list[list[float]]) -> Cells:
         if isinstance(view := self._view, Binned):

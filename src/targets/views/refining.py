@@ -9,17 +9,18 @@ from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 
 from targets.columns import Array, Column, concatenate
-from targets.execution.chunks import Task, key_chunks
+from targets.execution.chunks import Chunk, Task
 from targets.execution.computation import OutOfTimeError
 from targets.execution.executor import Executor
 from targets.execution.run import Piece, Report
 from targets.expressions.evaluation import is_plain_test
 from targets.expressions.tree import Expr, Ref, conjunction, conjuncts, refs
-from targets.model.catalogs import Ingested, population
+from targets.model.catalogs import Ingested
 from targets.model.views import Axis, Binned, Reducing
 from targets.progress import Progress
 from targets.threads import core_count, ordered_map
@@ -62,7 +63,6 @@ class Refinement:
         self._run = executor.run(rows_in_view(view), keep_order=False)
         self._exprs, self._keys = self._run.root.expressions, len(view.keys)
         self._axes: tuple[Axis, ...] = view.axes if isinstance(view, Binned) else ()
-        self._unit = min(self._run.chunk_rows, UNIT_ROWS)
         self._tally: Tally | None = None  # until the ranges are known
         self._sample: list[_Held] = []
         self._waiting: list[list[_Held]] = []  # each lane's rows, while there is no tally
@@ -108,8 +108,9 @@ class Refinement:
 
     def _begin(self, first_rows: int) -> None:
         self._candidates, criteria = self._run.candidates()
+        self._unit = min(self._run.chunk_rows, UNIT_ROWS)
         self._criteria, self._total = self._worth_testing(criteria), len(self._candidates)
-        self._is_costly = any(expr.costly for expr in (*criteria, *self._exprs))
+        self._is_costly = not self._run.space.is_plain or any(expr.costly for expr in (*criteria, *self._exprs))
         cells = cells_of(self._view)
         affordable = _LANE_BYTES // (32 * len(self._view.reductions) * max(math.prod(cells.shape), 1))
         lanes = max(min(core_count(), self._total // self._unit, affordable), 1)
@@ -120,7 +121,9 @@ class Refinement:
 
     def _worth_testing(self, criteria: list[Expr]) -> list[Expr]:
         """Without the ranges, where they would spare nothing: pixels leave those rows out anyway."""
-        if not (self._axes and all(axis.range for axis in self._axes)):
+        if not (
+            self._axes and all(axis.range for axis in self._axes) and isinstance(self._run.space.population, Ingested)
+        ):
             return criteria
         ranges, reduced = in_ranges(self._axes, self._exprs), self._exprs[self._keys :]
         calculated = {ref for ref in refs(self._exprs) if ref.costly}
@@ -160,13 +163,7 @@ class Refinement:
         runs = -(-self._total // 4**self._level)
         stop = min(self._next_run + min(rows, _MOST_HELD), runs)
         places = kernels.sample_of(self._next_run, stop, self._level, bool(self._complete_level), self._total)
-        keys = self._candidates.keys(places)
-        chunks = key_chunks(keys)
-        tasks = [
-            Task(c.segment, [c.rows.part(at, at + self._unit)])
-            for c in chunks
-            for at in range(0, len(c.rows), self._unit)
-        ]
+        tasks = self._candidates.tasks_at(places, self._unit)
         self._sample += [self._hold(piece) for piece in self._process_all(tasks)]
         done, self._next_run = stop - self._next_run, stop
         if stop == runs:
@@ -204,7 +201,7 @@ class Refinement:
     def _stored_limits(self, key: Expr) -> bounds.Limits:
         if not (isinstance(key, Ref) and isinstance(key.owner, Ingested)):
             return None
-        columns = (self._storage.segments.column(each, key.name) for each in population(self._run.root).segments)
+        columns = (self._storage.segments.column(each, key.name) for each in key.owner.segments)
         known = [column.statistics(key.type) for column in columns]
         ends = np.concatenate([[np.nan], *(end.values[s.has_values] for s in known for end in s.bounds or ())])
         return float(np.fmin.reduce(ends)), float(np.fmax.reduce(ends))
@@ -252,7 +249,9 @@ class Refinement:
                 self._tally.add(piece.columns, len(piece), lane)
 
     def _hold(self, piece: Piece) -> _Held:
-        return _Held(self._candidates.places(piece.keys()), piece.columns)
+        chunk = cast(Chunk, piece.sources)
+        positions = chunk.rows.positions() >> self._run.space.population.parts[chunk.part].bits
+        return _Held(self._candidates.places(chunk.part, positions), piece.columns)
 
     def _nothing(self) -> _Held:
         return self._hold(self._run.nothing())

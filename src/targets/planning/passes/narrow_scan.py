@@ -21,11 +21,13 @@ from targets.planning.transient import Blocks, Scan
 
 def narrow_scan(root: Select, context: Context) -> Select:
     catalog, *steps = ancestry(root)
+    if not isinstance(catalog, Ingested):
+        return root
     criteria = [step.criterion for step in takewhile(lambda step: isinstance(step, Filter), steps)]
-    return relink([scan(catalog, criteria, context), *steps])
+    return relink([_scan(catalog, criteria, context), *steps])
 
 
-def scan(catalog: Ingested, criteria: list[Expr], context: Context) -> Scan:
+def _scan(catalog: Ingested, criteria: list[Expr], context: Context) -> Scan:
     criterion = Call("and", tuple(criteria)) if criteria else Literal(True)
     columns = [ref for ref in refs(criteria) if ref.owner == catalog]
 

@@ -6,6 +6,7 @@ After:  filter evolved_r < -20 <- filter comoving_distance < 300 <- filter z < 0
 Users' calculators keep their written order, since an earlier one may guard a later one.
 """
 
+from collections.abc import Iterable
 from itertools import groupby
 
 from targets.expressions.evaluation import is_plain_test
@@ -13,7 +14,7 @@ from targets.expressions.tree import Call, Expr, conjunction, conjuncts
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Filter, Select
 from targets.model.definitions import Calculator
-from targets.model.graph import Target, ancestry, dependencies_first, owners, relink
+from targets.model.graph import Catalog, Target, ancestry, dependencies_first, owners, relink
 from targets.planning.passes.context import Context
 
 
@@ -24,11 +25,26 @@ def split_criteria(root: Select, context: Context) -> Select:
             steps += group
             continue
         filters = list(group)
-        parts = sorted(dict.fromkeys(part for each in filters for part in conjuncts(each.criterion)), key=_cost)
-        cheap = [part for part in parts if not part.costly]
-        criteria = ([conjunction(cheap)] if cheap else []) + parts[len(cheap) :]
-        steps += [Filter(filters[0].parent, criterion) for criterion in criteria]
+        steps += filters_for(filters[0].parent, parts_of(filters))
     return relink(steps)
+
+
+def parts_of(filters: Iterable[Filter]) -> list[Expr]:
+    return list(dict.fromkeys(part for each in filters for part in conjuncts(each.criterion)))
+
+
+def filters_for(parent: Catalog, parts: list[Expr]) -> list[Filter]:
+    """To be linked in this order."""
+    parts = sorted(parts, key=_cost)
+    cheap = [part for part in parts if not part.costly]
+    return [Filter(parent, criterion) for criterion in ([conjunction(cheap)] if cheap else []) + parts[len(cheap) :]]
+
+
+def runs_users_code(part: Expr) -> bool:
+    calculations = (owner for owner in owners([part]) if isinstance(owner, Calculate))
+    upstream = (each for own in calculations for each in dependencies_first(own, lambda each: not each.parent))
+    definitions = (each.definition for each in upstream if isinstance(each, Calculate))
+    return any(isinstance(each, Calculator) and not each.is_builtin for each in definitions)
 
 
 def _cost(part: Expr) -> int:
@@ -36,6 +52,4 @@ def _cost(part: Expr) -> int:
         return -1
     if not part.costly:
         return 0 if is_plain_test(part) else 1 if isinstance(part, Call) and part.op == "cone" else 2
-    upstream = (each for owner in owners([part]) for each in dependencies_first(owner) if isinstance(each, Calculate))
-    definitions = (each.definition for each in upstream)
-    return 4 if any(isinstance(d, Calculator) and not d.is_builtin for d in definitions) else 3
+    return 4 if runs_users_code(part) else 3

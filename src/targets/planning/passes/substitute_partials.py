@@ -9,11 +9,9 @@ The partial Target stands on the sources of the first step that needs it, which 
 from targets.expressions.tree import Expr, Ref, substitute
 from targets.model.calculations import Calculate, expand
 from targets.model.catalogs import Select
-from targets.model.definitions import Calculator
 from targets.model.graph import Catalog, ancestry
 from targets.planning.passes.context import Context
-from targets.planning.passes.narrow_scan import scan
-from targets.planning.transient import Completed, Partial, Stored
+from targets.planning.transient import Completed, Partial, Stored, Transient
 
 
 def substitute_partials(root: Select, context: Context) -> Select:
@@ -28,16 +26,20 @@ def substitute_partials(root: Select, context: Context) -> Select:
         return substitute(expr, leaf)
 
     def complete(calculation: Calculate, sources: Catalog, whole: bool) -> Completed:
-        assert isinstance(calculation.definition, Calculator)
-        if calculation.definition.scope == "catalog" and not whole:  # no selection reaches below it
-            return complete(calculation, scan(calculation.parent, [], context), True)
+        whole |= calculation.reach == "catalog"  # no selection reaches below it
         if (calculation, whole) not in completed:
+            everyone = (
+                None if calculation.reach == "row" else context.plan(Select(calculation.parent, ()), context).parent
+            )
+            sources = everyone if everyone and calculation.reach == "catalog" else sources
             inputs = tuple(rewrite(expand(expr), sources, whole) for expr in calculation.inputs)
             stored = Stored(calculation, context.cache_key(calculation))
-            completed[calculation, whole] = Completed(Partial(sources, stored, inputs))
+            completed[calculation, whole] = Completed(Partial(sources, stored, inputs, everyone))
         return completed[calculation, whole]
 
-    _, top, *steps = ancestry(root)
+    top, *steps = ancestry(root)
+    while isinstance(steps[0], Transient):  # a scan, which reads nothing
+        top = steps.pop(0)
     for step in steps:
         top = step.with_parent(top).with_expressions(lambda expr, sources=top: rewrite(expr, sources))
     assert isinstance(top, Select)

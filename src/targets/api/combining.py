@@ -1,0 +1,137 @@
+"""From users' arguments to requests on several catalogs."""
+
+import math
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from targets.api import ingesting, numbering
+from targets.api.target import Target
+from targets.errors import TargetsError
+from targets.expressions.tree import Expr
+from targets.model import graph
+from targets.model.catalogs import Ingested
+from targets.model.combined import EqualKeys, Nearby
+from targets.model.populations import population
+from targets.model.views import Aggregate, first_ingested
+from targets.planning import combining, subsets
+from targets.planning.rebasing import rebased
+from targets.planning.requests import Answer
+
+if TYPE_CHECKING:
+    from targets.api.handles import Catalog
+
+
+def arcseconds(radius: Any) -> float:
+    """A number, or an astropy angle."""
+    try:
+        number = radius.to_value("arcsec") if hasattr(radius, "to_value") else radius
+    except ValueError:
+        number = None
+    if isinstance(number, bool) or not isinstance(number, Real) or not 0 <= float(number) < math.inf:
+        raise TargetsError(f"radius_arcsec is a finite number, 0 or more, or an angle, not {radius!r}")
+    return abs(float(number))
+
+
+def nearby(radius: Any, propagate: Any, include_self: Any) -> Nearby:
+    for name, flag in (("propagate", propagate), ("include_self", include_self)):
+        if flag not in (True, False):
+            raise TargetsError(f"{name} is True or False, not {flag!r}")
+    return Nearby(arcseconds(radius), bool(propagate), bool(include_self))
+
+
+def renaming(names: Any) -> combining.Rename:
+    if not (
+        isinstance(names, Mapping) and all(isinstance(each, str) and each.strip() for each in [*names, *names.values()])
+    ):
+        raise TargetsError(f"rename takes old and new names, as in {{'RAJ2000': 'ra'}}, not {names!r}")
+    return combining.Rename(dict(names))
+
+
+def node_of(other: Any, beside: "Catalog") -> graph.Catalog:
+    if not (isinstance(other, Target) and isinstance(other._node, graph.Catalog)):
+        cure = "; look a name up with store[name]" if isinstance(other, str) else ""
+        raise TargetsError(f"a catalog is needed here, not {other!r:.200}{cure}")
+    if other._session is not beside._session and not beside._session.storage.registry.holds(
+        first_ingested(other._node)
+    ):
+        raise TargetsError(f"{other!r} is in another store; ingest both catalogs into one")
+    return other._node
+
+
+def match(left: "Catalog", other: Any, rule: Nearby | Any, prefix: str | None, how: str, find: str) -> Answer:
+    """The rule is for positions, or else names the keys."""
+    session = left._session
+    given = node_of(other, left) if isinstance(other, Target | str) else _ingested(other, left)
+    ours, theirs = _with_sources(left._node, left), _with_sources(given, left)
+    if not isinstance(rule, Nearby):
+        on = (rule, rule) if isinstance(rule, str) else rule
+        if not (isinstance(on, tuple | list) and len(on) == 2 and all(isinstance(each, str) for each in on)):
+            raise TargetsError(
+                f"on is a key's name, or this catalog's and the other's, as in ('id', 'objid'), not {rule!r}"
+            )
+        rule = combining.keys(ours, theirs, (on[0], on[1]), session.storage.registry.definitions())
+    assert isinstance(rule, Nearby | EqualKeys)
+    prefix = _prefix(given, ours, session.storage.registry.names()) if prefix is None else prefix
+    return combining.matched(ours, theirs, rule, prefix, how, find)
+
+
+def several(catalogs: Any) -> list["Catalog"]:
+    members = list(catalogs) if isinstance(catalogs, Iterable) and not isinstance(catalogs, str) else []
+    if not members or not isinstance(members[0], Target):
+        raise TargetsError(f"concatenate takes a list of catalogs, as in [north, south], not {catalogs!r:.200}")
+    return members
+
+
+def concatenation(members: list["Catalog"]) -> Answer:
+    return combining.concatenated([_with_sources(node_of(each, members[0]), members[0]) for each in members])
+
+
+def membership(other: Any, catalog: "Catalog") -> Expr:
+    """The criterion, on a catalog, for being in another: from its lineage where that tells, else by its sources."""
+    node, bottom = node_of(other, catalog), subsets.of_sources(catalog._node)
+    below, executor = subsets.of_sources(node), catalog._session.executor
+    if subsets.lifted(subsets.described(below), below, bottom):  # type: ignore[arg-type]
+        criterion = subsets.described(node) or subsets.among(below, numbering.sources_of(node, executor, below))
+        return subsets.lifted(criterion, below, bottom)  # type: ignore[return-value]
+    if not (isinstance(bottom, Ingested) and any(part.segment in bottom.segments for part in below.parts)):
+        raise unrelated(catalog, other)
+    return subsets.among(bottom, numbering.sources_of(node, executor, bottom))
+
+
+def union(first: "Catalog", second: Any) -> Answer:
+    ours, theirs = population(first._node), population(node_of(second, first))
+    if not first.shares_sources_with(second):
+        raise unrelated(first, second)
+    if not {part.segment for part in theirs.parts} <= {part.segment for part in ours.parts}:
+        raise TargetsError("the other selection is of a later version of the catalog; put that one first")
+    return subsets.united(first._node, ours, (membership(first, first), membership(second, first)))
+
+
+def unrelated(first: Any, second: Any) -> TargetsError:
+    cure = "; to compare two catalogs, use crossmatch or join" * isinstance(second, Target)
+    return TargetsError(f"{first!r} and {second!r:.200} are not selections of one ingested catalog{cure}")
+
+
+def _ingested(table: Any, beside: "Catalog") -> graph.Catalog:
+    if type(table).__name__ == "SkyCoord":
+        from astropy.table import Table
+
+        table = Table({"position": table.reshape(-1)})
+    return ingesting.ingest(beside._session.storage, table, None, ingesting.Request())
+
+
+def _with_sources(node: graph.Catalog, beside: "Catalog") -> graph.Catalog:
+    """An aggregate's groups are stored as a small catalog first."""
+    if not isinstance(bottom := population(node), Aggregate):
+        return node
+    assert beside._session.executor.materialise
+    return rebased(node, {bottom: beside._session.executor.materialise(bottom)})
+
+
+def _prefix(right: graph.Catalog, left: graph.Catalog, names: Mapping[str, str]) -> str:
+    """From the name of the catalog that it was selected from; else from the nearest name above that."""
+    by_id = {target_id: name for name, target_id in reversed(list(names.items()))}
+    name = next((by_id[step.id] for step in graph.ancestry(right) if step.id in by_id), "right")
+    prefixes = (f"{name}{count if count > 1 else ''}_" for count in range(1, 100))
+    return next(each for each in prefixes if not any(each + own in left.outputs for own in right.outputs))

@@ -1,0 +1,1 @@
+"""Pairing sources: matches, joins, and the neighbours that calculators read."""

@@ -1,0 +1,192 @@
+"""The rows of a match or a join: each stems from a left source, or in an outer one from an unmatched right source."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from targets.columns import Array, Column, Rows
+from targets.errors import TargetsError
+from targets.execution.chunks import Candidates
+from targets.execution.matching.joining import KeyPartners
+from targets.execution.matching.nearby import NearbyPartners
+from targets.execution.matching.pairs import Pairs, Partners, refuse_absurd, stems, stretches
+from targets.execution.shelving import Versions
+from targets.execution.spaces import Host, Reader, Scattered, Space
+from targets.expressions.crossing import LEFT, RIGHT
+from targets.expressions.tree import Call, Expr, Ref
+from targets.memo import cached_property
+from targets.model.combined import COUNT, MOST_PARTNERS, RANK, Matched, Nearby
+from targets.planning.transient import Matching
+
+_TASK_ROWS = 1 << 19
+_SAMPLE, _MOST_EACH = 256, 100
+
+
+class MatchSpace(Space):
+    population: Matched
+
+    def __init__(self, host: Host, plan: Matching) -> None:
+        super().__init__(host)
+        self.population, self._plan = plan.population, plan
+        self.left, self.right = host.select(plan.left.parent), host.select(plan.right.parent)
+        self.rivals, self.unmatched = (each and host.select(each.parent) for each in (plan.rivals, plan.unmatched))
+        self.blocks = [*self.left.blocks, *(self.unmatched.blocks if self.unmatched else ())]
+        self.forward = self._partners(LEFT)
+        self.backward = self._partners(RIGHT) if self.rivals else self.forward
+
+    def reader(self, part: int) -> Reader:
+        return (_PairReader if part < len(self.left.blocks) else _UnmatchedReader)(self, part)
+
+    def most_rows(self, most: int) -> int:
+        most = self.left.space.most_rows(max(int(min(most, _TASK_ROWS) / self._partners_each), 1))
+        return min(most, self.unmatched.space.most_rows(most)) if self.unmatched else most
+
+    def chosen(self, reader: Reader, rows: Rows) -> Pairs:
+        """The one partner of each of these left sources."""
+        pairs = self.forward.nearest(reader, rows)
+        if self.population.find != "mutual":
+            return pairs
+        theirs = Scattered(self.right.space, pairs.keys).gathered(
+            lambda *at: Column.of(self.backward.nearest(*at).keys)
+        )
+        return pairs.where((pairs.keys >= 0) & (theirs.values == reader.chunk(rows).keys()))
+
+    @cached_property
+    def _partners_each(self) -> float:
+        """Where all are kept; from a sample of the wanted sources. It refuses what is absurd."""
+        candidates = Candidates.of_blocks(self.left.blocks)
+        if not self.population.rank_bits or len(candidates) * self.right.rows <= _TASK_ROWS:
+            return 1.0
+        self.left.space.most_rows(1)  # a match beneath refuses first
+        sample, counts = np.unique(np.linspace(0, len(candidates) - 1, _SAMPLE).astype(np.int64)), [np.zeros(0)]
+        for task in candidates.tasks_at(sample, _SAMPLE):
+            reader = self.left.space.reader(task.part)
+            counts.append(self.forward.counts(reader, self.left.admit(reader, task.runs), keep=False))
+        each = float(found.mean()) if len(found := np.concatenate(counts)) else 0.0
+        refuse_absurd(len(candidates) * len(found) / len(sample), each, _MOST_EACH, self.cure)
+        return max(each, 1.0)
+
+    @property
+    def cure(self) -> str:
+        if isinstance(self.population.rule, Nearby):
+            return "use a smaller radius or find='nearest', or count them with n_matches"
+        return "join on a key that fewer sources share"
+
+    def _partners(self, side: str) -> Partners:
+        plan = self._plan
+        own, other = (plan.left, plan.right) if side == LEFT else (plan.unmatched or plan.right, plan.rivals)
+        assert other
+        if isinstance(self.population.rule, Nearby):
+            return NearbyPartners(self.population, side, self.host.select(other.parent))
+        return KeyPartners(self.host, own, other)
+
+
+class _PairReader(Reader):
+    space: MatchSpace
+
+    def __init__(self, space: MatchSpace, part: int) -> None:
+        super().__init__(space, part)
+        self._left, self._bits = space.left.space.reader(part), space.population.rank_bits
+        self._known: tuple[Rows, Pairs] | None = None
+        self._stems: tuple[Rows, Rows, Array | None] | None = None
+        self._partners: tuple[Rows, Scattered] | None = None
+
+    def admit(self, runs: list[Rows], criteria: Sequence[Expr]) -> Rows:
+        rows, how = self.space.left.admit(self._left, runs), self.space.population.how
+        if self._bits:
+            rows = self._all_pairs(rows, keeps_unmatched=how != "inner")
+        elif how in ("inner", "anti"):
+            pairs = self.space.chosen(self._left, rows)
+            places = np.flatnonzero(pairs.keys >= 0 if how == "inner" else pairs.keys < 0)
+            self._known = (rows := rows.take(places)), pairs.take(places if len(places) < len(pairs.keys) else None)
+        return self.passing(rows, criteria)
+
+    def read(self, expr: Expr, rows: Rows) -> Column:
+        match expr:
+            case Call("right", (inner,)):
+                if not self._partners or self._partners[0] is not rows:
+                    self._partners = rows, Scattered(self.space.right.space, self._pairs(rows).keys)
+                return self._partners[1].values(inner)
+            case Ref(name=name) if name == RANK:
+                return Column.of(rows.positions() % (1 << self._bits) + 1, self._pairs(rows).keys >= 0)
+            case Ref(name=name) if name != COUNT:
+                return Column.of(self._pairs(rows).separations)
+        lefts, spread = self._lefts(rows)
+        if isinstance(expr, Ref):
+            column = Column.of(self._counts(lefts))
+        else:
+            column = self._left.evaluator.values(expr.args[0], lefts)
+        return column if spread is None else column.take(spread)
+
+    def versions(self, rows: Rows) -> Versions:
+        lefts, spread = self._lefts(rows)
+        return self._left.versions(lefts).joined(self.space.forward.versions(self._left, lefts)).take(spread)
+
+    def _counts(self, lefts: Rows) -> Array:
+        forward = self.space.forward
+        return forward.lists(self._left, lefts).counts if self._bits else forward.counts(self._left, lefts)
+
+    def _all_pairs(self, lefts: Rows, keeps_unmatched: bool) -> Rows:
+        lists = self.space.forward.lists(self._left, lefts)
+        if (most := (counts := lists.counts).max(initial=0)) >= MOST_PARTNERS:
+            raise TargetsError(f"a source has {most:,} partners, and may have {MOST_PARTNERS - 1:,}; {self.space.cure}")
+        counts = np.maximum(counts, keeps_unmatched)
+        rows = Rows(stretches(lefts.positions() << self._bits, counts))
+        owners = np.repeat(np.arange(len(lefts)), counts)
+        self._known = rows, lists.nth(owners, rows.positions() % MOST_PARTNERS) if keeps_unmatched else lists.pairs
+        return rows
+
+    def _lefts(self, rows: Rows) -> tuple[Rows, Array | None]:
+        if not self._stems or self._stems[0] is not rows:
+            self._stems = rows, *stems(rows, self._bits)
+        return self._stems[1:]
+
+    def _pairs(self, rows: Rows) -> Pairs:
+        if self._known and self._known[0] is rows:
+            return self._known[1]
+        if self._known and (places := self._known[0].find(rows)) is not None:
+            return self._known[1].take(places)
+        lefts, spread = self._lefts(rows)
+        if spread is None:
+            self._known = rows, self.space.chosen(self._left, lefts)
+        else:
+            self._known = (
+                rows,
+                self.space.forward.lists(self._left, lefts).nth(spread, rows.positions() % MOST_PARTNERS),
+            )
+        return self._known[1]
+
+
+class _UnmatchedReader(Reader):
+    space: MatchSpace
+
+    def __init__(self, space: MatchSpace, part: int) -> None:
+        super().__init__(space, part)
+        assert space.unmatched
+        self._selection = space.unmatched
+        self._right = space.unmatched.space.reader(part - len(space.left.blocks))
+
+    def admit(self, runs: list[Rows], criteria: Sequence[Expr]) -> Rows:
+        rows = self._selection.admit(self._right, runs)
+        return self.passing(rows.where(~self._is_matched(rows)), criteria)
+
+    def read(self, expr: Expr, rows: Rows) -> Column:
+        if isinstance(expr, Ref) or getattr(expr, "op", None) == LEFT:
+            return Column.nulls(len(rows))
+        return self._right.evaluator.values(expr.args[-1], rows)
+
+    def versions(self, rows: Rows) -> Versions:
+        return self._right.versions(rows)
+
+    def _is_matched(self, rows: Rows) -> Array:
+        space, own = self.space, self._right.chunk(rows).keys()
+        assert space.rivals
+        if space.population.find == "nearest":  # any left source within the radius may have chosen it
+            lists = space.backward.lists(self._right, rows)
+            suitors, owners = lists.pairs.keys, np.repeat(np.arange(len(rows)), lists.counts)
+        else:
+            suitors, owners = space.backward.nearest(self._right, rows).keys, np.arange(len(rows))
+            if space.population.find == "all":
+                return suitors >= 0
+        chosen = Scattered(space.rivals.space, suitors).gathered(lambda *at: Column.of(space.forward.nearest(*at).keys))
+        return np.bincount(owners[(suitors >= 0) & (chosen.values == own[owners])], minlength=len(rows)) > 0

@@ -1,0 +1,114 @@
+"""Partners by position. They are kept source by source, and serve every match with that radius and that other side."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from targets.columns import Array, Column, Rows, Type, assemble
+from targets.execution.invocation import Outputs, versions
+from targets.execution.matching.pairs import Lists, Pairs, stems
+from targets.execution.matching.searching import AMONG, ASKING, Searcher
+from targets.execution.shelving import UNVERSIONED, Versions, shelved
+from targets.execution.spaces import Reader, Selection
+from targets.expressions.crossing import LEFT, RIGHT
+from targets.model.calculations import MATCHING, is_row_by_row, signature, software_of
+from targets.model.combined import COUNT, SEPARATION, Matched, Nearby
+from targets.model.identity import canonical, digest, encode
+from targets.model.populations import Part
+
+_PACKED = np.dtype([("key", "<i8"), ("separation", "<f8")])
+
+
+class NearbyPartners:
+    def __init__(self, match: Matched, side: str, among: Selection) -> None:
+        """For the sources of one side, among those of the other."""
+        assert isinstance(match.rule, Nearby)
+        other = match.right if side == LEFT else match.left
+        mover = match.mover and (ASKING if match.mover == side else AMONG)
+        self._match, self._side, self._host = match, side, among.space.host
+        self._searcher, self._grows = Searcher(among, match.rule, mover), is_row_by_row(other)
+        software = versions(software_of(other) | {MATCHING})
+        self._recipe = canonical([encode((match.rule, mover, signature(other))), software])
+
+    def nearest(self, reader: Reader, rows: Rows) -> Pairs:
+        def search(part: Part, missing: Rows) -> Outputs:
+            return dict(zip(Pairs._fields, map(Column.of, self._searcher.nearest(part, missing)), strict=True))
+
+        found = self._kept("nearest", reader, rows, search)
+        return Pairs(found["keys"].values, found["separations"].values)
+
+    def counts(self, reader: Reader, rows: Rows, *, keep: bool = True) -> Array:
+        def search(part: Part, missing: Rows) -> Outputs:
+            return {COUNT: Column.of(self._searcher.counts(part, missing))}
+
+        if not keep:
+            positions, spread = stems(rows, reader.part.bits)
+            return self._searcher.counts(reader.part, positions)[slice(None) if spread is None else spread]
+        counts: Array = self._kept(COUNT, reader, rows, search)[COUNT].values
+        return counts
+
+    def lists(self, reader: Reader, rows: Rows) -> Lists:
+        def search(part: Part, missing: Rows) -> Outputs:
+            return {"pairs": _packed(self._searcher.lists(part, missing))}
+
+        return _unpacked(self._kept("all", reader, rows, search)["pairs"])
+
+    def versions(self, reader: Reader, rows: Rows) -> Versions:
+        positions, spread = stems(rows, reader.part.bits)
+        return self._searcher.versions(reader.part, positions).take(spread) if self._grows else UNVERSIONED
+
+    def _kept(self, kind: str, reader: Reader, rows: Rows, search: Callable[[Part, Rows], Outputs]) -> Outputs:
+        (positions, spread), part = stems(rows, reader.part.bits), Part(reader.part.base, reader.part.segment)
+        if not len(positions):
+            return search(part, positions)
+        key = digest(canonical([kind, self._recipe, self._match.mover and part.base.epoch]))
+        name = COUNT if kind == COUNT else SEPARATION
+        ledger, cache = (
+            self._host.ledger(key, self._match, name if self._side == LEFT else f"{name} from the {RIGHT}"),
+            self._host.storage.cache,
+        )
+        parts, lacking = [], []
+        for each in shelved(part, positions, self._searcher.versions(part, positions) if self._grows else UNVERSIONED):
+            ledger.needed(each.shelf, wanted := each.rows.bitmap())
+            found, missing = cache.read(key, each.shelf, each.rows, wanted)
+            parts += [(places if each.places is None else each.places[places], outputs) for places, outputs in found]
+            if missing:
+                lacking.append((each.shelf, Rows.from_bitmap(missing) if found else each.rows, missing))
+        if lacking:
+            self._host.before_matching()
+            everything = (
+                lacking[0][1]
+                if len(lacking) == 1
+                else Rows(np.sort(np.concatenate([r.positions() for _, r, _ in lacking])))
+            )
+            started, outputs = time.perf_counter(), search(part, everything)
+            each_row = (time.perf_counter() - started) / len(everything)
+            for shelf, own, missing in lacking:
+                kept = (
+                    outputs if own is everything else {n: c.take(everything.places_of(own)) for n, c in outputs.items()}
+                )
+                cache.add(key, self._match.id, shelf, own, kept, each_row * len(own), probed=True)
+                ledger.computed(shelf, missing)
+            parts.append(
+                (np.arange(len(positions)) if everything is positions else positions.places_of(everything), outputs)
+            )
+        joined = {
+            name: assemble(len(positions), [(places, own[name]) for places, own in parts]) for name in parts[0][1]
+        }
+        return joined if spread is None else {name: column.take(spread) for name, column in joined.items()}
+
+
+def _packed(lists: Lists) -> Column:
+    records = np.empty(len(lists.pairs.keys), _PACKED)
+    records["key"], records["separation"] = lists.pairs
+    buffers = [None, pa.py_buffer(lists.starts * _PACKED.itemsize), pa.py_buffer(records.view(np.uint8))]
+    return Column(Type("bytes"), pa.Array.from_buffers(pa.large_binary(), len(lists.starts) - 1, buffers))
+
+
+def _unpacked(column: Column) -> Lists:
+    _, offsets, data = (array := column.values).buffers()
+    starts = np.frombuffer(offsets, np.int64, len(array) + 1, array.offset * 8) // _PACKED.itemsize
+    records = np.frombuffer(data or b"", _PACKED, starts[-1])[starts[0] :]
+    return Lists(starts - starts[0], Pairs(records["key"].copy(), records["separation"].copy()))

@@ -1,0 +1,210 @@
+"""Reaching the sources of a population while a request runs. Each kind of population has a `Space` and a `Reader`."""
+
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from typing import Protocol
+
+import numpy as np
+
+from targets.columns import Array, Column, Rows, concatenate
+from targets.execution.chunks import Chunk, key_chunks
+from targets.execution.invocation import Outputs
+from targets.execution.job import Job
+from targets.execution.shelving import UNVERSIONED, Ledger, Versions
+from targets.expressions.evaluation import Evaluator
+from targets.expressions.selection import passing
+from targets.expressions.tree import Expr, Ref
+from targets.memo import cached_property
+from targets.model.graph import Catalog
+from targets.model.populations import Population
+from targets.planning.transient import Blocks, Completed, Partial, Scan, Stacking
+from targets.storage.folder import Storage
+
+
+class Host(Protocol):
+    """The run, as far as spaces need it."""
+
+    storage: Storage
+    job: Job
+    before_matching: Callable[[], None]
+
+    def select(self, sources: Catalog) -> "Selection": ...
+
+    def columns(self, sources: Catalog, exprs: Sequence[Expr]) -> Iterator[tuple[Chunk, list[Column]]]: ...
+
+    def complete(self, partial: Partial, reader: "Reader", rows: Rows) -> Outputs: ...
+
+    def ledger(self, key: str, match: Population, attribute: str) -> Ledger: ...
+
+
+class Space:
+    population: Population
+    blocks: Sequence[Blocks]  # of each part's segment: those that may lead to wanted sources
+    is_plain = False  # its sources are the segments' rows, and need no work
+
+    def __init__(self, host: Host) -> None:
+        self.host = host
+
+    def reader(self, part: int) -> "Reader":
+        raise NotImplementedError
+
+    def most_rows(self, most: int) -> int:
+        """The rows of a segment that give about this many sources."""
+        return most
+
+
+class Reader:
+    """One part of a population, for one task. It remembers what the task may ask for again."""
+
+    def __init__(self, space: Space, part: int) -> None:
+        self.space, self.place, self.part = space, part, space.population.parts[part]
+        self._latest: dict[Completed, tuple[Rows, Outputs]] = {}  # a calculator's outputs come together
+        itself = weakref.proxy(self)  # a cycle would keep the task's arrays until the next garbage collection
+        self.evaluator = Evaluator(lambda expr, rows: itself._read(expr, rows))
+
+    def admit(self, runs: list[Rows], criteria: Sequence[Expr]) -> Rows:
+        """The sources that stem from these rows of its segment, and pass."""
+        raise NotImplementedError
+
+    def read(self, expr: Expr, rows: Rows) -> Column:
+        """One of the population's own attributes, or a crossing."""
+        raise NotImplementedError
+
+    def versions(self, rows: Rows) -> Versions:
+        """Of the other catalogs, as far as each source's attributes depend on them."""
+        return UNVERSIONED
+
+    def passing(self, rows: Rows, criteria: Sequence[Expr]) -> Rows:
+        for criterion in criteria:
+            rows = rows.where(self.evaluator.where(criterion, rows))
+        return rows
+
+    def chunk(self, rows: Rows) -> Chunk:
+        return Chunk(self.place, rows, int(self.space.population.first_keys[self.place]))
+
+    def _read(self, expr: Expr, rows: Rows) -> Column:
+        if self.space.host.job.stop.done():
+            raise CancelledError
+        if not (isinstance(expr, Ref) and isinstance(owner := expr.owner, Completed)):
+            column = self.read(expr, rows)
+        else:
+            if owner not in self._latest or self._latest[owner][0] is not rows:
+                self._latest[owner] = rows, self.space.host.complete(owner.partial, self, rows)
+            column = self._latest[owner][1][expr.name]
+        return column if expr.type.is_open else column.cast(expr.type)
+
+
+class Selection:
+    """Some sources of a population: those that pass the criteria, among the listed ones if there is a list."""
+
+    def __init__(self, space: Space, criteria: Sequence[Expr], listed: Sequence[Array] | None = None) -> None:
+        self.space, self.criteria, self.listed = space, criteria, listed
+
+    @cached_property
+    def blocks(self) -> Sequence[Blocks]:
+        if self.listed is None:
+            return self.space.blocks
+        narrowed = []
+        for blocks, part, numbers in zip(self.space.blocks, self.space.population.parts, self.listed, strict=True):
+            edges = np.searchsorted(numbers, np.arange(len(blocks.wanted) + 1) * blocks.size << part.bits)
+            narrowed.append(Blocks(blocks.segment, blocks.size, blocks.wanted & (np.diff(edges) > 0)))
+        return narrowed
+
+    @property
+    def rows(self) -> int:
+        """Of its segments, that it has to look at."""
+        return sum(each.rows for each in self.blocks)
+
+    @property
+    def is_costly(self) -> bool:
+        return not self.space.is_plain or any(criterion.costly for criterion in self.criteria)
+
+    def admit(self, reader: Reader, runs: list[Rows], criteria: Sequence[Expr] | None = None) -> Rows:
+        criteria = self.criteria if criteria is None else criteria
+        if self.listed is None:
+            return reader.admit(runs, criteria)
+        numbers, bits, found = self.listed[reader.place], reader.part.bits, []
+        for run in runs:
+            near = numbers[slice(*np.searchsorted(numbers, np.array(run.span) << bits))]
+            found.append(Rows(near if isinstance(run.index, slice) else near[np.isin(near >> bits, run.index)]))
+        return reader.passing(Rows.join(found), criteria)
+
+
+class Scattered:
+    """Keys in any order, repeated, or -1 for none: as ascending rows of each part, and the way back."""
+
+    def __init__(self, space: Space, keys: Array) -> None:
+        order = np.argsort(keys, kind="stable")  # quick on partners, which come nearly in order
+        ascending = keys[order]
+        is_new = np.diff(ascending, prepend=-1) > 0
+        distinct, self._index = ascending[is_new], np.empty(len(keys), np.int64)
+        self._absent = int(np.searchsorted(ascending, 0))
+        self._index[order] = np.cumsum(is_new) - 1
+        self._index[order[: self._absent]] = len(distinct)
+        chunks = key_chunks(distinct, space.population.first_keys) or [Chunk(0, Rows.between(0, 0), 0)]
+        self._parts = [(space.reader(chunk.part), chunk.rows) for chunk in chunks]
+
+    def values(self, expr: Expr) -> Column:
+        return self.gathered(lambda reader, rows: reader.evaluator.values(expr, rows))
+
+    def gathered(self, read: Callable[[Reader, Rows], Column]) -> Column:
+        """Null for none."""
+        columns = [read(reader, rows) for reader, rows in self._parts]
+        return concatenate(columns + [Column.nulls(1)] * bool(self._absent)).take(self._index)
+
+
+class IngestedSpace(Space):
+    is_plain = True
+
+    def __init__(self, host: Host, scan: Scan) -> None:
+        super().__init__(host)
+        self.population, self.blocks = scan.parent, scan.blocks
+
+    def reader(self, part: int) -> Reader:
+        return _SegmentReader(self, part)
+
+
+class _SegmentReader(Reader):
+    def admit(self, runs: list[Rows], criteria: Sequence[Expr]) -> Rows:
+        if criteria and not criteria[0].costly:
+            runs, criteria = [passing(criteria[0], run, self.evaluator, self._extremes) for run in runs], criteria[1:]
+        return self.passing(Rows.join(runs), criteria)
+
+    def read(self, expr: Expr, rows: Rows) -> Column:
+        assert isinstance(expr, Ref)
+        return self.space.host.storage.segments.column(self.part.segment, expr.name).read(rows)
+
+    def _extremes(self, ref: Ref, rows: Rows) -> tuple[Column, Column] | None:
+        return self.space.host.storage.segments.column(self.part.segment, ref.name).extremes(rows, ref.type)
+
+
+class StackedSpace(Space):
+    def __init__(self, host: Host, stacking: Stacking) -> None:
+        super().__init__(host)
+        self.population, self._members = stacking.population, [host.select(plan.parent) for plan in stacking.members]
+        self.blocks = [blocks for member in self._members for blocks in member.blocks]
+        self.is_plain = not any(member.is_costly for member in self._members)
+        self._origins = [(place, part) for place, each in enumerate(self._members) for part in range(len(each.blocks))]
+
+    def reader(self, part: int) -> Reader:
+        place, own = self._origins[part]
+        return _MemberReader(self, part, place, self._members[place], own)
+
+    def most_rows(self, most: int) -> int:
+        return min(member.space.most_rows(most) for member in self._members)
+
+
+class _MemberReader(Reader):
+    def __init__(self, space: Space, part: int, member: int, selection: Selection, own_part: int) -> None:
+        super().__init__(space, part)
+        self._member, self._selection, self._below = member, selection, selection.space.reader(own_part)
+
+    def admit(self, runs: list[Rows], criteria: Sequence[Expr]) -> Rows:
+        return self.passing(self._selection.admit(self._below, runs), criteria)
+
+    def read(self, expr: Expr, rows: Rows) -> Column:
+        return self._below.evaluator.values(expr.args[self._member], rows)
+
+    def versions(self, rows: Rows) -> Versions:
+        return self._below.versions(rows)
