@@ -10,6 +10,11 @@ import pytest
 from programs import run
 
 ROOT = Path(__file__).parents[1]
+FILES = {
+    "galaxies.fits": "sdss_2mass_galex_galaxies.fits",
+    "gaia.fits": "gaia_ngc188.fits",
+    "2mass.ecsv": "2mass_ngc188.ecsv",
+}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -26,7 +31,8 @@ RUNNABLE = [page for page in PAGES if commands(page) or "import targets" in "".j
 
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
 def test_the_examples_run(page, real_file, tmp_path):
-    (tmp_path / "galaxies.fits").symlink_to(real_file("catalogs/sdss_2mass_galex_galaxies.fits"))
+    for name, source in FILES.items():
+        (tmp_path / name).symlink_to(real_file(f"catalogs/{source}"))
     run(tmp_path, "\n".join(blocks(page, "python")))
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for command in commands(page):

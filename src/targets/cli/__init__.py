@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from targets.cli import adding, admin, asking, demo, listing, plotting, trusting
+from targets.cli import adding, admin, asking, demo, listing, matching, plotting, trusting
 from targets.cli.options import Address
 from targets.cli.terminal import note
 from targets.errors import TargetsError, user_path
@@ -71,6 +71,7 @@ for command in (
     adding.define,
     asking.pull,
     asking.explain,
+    matching.crossmatch,
     plotting.plot,
     plotting.aggregate,
     listing.list_,

@@ -73,6 +73,7 @@ def deliver(
     overwrite: bool,
     save_as: str | None,
     send: Callable[[], list[str]] | None = None,
+    is_shown: bool = True,
 ) -> None:
     from targets import formats
 
@@ -89,11 +90,11 @@ def deliver(
         store[save_as] = result
     if output:
         result.write(output, overwrite=overwrite)
-    elif sys.stdout.isatty() and not send:
+    elif is_shown and sys.stdout.isatty() and not send:
         say(preview(result, _ROWS_SHOWN))
         if report.rows > _ROWS_SHOWN:
             note(f"the first {_ROWS_SHOWN} rows are shown; use -o FILE or a pipe for all")
-    elif not send:
+    elif is_shown and not send:
         batches = result.to_batches()
         formats.write_csv(sys.stdout.buffer, batches.schema, batches)
         sys.stdout.buffer.flush()

@@ -49,12 +49,15 @@ def squared_chord(arcsec: float) -> float:
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
 def arcseconds(squared: Array, most: float) -> Array:
+    """NaN for infinity."""
     result = np.empty(len(squared))
     for row in range(len(squared)):
         s = squared[row]
-        series = 1 + s * (1 / 24 + s * (3 / 640 + s * (5 / 7168)))
-        angle = _ARCSEC * (math.sqrt(s) * series if s < 1e-3 else 2 * math.asin(min(math.sqrt(s) / 2, 1.0)))
-        result[row] = min(angle, most) if s <= 5 else np.nan
+        angle = _ARCSEC * np.sqrt(s) * (1 + s * (1 / 24 + s * (3 / 640 + s * (5 / 7168))))
+        result[row] = (angle if angle < most else most) if s <= 5 else np.nan
+    for row in range(len(squared) if most > 6000 else 0):  # where the series would not do
+        if 1e-3 < squared[row] <= 5:
+            result[row] = min(2 * _ARCSEC * math.asin(min(math.sqrt(squared[row]) / 2, 1.0)), most)
     return result
 
 
@@ -368,7 +371,8 @@ def sort_lists(starts: Array, found: Array, squared: Array) -> None:
 def boxes_around(ra_min: Array, ra_max: Array, dec_min: Array, dec_max: Array) -> Array:
     """In space, for boxes on the sky that lie to one side of RA 180. An empty one, from +inf to -inf, becomes NaN."""
     west, east, south, north = (
-        np.radians(np.where(ra_min <= ra_max, e, np.nan)) for e in (ra_min, ra_max, dec_min, dec_max)
+        np.radians(np.where((ra_min <= ra_max) & (dec_min <= dec_max), e, np.nan))
+        for e in (ra_min, ra_max, dec_min, dec_max)
     )
     widths = np.stack([np.cos(south), np.cos(north), np.cos(np.clip(0, south, north))])
     turns = np.stack([west, east, *(np.clip(quarter * np.pi / 2, west, east) for quarter in (1, 2, 3))])

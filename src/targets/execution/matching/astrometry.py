@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from targets.columns import FLOAT, Array, Column, Rows
+from targets.columns import FLOAT, Array, Column, Rows, concatenate
 from targets.model.populations import Part
 from targets.model.segments import Segment
 from targets.sky import trees
@@ -42,14 +42,14 @@ class Placed(NamedTuple):
         return unit
 
 
-def placed(folder: SegmentFolder, part: Part, rows: Rows, *, timed: bool = False, moving: bool = False) -> Placed:
+def placed(folder: SegmentFolder, part: Part, runs: list[Rows], *, timed: bool = False, moving: bool = False) -> Placed:
     def read(name: str) -> Array:
-        return folder.column(part.segment, name).read(rows).cast(FLOAT).frozen()
+        return concatenate(list(map(folder.column(part.segment, name).read, runs))).cast(FLOAT).frozen()
 
     ra, dec = read("ra"), read("dec")
-    epoch, epochs, velocities = part.base.epoch, None, np.zeros((3, len(rows))) if moving else None
+    epoch, epochs, velocities = part.base.epoch, None, np.zeros((3, len(ra))) if moving else None
     if timed or moving:
-        epochs = read(epoch) if isinstance(epoch, str) else np.full(len(rows), epoch)
+        epochs = read(epoch) if isinstance(epoch, str) else np.full(len(ra), epoch)
     if moving and _has_motion(part):
         east, north = _vectors(ra + 90, np.zeros(len(ra))), _vectors(ra, dec + 90)
         with np.errstate(invalid="ignore"):

@@ -126,11 +126,11 @@ class Searcher:
     def _asking(self, part: Part, rows: Rows) -> _Asking:
         meets_itself = part.segment in self._segments and not self._rule.include_self
         own = rows.positions() + (self._segments[part.segment] << 32) if meets_itself else _NO_INTEGERS
-        return _Asking(part, self._placed(ASKING, part, rows, part), own)
+        return _Asking(part, self._placed(ASKING, part, [rows], part), own)
 
-    def _placed(self, side: str, part: Part, rows: Rows, asking: Part) -> Placed:
+    def _placed(self, side: str, part: Part, runs: list[Rows], asking: Part) -> Placed:
         is_timed = self._has_own_epochs(asking)
-        found = astrometry.placed(self._folder, part, rows, timed=is_timed, moving=side == self._mover)
+        found = astrometry.placed(self._folder, part, runs, timed=is_timed, moving=side == self._mover)
         if is_timed or side != self._mover:
             return found
         return Placed(found.at((self._parts[0] if side == ASKING else asking).base.epoch))  # type: ignore[arg-type]
@@ -157,7 +157,8 @@ class Searcher:
                 runs = [self._within(tree, limit, reader.part, Rows.join(runs))]
             rows = self._among.admit(reader, runs)
             positions, spread = stems(rows, reader.part.bits)
-            placed = self._placed(AMONG, reader.part, positions, asking.part)
+            is_whole = spread is None and len(rows) == sum(map(len, runs))  # runs are read without gathering
+            placed = self._placed(AMONG, reader.part, runs if is_whole else [positions], asking.part)
             identities = _NO_INTEGERS
             if len(asking.own):
                 identities = (rows.positions() >> reader.part.bits) + (self._segments[reader.part.segment] << 32)
@@ -182,7 +183,7 @@ class Searcher:
         return Blocks(blocks.segment, blocks.size, wanted & blocks.wanted)
 
     def _within(self, tree: trees.Tree, limit: float, part: Part, rows: Rows) -> Rows:
-        points = astrometry.placed(self._folder, part, rows).points
+        points = astrometry.placed(self._folder, part, [rows]).points
         results = Results(_NO_INTEGERS, np.full(len(rows), -1), np.full(len(rows), np.inf))
         trees.search(
             NEAREST, points, _NO_INTEGERS, Among(tree, np.arange(tree.points.shape[1]), _NO_INTEGERS), limit, results

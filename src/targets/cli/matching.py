@@ -1,0 +1,78 @@
+"""The command that cross-matches two catalogs."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from targets.cli.asking import deliver
+from targets.cli.options import find_catalog, json_option, open_store, parameters, set_option, split_list
+from targets.cli.terminal import note, say
+
+if TYPE_CHECKING:
+    from targets import Catalog
+
+
+@click.command()
+@click.argument("left")
+@click.argument("right")
+@click.option("--radius-arcsec", "--radius", "-r", type=float, default=1.0, show_default=True)
+@click.option("--how", type=click.Choice(["inner", "left", "anti", "outer"]), default="inner", show_default=True)
+@click.option("--find", type=click.Choice(["nearest", "all", "mutual"]), default="nearest", show_default=True)
+@click.option("--prefix", help="For the right catalog's attributes; by default its name and _.")
+@click.option("--propagate", is_flag=True, help="Move sources by their proper motions to the other side's epoch.")
+@click.option("--include-self", is_flag=True, help="Let a source match itself.")
+@click.option("--where", "-w", metavar="CRITERION", help="Only the left sources that pass it.")
+@click.option("--right-where", metavar="CRITERION", help="Only the right sources that pass it.")
+@click.option("--attributes", "-a", multiple=True, metavar="A,B", help="Of the result; by default all.")
+@set_option
+@click.option("--output", "-o", type=click.Path(path_type=Path), help="Write the result to this file.")
+@click.option("--plot", type=click.Path(path_type=Path), help="A .png, .pdf or .svg file for the separations.")
+@click.option("--save-as", metavar="NAME", help="Give the result a name in the store.")
+@click.option("--overwrite", is_flag=True, help="Replace the file, or move the name, if it exists.")
+@json_option
+def crossmatch(left: str, right: str, how: str, find: str, plot: Path | None, **options: Any) -> None:
+    """Match two catalogs by position, and count the left sources that have a partner, none, or several."""
+    store = open_store()
+    ours, theirs = (
+        find_catalog(store, name).pull(where=options[where])
+        for name, where in ((left, "where"), (right, "right_where"))
+    )
+    rule = {name: options[name] for name in ("radius_arcsec", "prefix", "propagate", "include_self")}
+    result = ours.crossmatch(theirs, how=how, find=find, **rule).pull(split_list(options["attributes"]))
+    if options["settings"]:
+        result = result.with_parameters(**(given := parameters(options["settings"])))
+        ours, theirs = (_under(side, given) for side in (ours, theirs))
+    if plot:
+        from targets.views.saving import saver
+
+        draw = saver(plot, f"{left} against {right}", options["overwrite"], {})
+    if options["output"] or options["save_as"] is not None:
+        deliver(store, result, options["output"], options["overwrite"], options["save_as"], is_shown=False)
+    each = ours.crossmatch(theirs, how="left", find="mutual" if find == "mutual" else "nearest", **rule)
+    reductions = {
+        "sources": "count(*)",
+        "matched": "count(separation)",
+        "multiple": "count(CASE WHEN n_matches > 1 THEN 1 END)",
+    }
+    (found,) = each.aggregate(reductions | {"median": "median(separation)"}).to_arrow().to_pylist()
+    counts = {
+        "matched": found["matched"],
+        "unmatched": found["sources"] - found["matched"],
+        "multiply_matched": found["multiple"],
+    }
+    if options["as_json"]:
+        say(json.dumps({"id": result.id, **counts, "median_separation_arcsec": found["median"]}, indent=2))
+    else:
+        say("\n".join(f"{name.replace('_', ' '):<18}{count:>13,}" for name, count in counts.items()))
+        if found["median"] is not None:
+            say(f"{'median separation':<18}{found['median']:>13.3g} arcsec")
+    if plot:
+        pairs = ours.crossmatch(theirs, find=find, **rule)
+        draw(pairs.histogram("separation", range=(0, rule["radius_arcsec"] or 1))._frame)
+        note(f"wrote {plot}")
+
+
+def _under(side: "Catalog", given: dict[str, Any]) -> "Catalog":
+    return side.with_parameters(**{name: value for name, value in given.items() if name in side.parameters})
