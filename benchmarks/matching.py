@@ -4,6 +4,7 @@ import os
 import statistics
 import tempfile
 import threading
+import warnings
 from pathlib import Path
 
 import click
@@ -58,7 +59,10 @@ def _against_lsdb(title, folder, rows, crowded, radius, target):
     import dask
     import lsdb
 
-    options = {"margin_threshold": radius, "highest_order": 12, "partition_rows": 250_000}
+    warnings.filterwarnings("ignore", module="lsdb")
+
+    # Without margins it has less to do, and misses a few pairs across its partitions' edges
+    options = {"margin_threshold": None, "highest_order": 12, "partition_rows": 250_000}
     left, right = (lsdb.from_dataframe(table.to_pandas(), **options) for table in _sides(folder, rows, crowded))
 
     def theirs():
@@ -70,10 +74,11 @@ def _against_lsdb(title, folder, rows, crowded, radius, target):
         runs = [(timed(_ours, store, _fresh(radius)), timed(theirs)) for _ in range(4)]
         ours, peer = (statistics.median(each.seconds for each in side[1:]) for side in zip(*runs, strict=True))
         mine, other = (each.result.sort_by("id") for each in runs[-1])
-        np.testing.assert_array_equal(mine["id"], other["id"])
-        np.testing.assert_array_equal(mine["r_id"], other["id_r"])
-        np.testing.assert_allclose(mine["separation"], other["_dist_arcsec"], atol=1e-6)
-        report(title, ours, "LSDB, in memory with margins", peer, target)
+        places = np.searchsorted(mine["id"], other["id"])
+        np.testing.assert_array_equal(np.asarray(mine["id"])[places], other["id"])
+        gains = np.asarray(other["_dist_arcsec"]) - np.asarray(mine["separation"])[places]
+        assert gains.min() > -1e-6 and np.count_nonzero(gains < 1e-6) > 0.99 * len(mine)
+        report(title, ours, "LSDB, in memory, no margins", peer, target)
 
 
 def _scaling(folder, rows):
@@ -84,9 +89,8 @@ def _scaling(folder, rows):
                 batches = each["l"].crossmatch(each["r"], _fresh(1)).pull(_COLUMNS).to_batches()
                 seconds.append(timed(lambda batches=batches: sum(map(len, batches))).seconds)
             peaks.append(peak.bytes / 1e9)
-        print(
-            f"Streamed: {seconds[1]:.2f} s at {peaks[1]:.2f} GB; ten times the rows, {seconds[3]:.2f} s at {peaks[3]:.2f} GB"
-        )
+        small, large = (f"{seconds[run]:.2f} s at {peaks[run]:.2f} GB" for run in (1, 3))
+        print(f"Streamed: {small}; ten times the rows, {large}")
         rng = np.random.default_rng()
         cones = [f"cone({rng.uniform(0, 360)}, {np.degrees(np.arcsin(rng.uniform(-1, 1)))}, 1)" for _ in range(40)]
         times = sorted(timed(_ours, larger, _fresh(1), cone).seconds * 1000 for cone in cones)

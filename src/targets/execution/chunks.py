@@ -60,7 +60,7 @@ def scan_tasks(scan: Sequence[Blocks], most: int, cores: int | None = None) -> I
     for place, blocks in enumerate(scan):
         runs: list[Rows] = []
         held = 0
-        for first, last in _runs(blocks).tolist():
+        for first, last in _runs(blocks).tolist() if blocks.rows else ():
             for start in range(first, last, most):
                 rows = Rows.between(start, min(start + most, last))
                 if runs and held + len(rows) > most:

@@ -28,13 +28,20 @@ class OutOfTimeError(Exception):
 class Need:
     """Some rows that a chunk task wants, and how far their values have come."""
 
-    shelf: Shelf
-    rows: Rows
+    shelved: Shelved
     inputs: Callable[[Rows], list[Column]]
     all_inputs: Callable[[], Iterator[tuple[list[Shelved], list[Column]]]]  # of the whole catalog, in pieces
     input_rows: Callable[[Rows], list[int]]
     lacking: BitMap
     parts: list[Part] = field(default_factory=list)
+
+    @property
+    def shelf(self) -> Shelf:
+        return self.shelved.shelf
+
+    @property
+    def rows(self) -> Rows:
+        return self.shelved.rows
 
 
 class Computation:
@@ -50,7 +57,7 @@ class Computation:
         """`portions` divides the missing rows, where their inputs would be too large at once."""
         if need.lacking:
             self.ledger.needed(need.shelf, need.lacking)
-            self.read(need)
+            need.parts, need.lacking = need.shelved.read(self.storage.cache, self.stored.key, need.lacking)
         if need.lacking and self.calculator.scope == "catalog":
             with self.lock:
                 self.read(need)

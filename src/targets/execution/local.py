@@ -162,8 +162,8 @@ class LocalComputation(Computation):
         self.advance(total)
         whole = defaultdict(list)
         for piece, length in shelves:
-            for shelf, rows, places, _ in piece:
-                index = slice(start, start + length) if places is None else places + start
+            for shelf, rows, places, *_ in piece:
+                index = slice(start + places.start, start + places.stop)
                 whole[shelf].append((rows, own := {name: column.take(index) for name, column in outputs.items()}))
                 # Reading finds damaged fragments now, while their values are at hand
                 if len(

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from targets.columns import Array, Column, Rows, assemble, concatenate
+from targets.columns import Array, Column, Rows, concatenate
 from targets.errors import TargetsError
 from targets.execution import chunks, ordering
 from targets.execution.chunks import Chunk, Task
@@ -31,6 +31,7 @@ from targets.storage.folder import Storage
 from targets.threads import ordered_map
 
 Result = TypeVar("Result")
+_FEW_ROWS = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -153,12 +154,12 @@ class Run:
 
     def complete(self, partial: Partial, reader: Reader, rows: Rows) -> Outputs:
         """The stored values for these rows, and the partial Target's for the rest."""
-        around, versions = None, reader.versions(rows)
+        around, growths = None, reader.growths()
         if partial.calculator.scope == "neighbours":
             from targets.execution.matching.surroundings import Surroundings
 
             around = self._once("surroundings", partial, lambda: Surroundings(self, partial))
-            versions = versions.joined(around.versions(reader, rows))
+            growths += around.growths(reader)
 
         def inputs(own: Shelved, missing: Rows) -> list[Column]:
             fresh, numbers = reader.space.reader(reader.place), own.numbers(missing)
@@ -168,7 +169,7 @@ class Run:
         def all_inputs() -> Iterator[tuple[list[Shelved], list[Column]]]:
             for chunk, columns in self.columns(partial.parent, partial.inputs):
                 other = self._space(partial.parent).reader(chunk.part)
-                yield list(shelved(other.part, chunk.rows, other.versions(chunk.rows))), columns
+                yield list(shelved(other.part, chunk.rows, other.growths())), columns
 
         def input_rows(own: Shelved, some: Rows) -> list[int]:
             column, numbers = (
@@ -180,13 +181,11 @@ class Run:
             ]
 
         parts = []
-        for own in shelved(reader.part, rows, versions):
-            need = Need(own.shelf, own.rows, bound(inputs, own), all_inputs, bound(input_rows, own), own.rows.bitmap())
+        for own in shelved(reader.part, rows, growths):
+            need = Need(own, bound(inputs, own), all_inputs, bound(input_rows, own), own.rows.bitmap())
             portions = bound(around.portions, reader, own) if around else None
-            parts.append((own.places, self._computations[partial.stored.key].complete(need, portions)))
-        if len(parts) == 1:
-            return parts[0][1]
-        return {name: assemble(len(rows), [(cast(Array, p), own[name]) for p, own in parts]) for name in parts[0][1]}
+            parts.append(self._computations[partial.stored.key].complete(need, portions))
+        return {name: concatenate([each[name] for each in parts]) for name in parts[0]}
 
     def _once(self, kind: str, node: Catalog, make: Callable[[], Result]) -> Result:
         if (key := (kind, id(node))) not in self._made:
@@ -264,6 +263,8 @@ class Run:
             yield finish(_piece(space.reader(0), Rows.between(0, 0), exprs))
             return
 
+        is_small = total <= _FEW_ROWS and space.is_plain and not self._computations  # as many appends make many tasks
+
         def step(task: Any) -> Result:
             piece = process(task)
             progress.advance(len(task))
@@ -273,7 +274,7 @@ class Run:
             # Inside a task, cancelling would let an earlier task's CancelledError hide the real error
             cancel = (lambda: None) if nested else self.job.cancel
             yield from ordered_map(
-                step, tasks, threads=1 if until else None, ahead=64 if keep_all else 2, cancel=cancel
+                step, tasks, threads=1 if until or is_small else None, ahead=64 if keep_all else 2, cancel=cancel
             )
 
     def _ranked(self, ordered: Ordered) -> Array:

@@ -1,75 +1,96 @@
 """Where a source's values are filed, when they depend on other rows than its own.
 
-Each goes under the earliest version of the other catalog that gives it the same partners or neighbours: the segments up
-to the last one that has a source near it. So an append leaves all other sources on their shelves.
+They go on a shelf that names the version of each other catalog. A value on an earlier version's shelf still holds if no
+segment appended since has a source near it.
 """
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 from pyroaring import BitMap
 
 from targets.columns import Array, Rows
-from targets.model.identity import digest
 from targets.model.populations import Part
-from targets.storage.cache import Shelf
+from targets.storage import cache
+from targets.storage.cache import Cache, Shelf
 
 PAGE_BITS = 32  # that a bitmap holds. Sources with higher numbers are on further shelves.
 
 
-class Versions(NamedTuple):
-    names: list[str]
-    codes: Array | None = None  # each row's place among the names; None if all have the first
+class Growth(NamedTuple):
+    """Of a catalog that values depend on."""
 
-    def take(self, places: Array | None) -> "Versions":
-        return self if self.codes is None or places is None else Versions(self.names, self.codes[places])
+    versions: list[str]  # a name for its segments up to each
+    last_near: Callable[[Rows], Array]  # for each source, the last segment that may matter to it
 
-    def joined(self, other: "Versions") -> "Versions":
-        if UNVERSIONED is self or UNVERSIONED is other:
-            return other if self is UNVERSIONED else self
-        codes = (0 if self.codes is None else self.codes) * len(other.names) + (
-            0 if other.codes is None else other.codes
-        )
-        used, places = np.unique(codes, return_inverse=True)
-        pairs = (divmod(code, len(other.names)) for code in used.tolist())
-        names = [digest(self.names[first] + other.names[second])[:32] for first, second in pairs]
-        return Versions(names or [""], places if len(used) > 1 else None)
+    def through(self, stems: Callable[[Rows], tuple[Rows, Array | None]]) -> "Growth":
+        """For sources that stem from ours."""
 
+        def last_near(rows: Rows) -> Array:
+            own, spread = stems(rows)
+            return self.last_near(own) if spread is None else self.last_near(own)[spread]
 
-UNVERSIONED = Versions([""])
+        return Growth(self.versions, last_near)
 
 
 class Shelved(NamedTuple):
+    """Some sources of a part, all on one page."""
+
     shelf: Shelf
     rows: Rows  # numbered as on the shelf
-    places: Array | None  # among the rows that were shelved; None for all
-    offset: int = 0
+    places: slice  # among the rows that were shelved
+    offset: int
+    growths: Sequence[Growth]
 
     def numbers(self, rows: Rows) -> Rows:
         """Of rows on this shelf, in their part."""
         return Rows(rows.positions() + self.offset) if self.offset else rows
 
+    def read(self, store: Cache, key: str, wanted: BitMap) -> tuple[list[cache.Part], BitMap]:
+        """As the cache does, and from the shelves of earlier versions too."""
+        parts, missing = store.read(key, self.shelf, self.rows, wanted)
+        if not missing or not (earlier := self._earlier(store, key)):
+            return parts, missing
+        rows = Rows.from_bitmap(missing)
+        needed = np.stack([growth.last_near(self.numbers(rows)) for growth in self.growths], axis=1)
+        for versions, name in earlier:
+            shelf = Shelf(self.shelf.segment, name)
+            if not missing or not (held := missing & store.covered(key, shelf, rows.span)):
+                continue
+            candidates = Rows.from_bitmap(held)
+            valid = candidates.where(np.asarray((needed[rows.places_of(candidates)] <= versions).all(axis=1))).bitmap()
+            found, lost = store.read(key, shelf, self.rows, valid)
+            parts, missing = parts + found, missing - (valid - lost)
+        return parts, missing
 
-def shelved(part: Part, rows: Rows, versions: Versions) -> Iterator[Shelved]:
+    def _earlier(self, store: Cache, key: str) -> list[tuple[list[int], str]]:
+        """The shelves that hold anything, each with its version of every catalog; the latest first."""
+        if all(len(growth.versions) == 1 for growth in self.growths):
+            return []
+        found, (tag, _, page) = [], self.shelf.name.split(".")
+        for name in store.shelves(key, self.shelf.segment, self.rows.span) - {self.shelf.name}:
+            if name.startswith(f"{tag}.") and name.endswith(f".{page}"):
+                theirs = list(zip(name.split(".")[1].split("+"), self.growths, strict=True))
+                if all(version in growth.versions for version, growth in theirs):
+                    found.append(([growth.versions.index(version) for version, growth in theirs], name))
+        return sorted(found, reverse=True)
+
+
+def shelved(part: Part, rows: Rows, growths: Sequence[Growth]) -> Iterator[Shelved]:
     """At least one."""
-
-    def on(code: int, page: int, own: Rows, places: Array | None) -> Shelved:
-        name = f"{part.tag}.{versions.names[code]}.{page}" if part.tag or versions.names[code] else ""
-        offset = page << PAGE_BITS
-        return Shelved(Shelf(part.segment, name), Rows(own.positions() - offset) if page else own, places, offset)
-
-    start, stop = rows.span
-    if not len(rows) or (versions.codes is None and start >> PAGE_BITS == (stop - 1) >> PAGE_BITS):
-        yield on(0, start >> PAGE_BITS, rows, None)
-        return
-    labels = (rows.positions() >> PAGE_BITS) * len(versions.names) + (0 if versions.codes is None else versions.codes)
-    order = np.argsort(labels, kind="stable")
-    for places in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
-        page, code = divmod(int(labels[places[0]]), len(versions.names))
-        yield on(code, page, rows.take(places), places)
+    (start, stop), versions = rows.span, "+".join(growth.versions[-1] for growth in growths)
+    cuts = [0, len(rows)]
+    if len(rows) and start >> PAGE_BITS != (stop - 1) >> PAGE_BITS:
+        cuts[1:1] = (np.flatnonzero(np.diff(rows.positions() >> PAGE_BITS)) + 1).tolist()
+    for first, last in pairwise(cuts):
+        own = rows if len(cuts) == 2 else rows.part(first, last)
+        offset = (page := own.span[0] >> PAGE_BITS) << PAGE_BITS
+        shelf = Shelf(part.segment, f"{part.tag}.{versions}.{page}" if part.tag or versions else "")
+        yield Shelved(shelf, Rows(own.positions() - offset) if page else own, slice(first, last), offset, growths)
 
 
 def unshelved(parts: tuple[Part, ...], segment_id: str, shelf: str, sources: BitMap) -> tuple[int, Rows]:

@@ -11,7 +11,7 @@ from targets.columns import Array, Column, Rows, concatenate
 from targets.execution.chunks import Chunk, key_chunks
 from targets.execution.invocation import Outputs
 from targets.execution.job import Job
-from targets.execution.shelving import UNVERSIONED, Ledger, Versions
+from targets.execution.shelving import Growth, Ledger
 from targets.expressions.evaluation import Evaluator
 from targets.expressions.selection import passing
 from targets.expressions.tree import Expr, Ref
@@ -71,9 +71,9 @@ class Reader:
         """One of the population's own attributes, or a crossing."""
         raise NotImplementedError
 
-    def versions(self, rows: Rows) -> Versions:
-        """Of the other catalogs, as far as each source's attributes depend on them."""
-        return UNVERSIONED
+    def growths(self) -> list[Growth]:
+        """Of the other catalogs that its sources' attributes depend on."""
+        return []
 
     def passing(self, rows: Rows, criteria: Sequence[Expr]) -> Rows:
         for criterion in criteria:
@@ -206,5 +206,5 @@ class _MemberReader(Reader):
     def read(self, expr: Expr, rows: Rows) -> Column:
         return self._below.evaluator.values(expr.args[self._member], rows)
 
-    def versions(self, rows: Rows) -> Versions:
-        return self._below.versions(rows)
+    def growths(self) -> list[Growth]:
+        return self._below.growths()

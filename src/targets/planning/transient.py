@@ -3,6 +3,8 @@
 import itertools
 from dataclasses import dataclass
 
+import numpy as np
+
 from targets.columns import Array, Attribute
 from targets.expressions.tree import Expr, Ref, refs
 from targets.memo import cached_property
@@ -31,10 +33,11 @@ class Blocks:
     size: int  # rows to a block
     wanted: Array
 
-    @property
+    @cached_property
     def rows(self) -> int:
-        padding = (len(self.wanted) * self.size - self.segment.rows) * bool(self.wanted[-1:].any())
-        return int(self.wanted.sum()) * self.size - padding
+        if not (count := int(np.count_nonzero(self.wanted))):
+            return 0
+        return count * self.size - (len(self.wanted) * self.size - self.segment.rows) * bool(self.wanted[-1])
 
 
 @dataclass(frozen=True, eq=False)

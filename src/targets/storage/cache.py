@@ -24,16 +24,17 @@ from targets.storage.fragments import FragmentFolder, checksum, deserialized, se
 
 _FIELDS = select(*(fragments.c[name] for name in ("id", "bytes", "checksum", "used_at", "sources")))
 _ENTRY = select(calculations.c.types, calculations.c.probed).where(calculations.c.key == bindparam("key"))
-_OVERLAPPING = _FIELDS.where(
+_IN_SPAN = (
     fragments.c.key == bindparam("key"),
     fragments.c.segment_id == bindparam("segment"),
-    fragments.c.shelf == bindparam("shelf"),
     fragments.c.start < bindparam("stop"),
     fragments.c.stop > bindparam("start"),
 )
+_OVERLAPPING = _FIELDS.where(*_IN_SPAN, fragments.c.shelf == bindparam("shelf"))
 _HELD = select(fragments.c.segment_id, fragments.c.shelf, fragments.c.sources).where(
     fragments.c.key == bindparam("key")
 )
+_SHELVES = select(fragments.c.shelf).where(*_IN_SPAN)
 _ON_SHELF = (
     select(calculations.c.key, calculations.c.target_id)
     .join(fragments)
@@ -98,6 +99,12 @@ class Cache:
         for segment_id, shelf, sources in self._database.rows(_HELD, key=key):
             shelves[segment_id, shelf] |= BitMap.deserialize(sources) if segment_id in ids else BitMap()
         return sum(map(len, shelves.values()))
+
+    def shelves(self, key: str, segment: Segment, span: tuple[int, int]) -> set[str]:
+        """The names of those with fragments in the span."""
+        return {
+            name for (name,) in self._database.rows(_SHELVES, key=key, segment=segment.id, start=span[0], stop=span[1])
+        }
 
     def on_shelf(self, name: str) -> dict[str, str]:
         """The keys that have something there, each with its Target's id; the last used first."""

@@ -14,6 +14,7 @@ from targets.storage.files import sync, sync_tree
 from targets.storage.leases import Lease, Leases, segment_home
 from targets.storage.records import read_records
 
+_MOST_DERIVED = 64
 _MOST_OPEN_COLUMNS = 8192  # three mappings each at most, well under the usual limit of 65,530
 
 
@@ -22,7 +23,7 @@ class SegmentFolder:
         self._folder, self.leases = folder, Leases(staging, folder)
         self._reader = lru_cache(_MOST_OPEN_COLUMNS)(self._open)
         self._zones = lru_cache(_MOST_OPEN_COLUMNS)(self._read_zones)
-        self.derived = lru_cache(_MOST_OPEN_COLUMNS)(lambda make, *segments: make(self, *segments))  # worked out once
+        self.derived = lru_cache(_MOST_DERIVED)(lambda make, *given: make(self, *given))  # arrays worth keeping
 
     def column(self, segment: Segment, name: str) -> ColumnReader:
         return self._reader(segment, segment.places[name])

@@ -72,21 +72,24 @@ def farthest_move(folder: SegmentFolder, movers: Sequence[Part], others: Sequenc
     return float(np.nan_to_num(math.sqrt(2) * max(speeds, default=0) / 1000 * (max(years) - min(years)), nan=np.inf))
 
 
-def zone_boxes(folder: SegmentFolder, segment: Segment) -> Array:
-    zones = folder.zones(segment)[1]
-    return trees.boxes_around(*(zones[name] for name in ("ra_min", "ra_max", "dec_min", "dec_max")))
+def footprints(folder: SegmentFolder, *segments: Segment) -> tuple[Array, Array, Array]:
+    """Boxes that hold all their sources; the block of each, ascending through the segments; and each one's first block.
 
-
-def footprints(folder: SegmentFolder, *segments: Segment) -> tuple[Array, Array]:
-    """Boxes that hold the sources of appended segments, with each one's segment, from 1. A small one's are points."""
-    boxes = []
-    for segment in segments:
-        if segment.rows > _SMALL_SEGMENT:
-            boxes.append(folder.derived(zone_boxes, segment))
-        else:
+    A small appended segment may cover the whole sky, so its boxes are its sources themselves.
+    """
+    boxes, blocks, firsts = [], [], [0]
+    for place, segment in enumerate(segments):
+        size = folder.block_rows(segment)
+        if place and segment.rows <= _SMALL_SEGMENT:
             position = (folder.column(segment, role).read(Rows.between(0, segment.rows)) for role in ("ra", "dec"))
             boxes.append(np.tile(_vectors(*(each.cast(FLOAT).values for each in position)).T, 2))
-    return np.ascontiguousarray(np.concatenate(boxes)), np.repeat(np.arange(1, len(boxes) + 1), list(map(len, boxes)))
+            blocks.append(np.arange(segment.rows) // size + firsts[-1])
+        else:
+            numbers, zones = folder.zones(segment)
+            boxes.append(trees.boxes_around(*(zones[name] for name in ("ra_min", "ra_max", "dec_min", "dec_max"))))
+            blocks.append(numbers.astype(np.int64) + firsts[-1])
+        firsts.append(firsts[-1] - (-segment.rows // size))
+    return np.ascontiguousarray(np.concatenate(boxes)), np.concatenate(blocks), np.array(firsts)
 
 
 def _vectors(ra: Array, dec: Array) -> Array:

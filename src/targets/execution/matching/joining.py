@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 from targets.columns import INTEGER, Array, Column, Rows, Type, concatenate
 from targets.errors import TargetsError
 from targets.execution.matching.pairs import MOST_AT_ONCE, Lists, Pairs, stretches, too_many
-from targets.execution.shelving import UNVERSIONED, Versions
+from targets.execution.shelving import Growth
 from targets.execution.spaces import Host, Reader
 from targets.expressions.comparison import holds
 from targets.model.catalogs import Select
+from targets.model.populations import Part
 
 _LOPSIDED = 4
 
@@ -46,8 +47,8 @@ class KeyPartners:
     def counts(self, reader: Reader, rows: Rows, *, keep: bool = True) -> Array:
         return self._find(reader, rows)[2]
 
-    def versions(self, reader: Reader, rows: Rows) -> Versions:
-        return UNVERSIONED
+    def growths(self, part: Part) -> list[Growth]:
+        return []
 
     def _find(self, reader: Reader, rows: Rows) -> tuple[_Index, Array, Array]:
         """For each row, where its partners start in the index, and how many they are."""

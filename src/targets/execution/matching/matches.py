@@ -1,6 +1,7 @@
 """The rows of a match or a join: each stems from a left source, or in an outer one from an unmatched right source."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from targets.execution.chunks import Candidates
 from targets.execution.matching.joining import KeyPartners
 from targets.execution.matching.nearby import NearbyPartners
 from targets.execution.matching.pairs import Pairs, Partners, refuse_absurd, stems, stretches
-from targets.execution.shelving import Versions
+from targets.execution.shelving import Growth
 from targets.execution.spaces import Host, Reader, Scattered, Space
 from targets.expressions.crossing import LEFT, RIGHT
 from targets.expressions.tree import Call, Expr, Ref
@@ -118,9 +119,9 @@ class _PairReader(Reader):
             column = self._left.evaluator.values(expr.args[0], lefts)
         return column if spread is None else column.take(spread)
 
-    def versions(self, rows: Rows) -> Versions:
-        lefts, spread = self._lefts(rows)
-        return self._left.versions(lefts).joined(self.space.forward.versions(self._left, lefts)).take(spread)
+    def growths(self) -> list[Growth]:
+        lefts = [growth.through(partial(stems, bits=self._bits)) for growth in self._left.growths()]
+        return lefts + self.space.forward.growths(self.part)
 
     def _counts(self, lefts: Rows) -> Array:
         forward = self.space.forward
@@ -175,8 +176,8 @@ class _UnmatchedReader(Reader):
             return Column.nulls(len(rows))
         return self._right.evaluator.values(expr.args[-1], rows)
 
-    def versions(self, rows: Rows) -> Versions:
-        return self._right.versions(rows)
+    def growths(self) -> list[Growth]:
+        return self._right.growths()
 
     def _is_matched(self, rows: Rows) -> Array:
         space, own = self.space, self._right.chunk(rows).keys()

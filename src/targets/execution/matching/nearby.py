@@ -6,11 +6,11 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
-from targets.columns import Array, Column, Rows, Type, assemble
+from targets.columns import Array, Column, Rows, Type, assemble, concatenate
 from targets.execution.invocation import Outputs, versions
 from targets.execution.matching.pairs import Lists, Pairs, stems
 from targets.execution.matching.searching import AMONG, ASKING, Searcher
-from targets.execution.shelving import UNVERSIONED, Versions, shelved
+from targets.execution.shelving import Growth, shelved
 from targets.execution.spaces import Reader, Selection
 from targets.expressions.crossing import LEFT, RIGHT
 from targets.model.calculations import MATCHING, is_row_by_row, signature, software_of
@@ -55,48 +55,31 @@ class NearbyPartners:
 
         return _unpacked(self._kept("all", reader, rows, search)["pairs"])
 
-    def versions(self, reader: Reader, rows: Rows) -> Versions:
-        positions, spread = stems(rows, reader.part.bits)
-        return self._searcher.versions(reader.part, positions).take(spread) if self._grows else UNVERSIONED
+    def growths(self, part: Part) -> list[Growth]:
+        return [self._searcher.growth(part)] if self._grows else []
 
     def _kept(self, kind: str, reader: Reader, rows: Rows, search: Callable[[Part, Rows], Outputs]) -> Outputs:
         (positions, spread), part = stems(rows, reader.part.bits), Part(reader.part.base, reader.part.segment)
         if not len(positions):
             return search(part, positions)
         key = digest(canonical([kind, self._recipe, self._match.mover and part.base.epoch]))
-        name = COUNT if kind == COUNT else SEPARATION
-        ledger, cache = (
-            self._host.ledger(key, self._match, name if self._side == LEFT else f"{name} from the {RIGHT}"),
-            self._host.storage.cache,
-        )
-        parts, lacking = [], []
-        for each in shelved(part, positions, self._searcher.versions(part, positions) if self._grows else UNVERSIONED):
-            ledger.needed(each.shelf, wanted := each.rows.bitmap())
-            found, missing = cache.read(key, each.shelf, each.rows, wanted)
-            parts += [(places if each.places is None else each.places[places], outputs) for places, outputs in found]
+        name = (COUNT if kind == COUNT else SEPARATION) + f" from the {RIGHT}" * (self._side == RIGHT)
+        ledger, cache = self._host.ledger(key, self._match, name), self._host.storage.cache
+        parts = []
+        for own in shelved(part, positions, self.growths(part)):
+            ledger.needed(own.shelf, wanted := own.rows.bitmap())
+            found, missing = own.read(cache, key, wanted)
             if missing:
-                lacking.append((each.shelf, Rows.from_bitmap(missing) if found else each.rows, missing))
-        if lacking:
-            self._host.before_matching()
-            everything = (
-                lacking[0][1]
-                if len(lacking) == 1
-                else Rows(np.sort(np.concatenate([r.positions() for _, r, _ in lacking])))
-            )
-            started, outputs = time.perf_counter(), search(part, everything)
-            each_row = (time.perf_counter() - started) / len(everything)
-            for shelf, own, missing in lacking:
-                kept = (
-                    outputs if own is everything else {n: c.take(everything.places_of(own)) for n, c in outputs.items()}
-                )
-                cache.add(key, self._match.id, shelf, own, kept, each_row * len(own), probed=True)
-                ledger.computed(shelf, missing)
+                self._host.before_matching()
+                started, lacking = time.perf_counter(), Rows.from_bitmap(missing) if found else own.rows
+                outputs = search(part, own.numbers(lacking))
+                cache.add(key, self._match.id, own.shelf, lacking, outputs, time.perf_counter() - started, probed=True)
+                ledger.computed(own.shelf, missing)
+                found.append((own.rows.places_of(lacking) if found else np.arange(len(lacking)), outputs))
             parts.append(
-                (np.arange(len(positions)) if everything is positions else positions.places_of(everything), outputs)
+                {name: assemble(len(own.rows), [(at, each[name]) for at, each in found]) for name in found[0][1]}
             )
-        joined = {
-            name: assemble(len(positions), [(places, own[name]) for places, own in parts]) for name in parts[0][1]
-        }
+        joined = {name: concatenate([each[name] for each in parts]) for name in parts[0]}
         return joined if spread is None else {name: column.take(spread) for name, column in joined.items()}
 
 

@@ -6,8 +6,9 @@ import numpy as np
 
 from targets.columns import Array, Rows
 from targets.errors import TargetsError
-from targets.execution.shelving import Versions
+from targets.execution.shelving import Growth
 from targets.execution.spaces import Reader
+from targets.model.populations import Part
 
 MOST_AT_ONCE = 1 << 27  # pairs, at 16 bytes each
 _ABSURD_PAIRS = 10**8
@@ -62,7 +63,7 @@ class Partners(Protocol):
 
     def counts(self, reader: Reader, rows: Rows, *, keep: bool = True) -> Array: ...
 
-    def versions(self, reader: Reader, rows: Rows) -> Versions: ...
+    def growths(self, part: Part) -> list[Growth]: ...
 
 
 def stretches(firsts: Array, counts: Array) -> Array:

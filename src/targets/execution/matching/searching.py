@@ -1,7 +1,7 @@
 """Finding the sources of a selection that lie near some rows of a segment, reading only the blocks around those."""
 
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ from targets.execution.chunks import scan_tasks
 from targets.execution.matching import astrometry
 from targets.execution.matching.astrometry import Placed
 from targets.execution.matching.pairs import MOST_AT_ONCE, Lists, Pairs, stems, too_many
-from targets.execution.shelving import Versions
+from targets.execution.shelving import Growth
 from targets.execution.spaces import Selection
 from targets.memo import cached_property
 from targets.model.combined import Nearby
@@ -82,14 +82,24 @@ class Searcher:
         trees.sort_lists(starts, keys, squared)
         return Lists(starts, Pairs(keys, trees.arcseconds(squared, radius)))
 
-    def versions(self, part: Part, rows: Rows) -> Versions:
-        """For an ingested catalog: its segments up to the last that has a source near each row."""
-        if len(self._parts) == 1 or not len(rows):
-            return Versions(self._prefixes)
-        boxes, labels = self._folder.derived(astrometry.footprints, *(each.segment for each in self._parts[1:]))
-        limit, last = trees.squared_chord(self._rule.radius_arcsec + self._slack(part)), np.zeros(len(rows), np.int64)
-        trees.touch(trees.tree(self._asking(part, rows).placed.points), boxes, limit, labels, last)
-        return Versions(self._prefixes, last if last.any() else None)
+    def growth(self, part: Part) -> Growth:
+        """Of an ingested catalog, for the sources of a part."""
+
+        def last_near(rows: Rows) -> Array:
+            last = np.zeros(len(rows), np.int64)
+            if len(self._parts) > 1:
+                boxes, numbers, firsts = self._footprints
+                later = slice(np.searchsorted(numbers, firsts[1]), None)
+                boxes, labels = boxes[later], np.searchsorted(firsts, numbers[later], "right") - 1
+                limit = trees.squared_chord(self._rule.radius_arcsec + self._slack(part))
+                trees.touch(trees.tree(self._asking(part, rows).placed.points), boxes, limit, labels, last)
+            return last
+
+        return Growth(self._prefixes, last_near).through(lambda rows: stems(rows, part.bits))
+
+    @cached_property
+    def _footprints(self) -> tuple[Array, Array, Array]:
+        return self._folder.derived(astrometry.footprints, *(part.segment for part in self._parts))  # type: ignore[no-any-return]
 
     @cached_property
     def _prefixes(self) -> list[str]:
@@ -151,7 +161,7 @@ class Searcher:
     def _batches(self, asking: _Asking, radius: float) -> Iterator[_Batch]:
         tree, limit = trees.tree(asking.placed.points), trees.squared_chord(radius + self._slack(asking.part))
         held: list[_Batch] = []
-        for task in scan_tasks([self._near(tree, limit, each) for each in self._among.blocks], _BATCH_ROWS, cores=1):
+        for task in scan_tasks(self._near(tree, limit), _BATCH_ROWS, cores=1):
             reader, runs = self._among.space.reader(task.part), task.runs
             if self._among.is_costly:  # so that its calculators see only sources that could be partners
                 runs = [self._within(tree, limit, reader.part, Rows.join(runs))]
@@ -173,14 +183,13 @@ class Searcher:
         if held:
             yield _merged(held)
 
-    def _near(self, tree: trees.Tree, limit: float, blocks: Blocks) -> Blocks:
-        wanted = np.zeros(len(blocks.wanted), bool)
-        if blocks.wanted.any():
-            boxes = self._folder.derived(astrometry.zone_boxes, blocks.segment)
-            wanted[
-                self._folder.zones(blocks.segment)[0][trees.touch(tree, boxes, limit, _NO_INTEGERS, _NO_INTEGERS)]
-            ] = True
-        return Blocks(blocks.segment, blocks.size, wanted & blocks.wanted)
+    def _near(self, tree: trees.Tree, limit: float) -> list[Blocks]:
+        """The wanted blocks that may hold a source near the tree's points."""
+        boxes, numbers, firsts = self._footprints
+        touched = np.zeros(firsts[-1], bool)
+        touched[numbers[trees.touch(tree, boxes, limit, _NO_INTEGERS, _NO_INTEGERS)]] = True
+        spans = zip(self._among.blocks, pairwise(firsts.tolist()), strict=True)
+        return [Blocks(own.segment, own.size, own.wanted & touched[first:stop]) for own, (first, stop) in spans]
 
     def _within(self, tree: trees.Tree, limit: float, part: Part, rows: Rows) -> Rows:
         points = astrometry.placed(self._folder, part, [rows]).points

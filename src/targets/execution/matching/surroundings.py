@@ -10,7 +10,7 @@ from targets.columns import INTEGER, Column, Rows
 from targets.execution.matching.pairs import refuse_absurd, stems
 from targets.execution.matching.searching import Searcher
 from targets.execution.neighbours import Neighbourhoods
-from targets.execution.shelving import UNVERSIONED, Shelved, Versions
+from targets.execution.shelving import Growth, Shelved
 from targets.execution.spaces import Host, Reader, Scattered
 from targets.model.catalogs import Ingested
 from targets.model.combined import Nearby
@@ -26,9 +26,8 @@ class Surroundings:
         self._partial, self._everyone = partial, host.select(partial.everyone)
         self._searcher = Searcher(self._everyone, Nearby(float(partial.stored.calculation.radius_arcsec)))
 
-    def versions(self, reader: Reader, rows: Rows) -> Versions:
-        is_ingested = isinstance(self._everyone.space.population, Ingested)
-        return self._searcher.versions(reader.part, rows) if is_ingested else UNVERSIONED
+    def growths(self, reader: Reader) -> list[Growth]:
+        return [self._searcher.growth(reader.part)] if isinstance(reader.space.population, Ingested) else []
 
     def portions(self, reader: Reader, shelved: Shelved, lacking: BitMap) -> Iterator[BitMap]:
         """Of rows whose pairs fit in memory."""

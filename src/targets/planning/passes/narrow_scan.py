@@ -8,15 +8,19 @@ from itertools import takewhile
 
 import numpy as np
 
-from targets.columns import Array, Column
+from targets.columns import Array, Column, Rows, concatenate
+from targets.expressions.evaluation import Evaluator, is_plain_test
 from targets.expressions.pruning import Statistics, possible_blocks
-from targets.expressions.tree import Call, Expr, Literal, Ref, refs
+from targets.expressions.tree import Call, Expr, Literal, Ref, conjunction, conjuncts, refs
 from targets.model.catalogs import Filter, Ingested, Select
 from targets.model.graph import ancestry, relink
 from targets.model.segments import Segment
 from targets.planning.locating import located
 from targets.planning.passes.context import Context
 from targets.planning.transient import Blocks, Scan
+from targets.storage.segments import SegmentFolder
+
+_SMALL_ROWS, _MANY_SMALL = 1 << 14, 8
 
 
 def narrow_scan(root: Select, context: Context) -> Select:
@@ -31,7 +35,14 @@ def _scan(catalog: Ingested, criteria: list[Expr], context: Context) -> Scan:
     criterion = Call("and", tuple(criteria)) if criteria else Literal(True)
     columns = [ref for ref in refs(criteria) if ref.owner == catalog]
 
+    small = tuple(segment for segment in catalog.segments if segment.rows <= _SMALL_ROWS)
+    settled = _with_passing_rows(small, criteria, catalog, context.segments) if len(small) >= _MANY_SMALL else {}
+
     def blocks(segment: Segment) -> Blocks:
+        if segment in settled:
+            size = context.segments.block_rows(segment)
+            return Blocks(segment, size, np.full(-(-segment.rows // size), settled[segment]))
+
         def statistics(ref: Ref) -> Statistics | None:
             return context.segments.column(segment, ref.name).statistics(ref.type) if ref.owner == catalog else None
 
@@ -46,6 +57,30 @@ def _scan(catalog: Ingested, criteria: list[Expr], context: Context) -> Scan:
         return Blocks(segment, size, located(criteria, wanted, segment, context.segments))
 
     return Scan(catalog, tuple(map(blocks, catalog.segments)))
+
+
+def _with_passing_rows(
+    small: tuple[Segment, ...], criteria: list[Expr], catalog: Ingested, folder: SegmentFolder
+) -> dict[Segment, bool]:
+    """Many small appends each cover much sky, so the tests that cannot fail are tried on all their rows at once."""
+    parts = (part for criterion in criteria for part in conjuncts(criterion))
+    safe = [part for part in parts if is_plain_test(part) or _is_plain_region(part)]
+    if not safe:
+        return dict.fromkeys(small, True)
+    evaluator = Evaluator(lambda ref, rows: folder.derived(_joined, catalog, ref.name).take(rows.index))
+    stops = np.cumsum([segment.rows for segment in small])
+    passing = np.flatnonzero(evaluator.where(conjunction(safe), Rows.between(0, int(stops[-1]))))
+    return dict(zip(small, (np.diff(np.searchsorted(passing, stops), prepend=0) > 0).tolist(), strict=True))
+
+
+def _is_plain_region(part: Expr) -> bool:
+    return isinstance(part, Call) and part.op in ("cone", "polygon") and all(map(is_plain_test, part.args))
+
+
+def _joined(folder: SegmentFolder, catalog: Ingested, name: str) -> Column:
+    small = (segment for segment in catalog.segments if segment.rows <= _SMALL_ROWS)
+    columns = (folder.column(segment, name).read(Rows.between(0, segment.rows)) for segment in small)
+    return concatenate([column.cast(catalog.attribute(name).type) for column in columns])
 
 
 def _by_zones(criterion: Expr, roles: dict[Ref, str], wanted: Array, zone_blocks: Array, records: Array) -> Array:
