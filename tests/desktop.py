@@ -193,6 +193,11 @@ class Viewer(AbstractContextManager):
         with build_opener(ProxyHandler({})).open(response["samp.result"]["url"]) as served:
             return served.read()
 
+    def crash(self):
+        """It stops listening, and does not tell the hub."""
+        self.samp.client.stop()
+        self.samp.client.client.server_close()
+
     def __exit__(self, *_):
         with suppress(Exception):  # its hub was killed
             self.samp.disconnect()
@@ -200,7 +205,7 @@ class Viewer(AbstractContextManager):
 
 @contextmanager
 def running(store, follow=None, **options):
-    """A bridge in this process. Gives the lines that it logs."""
+    """A bridge in this process, with a hub of its own if there is none. Gives the lines that it logs."""
     from samp_bridge.bridge import Bridge
 
     lines, stop = [], threading.Event()

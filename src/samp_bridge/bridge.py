@@ -7,13 +7,15 @@ from contextlib import ExitStack, suppress
 
 from samp_bridge import files, linking, receiving
 from samp_bridge.desk import Desk
-from samp_bridge.following import Follow, Following
+from samp_bridge.echoes import Echoes
+from samp_bridge.following import MOC, Follow, Following
 from samp_bridge.hub import Hub, key_of
 from samp_bridge.limits import MAX_ROWS
 from samp_bridge.member import HubError, Member
 from samp_bridge.messages import Message
+from samp_bridge.packing import TABLES
 from samp_bridge.requests import Requests
-from samp_bridge.selections import Echoes, Selections
+from samp_bridge.selections import Selections
 from samp_bridge.tables import Tables
 from targets import Store, TargetsError
 
@@ -21,7 +23,7 @@ NAME, WITNESS_NAME = "targets", "targets-ignore"
 RESTART_SECONDS = 5.0  # that a hub gets to come back, before ours takes its place
 _CHECK_SECONDS, _SWEEP_SECONDS = 0.25, 60.0
 # These read a file or find rows, and JSAMP's hub would keep their sender waiting meanwhile
-_SLOW = (*receiving.MTYPES, linking.SELECT, linking.POINT_OUT, "coverage.load.moc.fits")
+_SLOW = (*TABLES, linking.SELECT, linking.POINT_OUT, MOC)
 
 
 class Bridge:
@@ -50,8 +52,7 @@ class Bridge:
                     own_hub_at, is_waiting = time.monotonic() + RESTART_SECONDS, False
                 except HubError:
                     if self._may_start_hub and time.monotonic() >= own_hub_at:
-                        stack.callback((hub := self._started_hub()).stop)
-                        stack.callback(Tables(key_of(hub.params)).forget)
+                        self._start_hub(stack)
                         own_hub_at = time.monotonic() + RESTART_SECONDS
                         continue
                     if not is_waiting:
@@ -64,7 +65,7 @@ class Bridge:
         about = f"Pulls from the store {self._desk.store.folder}"
         ignores = "Drops tables. It lets `targets` tell a broadcast from a table that is meant for it."
         with (
-            Member(WITNESS_NAME, ignores, receiving.MTYPES, self._receiving.witness),
+            Member(WITNESS_NAME, ignores, TABLES, self._receiving.witness),
             Member(NAME, about, self._handlers, self._receive) as member,
         ):
             self._desk.log(f"joined the SAMP hub as {NAME}")
@@ -79,14 +80,16 @@ class Bridge:
                     with suppress(TargetsError):
                         files.sweep()
 
-    def _started_hub(self) -> Hub:
+    def _start_hub(self, stack: ExitStack) -> None:
         hub = Hub()
         try:
-            hub.start()
+            if not hub.start():
+                return
         except (OSError, ValueError) as error:
             raise TargetsError(f"cannot start a SAMP hub: {error}; check SAMP_HUB and ~/.samp") from None
+        stack.callback(hub.stop)
+        stack.callback(Tables(key_of(hub.params)).forget)
         self._desk.log("started a SAMP hub")
-        return hub
 
     def _receive(self, member: Member, message: Message) -> None:
         if (handler := self._handlers.get(message.mtype)) is None:

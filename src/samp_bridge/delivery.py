@@ -1,23 +1,21 @@
-"""Tables and images to viewers, each in the fastest format that it takes."""
+"""Handing tables and images to viewers."""
 
 import math
+import warnings
 from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.compute as pc
-
 from samp_bridge.files import Files
 from samp_bridge.member import HubError, Member, Peer
 from samp_bridge.messages import CLASS
+from samp_bridge.packing import IMAGE, REGIONS, TABLES, Packing, UnsuitableError
 from samp_bridge.tables import Held, Tables, table_id_of
-from targets import Catalog, Target, TargetsError, View
+from targets import Catalog, Target, TargetsError, TargetsWarning
 
-FITS, VOTABLE, IMAGE = "table.load.fits", "table.load.votable", "image.load.fits"
 HIGHLIGHT = "target.object.highlight"
 
 
@@ -35,14 +33,11 @@ class Parcel:
         return f"{self.viewer.name} could not load it: {cause or 'it gave no cause'}"
 
 
-def mtypes_for(target: Target[Any]) -> tuple[str, ...]:
-    return (IMAGE,) if isinstance(target, View) else (FITS, VOTABLE)
-
-
 def receivers(member: Member, mtypes: Iterable[str], to: str | None) -> list[Peer]:
-    """The viewers with this name or id, or all, that take one of these messages."""
+    """The viewers with this name or id, else with it in their name, or all, that take one of these messages."""
     mtypes, everyone = list(mtypes), member.viewers()
-    named = [each for each in everyone if to is None or to.casefold() in (each.name.casefold(), each.id.casefold())]
+    named = [each for each in everyone if to is None or to == each.id or each.is_called(to)]
+    named = named or [each for each in everyone if to and to.casefold() in each.name.casefold()]
     if able := [each for each in named if each.takes(*mtypes)]:
         return able
     if to is None:
@@ -80,84 +75,40 @@ def deliver(
     max_rows: int,
     is_wanted: Callable[[], bool] = lambda: True,
 ) -> list[Parcel]:
-    """Always by a call: some clients listen for nothing else. Nothing goes out once it is no longer wanted."""
-    written: dict[str, Path] = {}
+    """Nothing goes out once it is no longer wanted. A viewer that cannot have it does not keep it from the others."""
     if isinstance(target, Catalog):
         check_size(target, max_rows)
+    packing, mtypes, failures = Packing(target, files), {}, []
+    for viewer in viewers:
+        try:
+            if is_wanted():
+                mtypes[viewer] = packing.for_viewer(viewer)
+        except UnsuitableError as error:
+            failures.append(str(error))
     if not is_wanted():
-        return []
-    formats = [(viewer, _written_for(viewer, target, files, written)) for viewer in viewers]
-    if not is_wanted():
-        for path in written.values():
+        for path in packing.paths.values():
             path.unlink()
         return []
-    parcels, failures = [], []
-    for viewer, mtype in formats:
-        path, key = written[mtype], "image-id" if mtype == IMAGE else "table-id"
-        if mtype != IMAGE:
-            Tables(member.hub_key).add(Held(viewer.id, table_id_of(target.id), target.id))
+    parcels = []
+    for viewer, mtype in mtypes.items():
         try:
-            response = member.call(viewer.id, mtype, {"url": path.as_uri(), key: table_id_of(target.id), "name": name})
-            if _is_aladin(viewer):  # it never answers for an image, and for a table before it has read it
-                response.cancel()
-            parcels.append(Parcel(viewer, path, response))
+            parcels.append(_posted(member, viewer, mtype, packing.paths[mtype], target.id, name))
         except HubError as error:  # a viewer that was killed stays on the hub's list
             failures.append(f"cannot reach {viewer.name}: {error}")
     if not parcels:
-        raise HubError("; ".join(failures))
+        raise TargetsError("; ".join(failures))
+    for failure in failures:
+        warnings.warn(failure, TargetsWarning, stacklevel=1)
     return parcels
 
 
-def unanswered(parcels: list[Parcel], seconds: float) -> list[Parcel]:
-    """Wait for the viewers, and raise if one could not load it."""
-    wait([parcel.response for parcel in parcels if not parcel.response.done()], seconds)
-    silent = [parcel for parcel in parcels if parcel.response.cancel()]
-    for parcel in parcels:
-        if refusal := parcel.refusal():
-            raise TargetsError(refusal)
-    return silent
-
-
-def _written_for(viewer: Peer, target: Target[Any], files: Files, written: dict[str, Path]) -> str:
-    """The message for this viewer. Viewers that take the same one share a file."""
-
-    def write(mtype: str) -> str:
-        if mtype not in written:
-            path = files.new_path(".vot" if mtype == VOTABLE else ".fits")
-            if isinstance(target, View):
-                target.save(path)
-            else:
-                assert isinstance(target, Catalog)
-                target.write(path)
-            written[mtype] = path
-        return mtype
-
-    if not isinstance(target, Catalog):
-        return write(IMAGE)
-    if not viewer.takes(VOTABLE):
-        return write(FITS)
-    # Aladin forgets the id of a FITS table, so that no selection would find it
-    return write(FITS if viewer.takes(FITS) and not _is_aladin(viewer) and _suits_fits(target) else VOTABLE)
-
-
-def _is_aladin(viewer: Peer) -> bool:
-    return viewer.name.casefold() == "aladin"
-
-
-def _suits_fits(catalog: Catalog) -> bool:
-    """FITS knows only ASCII, 999 columns and short names."""
-    schema = catalog.schema
-    words = (f"{name}{each.unit}{each.description}" for name, each in schema.items())
-    if (
-        len(schema) > 999
-        or max(len(name) + name.count("'") for name in schema) > 68
-        or not all(map(str.isascii, words))
-    ):
-        return False
-    if not (texts := [name for name, each in schema.items() if each.type.is_text or each.type.is_open]):
-        return True
-    batches = catalog.pull(texts, save=False).to_batches()
-    if not any(map(pa.types.is_large_string, batches.schema.types)):
-        return True
-    columns = (column for batch in batches for column in batch.columns if pa.types.is_large_string(column.type))
-    return all(pc.all(pc.string_is_ascii(column), min_count=0).as_py() for column in columns)
+def _posted(member: Member, viewer: Peer, mtype: str, path: Path, target_id: str, name: str) -> Parcel:
+    """Always by a call: some clients listen for nothing else."""
+    url, own_id = path.as_uri(), table_id_of(target_id)
+    if mtype in TABLES:
+        Tables(member.hub_key).add(Held(viewer.id, own_id, target_id), url)
+    details = {"cmd": "regions"} if mtype == REGIONS else {"image-id" if mtype == IMAGE else "table-id": own_id}
+    response = member.call(viewer.id, mtype, {"url": url, "name": name, **details})
+    if viewer.is_called("Aladin"):  # it never answers for an image, and only at times for a table
+        response.cancel()
+    return Parcel(viewer, path, response)

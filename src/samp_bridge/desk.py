@@ -11,9 +11,11 @@ from astropy.table import Table
 
 from samp_bridge import delivery
 from samp_bridge.files import Files
-from samp_bridge.lanes import Lanes, Work
+from samp_bridge.lanes import REQUESTS, Lanes, Manner, Work
 from samp_bridge.member import Member, Peer
 from samp_bridge.messages import CLASS, Message, spelled
+from samp_bridge.packing import VOTABLE
+from samp_bridge.recipes import Recipes
 from targets import Catalog, Store, Target, TargetsError
 
 Handler = Callable[[Member, Message], None]
@@ -23,7 +25,7 @@ FAILURE = "target.object.error"
 class Desk:
     def __init__(self, store: Store, to: str | None, max_rows: int, log: Callable[[str], None]) -> None:
         self.store, self.log = store, log
-        self.files = Files()
+        self.files, self.recipes = Files(), Recipes(store)
         self.looked_at: Target[Any] | None = None
         self._to, self._max_rows = to, max_rows
         self._lanes = Lanes()
@@ -33,6 +35,11 @@ class Desk:
         if not isinstance(target := self.store[name_or_id], Catalog):
             raise TargetsError(f"{name_or_id!r} is a view, not a catalog")
         return target
+
+    def pulled(self, name_or_id: str, step: Callable[[Catalog], Catalog]) -> Catalog:
+        """In a way that `refresh` can repeat."""
+        pulled: Catalog = self.recipes.pulled(name_or_id, self.catalog(name_or_id), step)
+        return pulled
 
     def receivers(self, member: Member, message: Message, mtypes: tuple[str, ...]) -> list[Peer]:
         """Whoever asked, unless the bridge was told otherwise; everyone, for a sender that cannot load it."""
@@ -55,7 +62,7 @@ class Desk:
         delivery.announce(member, target)
 
     def later(
-        self, member: Member, message: Message, lane: Hashable, work: Work, about: str = "", settle_seconds: float = 0
+        self, member: Member, message: Message, lane: Hashable, work: Work, about: str = "", manner: Manner = REQUESTS
     ) -> None:
         """For after the reply. The sender's next request in the same lane overtakes it."""
 
@@ -67,7 +74,7 @@ class Desk:
                 if is_wanted():
                     self.report(member, message, cause, about)
 
-        self._lanes.submit((member.hub_key, message.sender, lane), message.arrived, guarded, settle_seconds)
+        self._lanes.submit((member.hub_key, message.sender, lane), message.arrived, guarded, manner)
 
     def answering(self, handler: Handler, member: Member, message: Message) -> None:
         """Run a handler that replies last of all, and reply in its place if it fails."""
@@ -94,14 +101,12 @@ class Desk:
             if sender.takes(FAILURE):
                 params = {"class": CLASS, "id": about, "mtype": message.mtype, "message": cause}
                 member.call(sender.id, FAILURE, params).cancel()
-            elif sender.takes(delivery.VOTABLE) and self._last_failure.get(sender.id) != cause:
+            elif sender.takes(VOTABLE) and self._last_failure.get(sender.id) != cause:
                 self._last_failure[sender.id] = cause
                 document = votable.from_table(Table({"error": [spelled(cause)]}))
                 document.resources[0].infos.append(votable.tree.Info(name="QUERY_STATUS", value="ERROR"))
                 document.to_xml(str(path := self.files.new_path(".vot")))
-                member.call(
-                    sender.id, delivery.VOTABLE, {"url": path.as_uri(), "name": f"error: {cause:.100}"}
-                ).cancel()
+                member.call(sender.id, VOTABLE, {"url": path.as_uri(), "name": f"error: {cause:.100}"}).cancel()
 
     def close(self) -> None:
         self._lanes.close(2)

@@ -93,7 +93,7 @@ def _check_votable(path: Path) -> None:
 
     def element(name: str, attributes: dict[str, str]) -> None:
         name = name.rpartition(":")[2]
-        if name in ("STREAM", "PARQUET") and "href" in attributes:
+        if name in ("STREAM", "PARQUET") and any(key.endswith("href") for key in attributes):
             raise TargetsError("the VOTable's rows are at another URL, which is not followed; send them inside it")
         if name == "TABLE" and (rows := attributes.get("nrows", "")).isdecimal() and int(rows) > size:
             raise TargetsError(f"the VOTable claims {rows} rows, in {size:,} bytes")

@@ -11,7 +11,7 @@ from typing import Self
 
 from targets import TargetsError
 
-_KEPT_SECONDS = {".fits": 600, ".vot": 600, ".tables": 7 * 86400}
+_KEPT_SECONDS = {".fits": 600, ".vot": 600, ".reg": 600, ".tables": 7 * 86400}
 _OTHERS_SECONDS = 86400  # files that are being written or ingested, unless their program was killed
 
 

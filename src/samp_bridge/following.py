@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from samp_bridge import delivery
 from samp_bridge.desk import Desk, Handler
+from samp_bridge.echoes import Echoes
 from samp_bridge.fetching import fetched
+from samp_bridge.lanes import Manner
 from samp_bridge.member import Member
 from samp_bridge.messages import Message
-from samp_bridge.selections import Echoes
+from samp_bridge.packing import TABLES
 from targets import Catalog, TargetsError
 
-REGION_NAME = "samp_region"
-SETTLE_SECONDS = 0.4
-_TABLES = (delivery.FITS, delivery.VOTABLE)
+MOC, REGION_NAME = "coverage.load.moc.fits", "samp_region"
+CLICKS = Manner(abreast=2, settle_seconds=0.4)
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ class Follow:
 
     def of(self, sources: Catalog, *, save: bool = True) -> Catalog:
         """Positions come along, for without them a viewer has nowhere to draw."""
-        names = self.attributes and [*(each for each in ("ra", "dec") if each not in self.attributes), *self.attributes]
+        asked = [name.casefold() for name in self.attributes or ()]
+        names = self.attributes and [*(each for each in ("ra", "dec") if each not in asked), *self.attributes]
         return sources.pull(names, where=self.where, parameters=self.parameters, save=save)
 
 
@@ -50,7 +53,7 @@ class Following:
             path.unlink()
 
     def handlers(self) -> dict[str, Handler]:
-        return {"coverage.load.moc.fits": self._region} | ({"coord.pointAt.sky": self._click} if self._follow else {})
+        return {MOC: self._region} | ({"coord.pointAt.sky": self._click} if self._follow else {})
 
     def _click(self, member: Member, message: Message) -> None:
         assert self._follow
@@ -59,12 +62,12 @@ class Following:
             raise TargetsError(f"dec is between -90 and 90 degrees, not {dec}")
 
         def work(is_wanted: Callable[[], bool]) -> None:
-            target = follow.around(self._desk.catalog(follow.name), ra, dec)
-            viewers = self._desk.receivers(member, message, _TABLES)
+            target = self._desk.pulled(follow.name, lambda catalog: follow.around(catalog, ra, dec))
             self._desk.send(member, target, viewers, f"{follow.name} at {ra % 360:.4f} {dec:+.4f}", is_wanted)
 
-        if not self._echoes.follows_highlight(message):
-            self._desk.later(member, message, "click", work, settle_seconds=SETTLE_SECONDS)
+        if not self._echoes.has_click(message, (ra, dec)):
+            viewers = self._desk.receivers(member, message, TABLES)  # now: one that leaves must not pass it to all
+            self._desk.later(member, message, "click", work, manner=CLICKS)
         member.reply(message, {})
 
     def _region(self, member: Member, message: Message) -> None:
@@ -77,14 +80,11 @@ class Following:
             region = catalog.within(path.read_bytes())
         self._desk.store[REGION_NAME] = region = self._follow.of(region) if self._follow else region
         self._desk.log(f"saved the sources in the MOC as {REGION_NAME} ({region.id[:12]})")
+        if self._follow:
+            viewers = self._desk.receivers(member, message, TABLES)
+            name = f"{self._follow.name} in {message.text('name', 'a MOC')}"
+            work = partial(self._desk.send, member, region, viewers, name)
+            self._desk.later(member, message, "click", work, region.id, CLICKS)
+        else:
+            delivery.announce(member, region)
         member.reply(message, {"id": region.id})
-
-        def work(is_wanted: Callable[[], bool]) -> None:
-            if self._follow:
-                viewers = self._desk.receivers(member, message, _TABLES)
-                name = f"{self._follow.name} in {message.text('name', 'a MOC')}"
-                self._desk.send(member, region, viewers, name, is_wanted)
-            else:
-                delivery.announce(member, region)
-
-        self._desk.later(member, message, "click", work, region.id)

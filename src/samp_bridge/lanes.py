@@ -4,9 +4,17 @@ import threading
 import time
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 Work = Callable[[Callable[[], bool]], None]  # it can ask whether it is still the newest
-_ABREAST = 2  # so that the newest need not wait for a slow one that it has overtaken
+
+
+class Manner(NamedTuple):
+    abreast: int  # what is overtaken runs to its end, and beyond this many the newest must wait for one of them
+    settle_seconds: float = 0  # one that comes this soon after the last waits as long itself, for more may follow
+
+
+REQUESTS = Manner(abreast=8)
 
 
 @dataclass
@@ -25,16 +33,15 @@ class Lanes:
         self._changed = threading.Condition()
         self._is_open = True
 
-    def submit(self, key: Hashable, arrived: float, work: Work, settle_seconds: float = 0) -> None:
-        """One that comes within `settle_seconds` of the last waits that long itself, for more may follow."""
+    def submit(self, key: Hashable, arrived: float, work: Work, manner: Manner) -> None:
         with self._changed:
             if (lane := self._lanes.get(key)) is None:
                 lane = self._lanes[key] = _Lane(-float("inf"))
             if arrived < lane.newest:  # it took longer to plan than its successor
                 return
-            lane.starts = arrived + settle_seconds * (arrived - lane.newest < settle_seconds)
+            lane.starts = arrived + manner.settle_seconds * (arrived - lane.newest < manner.settle_seconds)
             lane.newest, lane.waiting = arrived, work
-            if lane.threads < _ABREAST:
+            if lane.threads < manner.abreast:
                 lane.threads += 1
                 threading.Thread(target=self._drive, args=[lane], name="samp-lane", daemon=True).start()
 

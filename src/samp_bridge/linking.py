@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from samp_bridge.member import HubError, Member, Peer
@@ -21,18 +22,21 @@ def mark(
     origin: Held | None = None,
     sending: Callable[[Held, Any], None] = lambda *_: None,
 ) -> list[Peer]:
-    """Select or highlight them in their catalog's tables, but the one they came from. Gives those who were told."""
+    """Select or highlight them in their catalog's tables. Gives those who were told.
+
+    The table that they came from is left out in every viewer: a broadcast has reached it there already.
+    """
     told: list[Peer] = []
     everything = Tables(member.hub_key).latest_first()
     for viewer in viewers:
-        tables = [
-            (held, table)
-            for held in everything
-            if held.viewer == viewer.id and held != origin and (table := _related(find, held, sources))
-        ]
-        for held, table in tables[:_LATEST_TABLES]:
-            if not len(rows := table.rows_of(sources)):
-                continue
+        own = [held for held in everything if held.viewer == viewer.id]
+        others = [held for held in own if not origin or held.table_id != origin.table_id]
+        marks_one = viewer.is_called("Aladin")  # each message undoes the last, and the user's own selection
+        if marks_one and others != own:
+            continue
+        tables = ((held, table) for held in others if (table := _related(find, held, sources)))
+        found = ((held, rows) for held, table in islice(tables, _LATEST_TABLES) if len(rows := table.rows_of(sources)))
+        for held, rows in islice(found, 1 if marks_one else None):
             sending(held, rows)
             with suppress(HubError):
                 place = {"row-list": rows} if mtype == SELECT else {"row": rows[0]}

@@ -14,8 +14,8 @@ from typing import Any, Self
 from pyvo import samp
 from pyvo.samp.utils import ServerProxyPool, get_safe_parser
 
-from samp_bridge.hub import BACKLOG, LOOPBACK, key_of, offline
-from samp_bridge.messages import Message, spelled
+from samp_bridge.hub import LOOPBACK, harden, key_of, offline
+from samp_bridge.messages import Message, error_response, spelled
 from targets import TargetsError
 
 _PING = "samp.app.ping"
@@ -33,6 +33,9 @@ class Peer:
     id: str
     name: str
     subscriptions: frozenset[str]
+
+    def is_called(self, name: str) -> bool:
+        return self.name.casefold() == name.casefold()
 
     def takes(self, *mtypes: str) -> bool:
         """Any of them."""
@@ -60,8 +63,7 @@ class Member:
             )
         self._client.unbind_receive_call("client.env.get", declare=False)  # it would hand out passwords
         self._server = server = self._client.client
-        server.daemon_threads = True
-        server.socket.listen(BACKLOG)
+        harden(server)
         # In place of pyvo's own, which raise on a malformed message, so that the hub delivers it again and again
         server.register_function(self._on_notification, "samp.client.receiveNotification")
         server.register_function(self._on_call, "samp.client.receiveCall")
@@ -117,7 +119,7 @@ class Member:
         self._respond(message, {"samp.status": "samp.ok", "samp.result": result})
 
     def refuse(self, message: Message, cause: str) -> None:
-        self._respond(message, {"samp.status": "samp.error", "samp.error": {"samp.errortxt": cause}})
+        self._respond(message, error_response(cause))
 
     def close(self) -> None:
         if self._key:

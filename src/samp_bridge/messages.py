@@ -1,6 +1,7 @@
 """Reading what peers send, and spelling what is sent to them. Every scalar in SAMP is ASCII text."""
 
 import math
+import os
 import re
 import time
 from collections.abc import Mapping
@@ -95,6 +96,8 @@ class Message:
 def _parameter(name: str, given: Any) -> Any:
     """As on the command line, but never an object: only a number, a truth value, text or a list of numbers."""
     value = value_of(given) if isinstance(given, str) else given
+    if isinstance(value, str) and _is_location(value):  # a calculator may unpickle it, and so run it
+        raise TargetsError(f"{name!r} names a file or URL, which is not taken over SAMP; set it from Python")
     if isinstance(given, str) and not isinstance(value, list | tuple):
         return value if isinstance(value, int | float | str) else given
     if isinstance(value, list | tuple):
@@ -102,6 +105,15 @@ def _parameter(name: str, given: Any) -> Any:
         if items and all(type(each) in (int, float) for each in items):
             return items
     raise TargetsError(f"{name!r} is a number, text or a list of numbers, given as text, not {given!r:.80}")
+
+
+def _is_location(text: str) -> bool:
+    looks_like_a_path = os.sep in text or bool(os.path.splitext(text)[1])
+    return "://" in text or (looks_like_a_path and os.path.exists(os.path.expanduser(text)))
+
+
+def error_response(cause: str) -> dict[str, Any]:
+    return {"samp.status": "samp.error", "samp.error": {"samp.errortxt": cause}}
 
 
 def spelled(value: Any) -> Any:

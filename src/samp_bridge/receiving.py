@@ -13,16 +13,16 @@ from typing import Any
 
 from astropy.io import votable
 
-from samp_bridge import delivery
 from samp_bridge.desk import Desk, Handler
 from samp_bridge.fetching import fetched
 from samp_bridge.member import Member
 from samp_bridge.messages import Message
+from samp_bridge.packing import FITS, TABLES
 from samp_bridge.tables import Held, Tables
 from targets import Catalog, TargetsError
 
-MTYPES = (delivery.FITS, delivery.VOTABLE)
-_WITNESS_SECONDS = 1.0
+_WITNESS_SECONDS = 2.0  # that the witness may lag behind the bridge
+_TWINS_SECONDS = 10.0  # and the bridge behind the witness
 
 
 class Receiving:
@@ -32,7 +32,7 @@ class Receiving:
         self._changed, self._naming = threading.Condition(), threading.Lock()
 
     def handlers(self) -> dict[str, Handler]:
-        return dict.fromkeys(MTYPES, self._table)
+        return dict.fromkeys(TABLES, self._table)
 
     def witness(self, member: Member, message: Message) -> None:
         with self._changed:
@@ -46,21 +46,21 @@ class Receiving:
             self._desk.log("a table was broadcast, and not ingested; to ingest one, send it to `targets` alone")
             member.reply(message, {})
             return
-        is_fits = message.mtype == delivery.FITS
+        is_fits = message.mtype == FITS
         with fetched(url, self._desk.files, "fits" if is_fits else "votable") as path:
             catalog = self._desk.store.ingest(path if is_fits else _read_votable(path))
         name = self._named(catalog, message.text("name", ""))
         self._desk.log(f"ingested {catalog.report.rows:,} rows as {name} ({catalog.id[:12]})")
-        if table_id := message.text("table-id", ""):
-            # The store has them in sky order, and the viewer will go on counting rows in its own
-            Tables(member.hub_key).add(Held(message.sender, table_id, catalog.pull(order_by="input_row").id))
+        # The store has them in sky order, and the viewer will go on counting rows in its own
+        held = Held(message.sender, message.text("table-id", "") or url, catalog.pull(order_by="input_row").id)
+        Tables(member.hub_key).add(held, url)
         self._desk.look_at(member, catalog)
         member.reply(message, {"id": catalog.id, "name": name})
 
     def _was_broadcast(self, message: Message) -> bool:
         def twin() -> Message | None:
-            same = (each for each in self._witnessed if (each.sender, each.params) == (message.sender, message.params))
-            return next(same, None)
+            recent = (each for each in self._witnessed if message.arrived - each.arrived < _TWINS_SECONDS)
+            return next((each for each in recent if _identity(each) == _identity(message)), None)
 
         with self._changed:
             if found := self._changed.wait_for(twin, _WITNESS_SECONDS):
@@ -76,6 +76,12 @@ class Receiving:
             name = next(each for each in names if each not in store or store[each] == catalog)
             store[name] = catalog
         return name
+
+
+def _identity(message: Message) -> tuple[Any, ...]:
+    """TOPCAT broadcasts by sending to each in turn, with a URL for each."""
+    params = message.params if isinstance(message.params, dict) else {}
+    return message.sender, params.get("table-id") or params.get("name") or params.get("url")
 
 
 def _read_votable(path: Path) -> Any:

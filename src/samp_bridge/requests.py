@@ -1,7 +1,5 @@
 """The messages of viewers that know this system: from asking for data to walking the graph and changing it."""
 
-import threading
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,17 +7,13 @@ from samp_bridge import delivery
 from samp_bridge.desk import Desk, Handler, root_id
 from samp_bridge.member import Member
 from samp_bridge.messages import CLASS, Message
+from samp_bridge.packing import mtypes_for
 from targets import Catalog, Target, TargetsError
-
-Recipe = Callable[[], Target[Any]]
-_MOST_RECIPES = 10_000
 
 
 class Requests:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
-        self._recipes: dict[str, Recipe] = {}  # by the id that each gave, for `refresh`
-        self._remembering = threading.Lock()
 
     def handlers(self) -> dict[str, Handler]:
         return {
@@ -32,11 +26,11 @@ class Requests:
         }
 
     def _pull(self, member: Member, message: Message) -> None:
-        target = self._made(partial(self._pulled, message))
+        target = self._pulled(message)
         self._send(member, message, target, " where ".join(filter(None, [message.text("startsc"), _query(message)])))
 
     def _derive(self, member: Member, message: Message) -> None:
-        member.reply(message, {"id": self._made(partial(self._pulled, message)).id})
+        member.reply(message, {"id": self._pulled(message).id})
 
     def _info(self, member: Member, message: Message) -> None:
         member.reply(message, {"properties": _properties(self._target(message))})
@@ -54,10 +48,7 @@ class Requests:
         else:
             known = ", ".join(["query", *(f"parameter|{each}" for each in target.parameters)])
             raise TargetsError(f"the property {name!r} cannot be changed; these can: {known}")
-        changed = change(target)
-        if earlier := self._recipes.get(target.id):
-            self._remember(changed, lambda: change(earlier()))
-        member.reply(message, {"id": changed.id})
+        member.reply(message, {"id": self._desk.recipes.changed(target, change).id})
 
     def _act(self, member: Member, message: Message) -> None:
         target, action = self._target(message), message.text("action")
@@ -67,11 +58,7 @@ class Requests:
             member.reply(message, {"id": target.id})
             self._desk.later(member, message, ("process", target.id), lambda _: self._process(target), target.id)
         elif action == "refresh":
-            if (recipe := self._recipes.get(target.id)) is None:
-                raise TargetsError(
-                    "only a Target that was asked of this running bridge can be refreshed; send catalog.derive again"
-                )
-            member.reply(message, {"id": self._made(recipe).id})
+            member.reply(message, {"id": self._desk.recipes.refreshed(target).id})
         else:
             raise TargetsError(f"no action {action!r}; there are: process, send, refresh")
 
@@ -79,21 +66,12 @@ class Requests:
         self._desk.log(f"processed {target.id[:12]}: {target.process()}")
 
     def _send(self, member: Member, message: Message, target: Target[Any], name: str) -> None:
-        viewers, lane = self._desk.receivers(member, message, delivery.mtypes_for(target)), root_id(target)
+        viewers, lane = self._desk.receivers(member, message, mtypes_for(target)), root_id(target)
         member.reply(message, {"id": target.id})
         self._desk.later(member, message, lane, partial(self._desk.send, member, target, viewers, name), target.id)
 
     def _pulled(self, message: Message) -> Catalog:
-        catalog = self._desk.catalog(message.text("startsc"))
-        if message.has("sample"):
-            catalog = catalog.sample(message.number("sample"))
-        return catalog.pull(
-            message.entries("attributes") or None,
-            where=_query(message) or None,
-            parameters=message.parameters("parameters"),
-            order_by=message.entries("order_by") if message.has("order_by") else None,
-            limit=message.whole("limit") if message.has("limit") else None,
-        )
+        return self._desk.pulled(message.text("startsc"), partial(_pull_from, message))
 
     def _target(self, message: Message) -> Target[Any]:
         if (kind := message.text("class")) != CLASS:
@@ -101,15 +79,15 @@ class Requests:
         target: Target[Any] = self._desk.store[message.text("id")]
         return target
 
-    def _made(self, recipe: Recipe) -> Target[Any]:
-        self._remember(target := recipe(), recipe)
-        return target
 
-    def _remember(self, target: Target[Any], recipe: Recipe) -> None:
-        with self._remembering:
-            self._recipes[target.id] = recipe
-            if len(self._recipes) > _MOST_RECIPES:
-                del self._recipes[next(iter(self._recipes))]
+def _pull_from(message: Message, catalog: Catalog) -> Catalog:
+    return (catalog.sample(message.number("sample")) if message.has("sample") else catalog).pull(
+        message.entries("attributes") or None,
+        where=_query(message) or None,
+        parameters=message.parameters("parameters"),
+        order_by=message.entries("order_by") if message.has("order_by") else None,
+        limit=message.whole("limit") if message.has("limit") else None,
+    )
 
 
 def _query(message: Message) -> str:

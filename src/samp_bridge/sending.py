@@ -1,14 +1,17 @@
 """What `Target.send` does. It joins the hub for as long as it takes, and needs no running bridge."""
 
 import time
+import warnings
 from collections.abc import Callable
+from concurrent.futures import wait
 from typing import Any
 
 from samp_bridge import delivery, linking
 from samp_bridge.files import Files
 from samp_bridge.limits import MAX_ROWS
 from samp_bridge.member import Member, Peer
-from targets import Catalog, Target, TargetsError
+from samp_bridge.packing import mtypes_for
+from targets import Catalog, Target, TargetsError, TargetsWarning
 
 _MARKS = {"selection": linking.SELECT, "highlight": linking.POINT_OUT}
 _ANSWER_SECONDS = 30.0
@@ -33,12 +36,21 @@ def send(
 
 
 def _loaded(member: Member, target: Target[Any], to: str | None, name: str, max_rows: int) -> list[Peer]:
-    viewers = delivery.receivers(member, delivery.mtypes_for(target), to)
+    viewers = delivery.receivers(member, mtypes_for(target), to)
     with Files() as files:
         parcels = delivery.deliver(member, files, target, viewers, name, max_rows)
         delivery.announce(member, target)
-        for parcel in delivery.unanswered(parcels, _ANSWER_SECONDS):
-            files.leave(parcel.path)
+        wait([parcel.response for parcel in parcels if not parcel.response.done()], _ANSWER_SECONDS)
+        silent = [parcel for parcel in parcels if not parcel.response.done() and parcel.response.cancel()]
+        for parcel in parcels:
+            # Others may answer first and read afterwards, as most Python clients do
+            if parcel in silent or not parcel.viewer.is_called("topcat"):
+                files.leave(parcel.path)
+    if refusals := [refusal for parcel in parcels if (refusal := parcel.refusal())]:
+        raise TargetsError("; ".join(refusals))
+    for parcel in silent:
+        message = f"{parcel.viewer.name} has not answered in {_ANSWER_SECONDS:g} s; it may be busy, or have crashed"
+        warnings.warn(message, TargetsWarning, stacklevel=4)
     return [parcel.viewer for parcel in parcels]
 
 

@@ -24,22 +24,30 @@ class Tables:
     def __init__(self, hub_key: str) -> None:
         self._name = f"{hub_key}.tables"
 
-    def add(self, held: Held) -> None:
+    def add(self, held: Held, url: str = "") -> None:
         with (private_folder() / self._name).open("a") as file:
-            file.write(json.dumps(held) + "\n")
+            file.write(json.dumps([*held, url]) + "\n")
 
     def latest_first(self) -> list[Held]:
-        found: list[Held] = []
-        with suppress(FileNotFoundError):
-            for line in reversed((private_folder() / self._name).read_text().splitlines()):
-                with suppress(ValueError):  # still being written
-                    found.append(Held(*json.loads(line)))
-        return list(dict.fromkeys(found))
+        return list(dict.fromkeys(held for held, _ in self._records()))
 
-    def target_id(self, table_id: str) -> str | None:
+    def meant_by(self, viewer: str, table_id: str, url: str) -> Held | None:
+        """An id decides, since TOPCAT rewrites URLs. Two viewers may give different tables one id of their own."""
         if table_id.startswith(_PREFIX):
-            return table_id.removeprefix(_PREFIX)
-        return next((each.target_id for each in self.latest_first() if each.table_id == table_id), None)
+            return Held(viewer, table_id, table_id.removeprefix(_PREFIX))
+        for held, its_url in self._records():
+            if held.viewer == viewer and (held.table_id == table_id if table_id else url and url == its_url):
+                return held
+        return None
 
     def forget(self) -> None:
         (private_folder() / self._name).unlink(missing_ok=True)
+
+    def _records(self) -> list[tuple[Held, str]]:
+        found = []
+        with suppress(FileNotFoundError):
+            for line in reversed((private_folder() / self._name).read_text().splitlines()):
+                with suppress(ValueError, TypeError):  # still being written, or by another version
+                    *held, url = json.loads(line)
+                    found.append((Held(*held), url))
+        return found

@@ -24,6 +24,7 @@ def home(tmp_path, monkeypatch):
     for name, value in (desktop.variables(tmp_path) | {"TMPDIR": str(tmp_path)}).items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr("samp_bridge.receiving._WITNESS_SECONDS", 0.1)  # a test that broadcasts allows longer
     return tmp_path
 
 

@@ -77,9 +77,9 @@ def test_a_sender_that_takes_no_tables_has_them_sent_to_those_who_do(bridge, joi
 
 def test_a_reply_does_not_wait_and_a_newer_request_overtakes(bridge, join, gate, store):
     viewer, other = join(), join("other")
-    viewer.pull(["slow"], "id < 10")
-    other.pull(["slow"], "id > 19990")
-    wait_until(lambda: len(store.jobs()) == 2)
+    for running, (sender, query) in enumerate([(viewer, "id < 10"), (other, "id > 19990"), (viewer, "id = 50")], 1):
+        sender.pull(["slow"], query)
+        wait_until(lambda running=running: len(store.jobs()) == running)
     viewer.pull(["id"], "id < 3")
     assert viewer.next().table().colnames == ["id"]
     gate.touch()
@@ -163,15 +163,23 @@ def test_a_parameter_or_the_criterion_can_be_changed(bridge, viewer, store, surv
     assert "parameter|dm" in viewer.refusal("target.object.change", about(first, property="colour", value="red"))
 
 
-def test_refreshing_repeats_the_request_on_todays_definitions(bridge, viewer, store, cat, survey):
+def test_refreshing_repeats_the_request_on_todays_names_and_definitions(bridge, viewer, store, cat, survey):
+    def refresh(target_id):
+        return store[viewer.ask("target.object.action", about(target_id, action="refresh"))["id"]]
+
+    def change(target_id):
+        return viewer.ask("target.object.change", about(target_id, property="query", value="id = 7"))["id"]
+
     store.define("shifted", "mag - 1")
-    first = derive(viewer, ["shifted"], "id = 3")
-    changed = viewer.ask("target.object.change", about(first, property="query", value="id = 7"))["id"]
+    first = derive(viewer, ["id", "shifted"], "id < 9", startsc=cat.id)
+    last = change(derive(viewer, ["shifted"], "id = 3", startsc=first))
+    assert refresh(last).id == last and refresh(cat.id) == cat
     store.define("shifted", "mag - 2")
-    fresh = viewer.ask("target.object.action", about(changed, action="refresh"))["id"]
-    assert list(store[fresh].to_table()["shifted"]) == [survey["mag"][7] - 2]
-    unknown = cat.pull(["id"]).id
-    assert "catalog.derive" in viewer.refusal("target.object.action", about(unknown, action="refresh"))
+    store.ingest(survey[:8], name="survey", append=True)
+    assert list(refresh(last).to_table()["shifted"]) == [survey["mag"][7] - 2] * 2
+    assert refresh(cat.id) == store["survey"] != cat
+    for unknown in (from_python := cat.pull(["id"]).id, change(from_python), store.ingest(survey[:2]).id):
+        assert "catalog.derive" in viewer.refusal("target.object.action", about(unknown, action="refresh"))
 
 
 def test_what_is_sent_is_announced_and_a_view_goes_as_an_image(bridge, join, cat):

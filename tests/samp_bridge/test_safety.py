@@ -3,11 +3,12 @@
 import gzip
 import os
 import random
+import socket
 import threading
 import time
 import xmlrpc.client
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import desktop
@@ -20,6 +21,7 @@ from pyvo import samp
 from samp_bridge import files, limits
 from samp_bridge.fetching import fetched
 from samp_bridge.following import Follow
+from samp_bridge.hub import Hub
 from targets import TargetsError
 
 GOOD_PULL = {"startsc": "survey", "query": "id < 5", "attributes": ["id"]}
@@ -44,6 +46,7 @@ MESSAGES = [
     ("catalog.pull", GOOD_PULL | {"query": "__import__('os').getpid() > 0"}, ""),
     ("catalog.pull", GOOD_PULL | {"parameters": "q=1"}, "a map"),
     ("catalog.pull", GOOD_PULL | {"parameters": {"q": {"a": "b"}}}, "list of numbers"),
+    ("catalog.pull", GOOD_PULL | {"parameters": {"model": __file__}}, "names a file"),
     ("catalog.pull", GOOD_PULL | {"limit": "-1"}, "whole number"),
     ("target.object.info", ABOUT | {"class": "Frame"}, "SourceCollection"),
     ("target.object.action", ABOUT | {"action": "delete"}, "process, send, refresh"),
@@ -56,27 +59,26 @@ MESSAGES = [
 ]
 
 
+@pytest.mark.filterwarnings("ignore::pyvo.samp.errors.SAMPWarning")  # the hub's, on tables for clients that have left
 def test_two_hundred_mixed_messages_from_four_clients_are_each_answered_once(home, store, cat):
     def converse(seed):
         chosen = random.Random(seed).sample(MESSAGES * 2, 50)
-        with Viewer(f"client{seed}") as client:
-            calls = [
-                client.start_call(bridge, {"samp.mtype": mtype} | ({} if params is None else {"samp.params": params}))
-                for mtype, params, _ in chosen
-            ]
-            responses = [call.get(timeout=60) for call in calls]
-            together.wait(60)
-            assert all(call.empty() for call in calls)
-        return list(zip(chosen, responses, strict=True))
+        calls = [
+            clients[seed].start_call(
+                bridge, {"samp.mtype": mtype} | ({} if params is None else {"samp.params": params})
+            )
+            for mtype, params, _ in chosen
+        ]
+        return [(message, call, call.get(timeout=60)) for message, call in zip(chosen, calls, strict=True)]
 
-    together = threading.Barrier(4)
-    with desktop.running(store, Follow("survey", 1)), Viewer() as viewer, ThreadPoolExecutor(4) as pool:
+    with desktop.running(store, Follow("survey", 1)), ExitStack() as stack, ThreadPoolExecutor(4) as pool:
+        viewer, *clients = (stack.enter_context(Viewer()) for _ in range(5))
         bridge = viewer.bridge
         answered = [each for part in pool.map(converse, range(4)) for each in part]
         viewer.pull(["id"], "id = 3")
         assert list(viewer.next().table()["id"]) == [3]
-    assert len(answered) == 200
-    for (_, _, words), response in answered:
+    assert len(answered) == 200 and all(call.empty() for _, call, _ in answered)
+    for (_, _, words), _, response in answered:
         assert response["samp.status"] == ("samp.ok" if words is None else "samp.error"), response
         assert words is None or words in response["samp.error"]["samp.errortxt"]
 
@@ -107,6 +109,10 @@ def test_the_command_starts_a_hub_on_loopback_and_leaves_nothing_behind(home, st
                 with xmlrpc.client.ServerProxy(f"http://127.0.0.1:{address.port}") as server:  # noqa: SIM117
                     with suppress(xmlrpc.client.Fault):
                         server.samp.client.receiveNotification("guess", viewer.id, forged)
+                with socket.create_connection(address, timeout=30) as cut_short:  # as by a sender that dies
+                    cut_short.sendall(b"POST / HTTP/1.0\r\nContent-Length: 100\r\n\r\n<methodCall>")
+                    cut_short.shutdown(socket.SHUT_WR)
+                    assert cut_short.recv(4) == b"HTTP"
             assert viewer.is_left_alone()
             viewer.tell("coord.pointAt.sky", {"ra": "20", "dec": "20"})
             table = viewer.next().table()
@@ -131,6 +137,22 @@ def test_it_joins_again_when_the_hub_restarts_and_takes_over_when_none_does(home
             assert is_served(2) and "started a SAMP hub" not in lines
             monkeypatch.setattr("samp_bridge.bridge.RESTART_SECONDS", 0)
         assert is_served(3) and "started a SAMP hub" in lines  # in place of one that was killed
+
+
+def test_our_hub_forgets_a_viewer_that_crashed(home, store, cat):
+    with desktop.running(store), Viewer("crashed") as crashed, Viewer() as viewer:
+        crashed.crash()
+        with pytest.raises(TargetsError, match="crashed could not load it: it is no longer running"):
+            cat.pull(limit=1).send("crashed")
+        wait_until(lambda: crashed.id not in viewer.samp.get_registered_clients())
+        assert cat.pull(limit=1).send() == ["viewer"]
+
+
+def test_our_hub_gives_way_to_one_that_came_first(hub, viewer):
+    ours = Hub()
+    with pytest.warns(samp.SAMPWarning, match="already running"):
+        assert not ours.start()
+    assert not ours.is_running and viewer.samp.get_registered_clients()
 
 
 def test_old_files_are_swept_and_a_folder_that_others_can_enter_is_refused(home):

@@ -1,6 +1,7 @@
 """From Python and the command line to viewers, with no bridge running."""
 
 import stat
+from ast import literal_eval
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from desktop import FITS, VOTABLE, Received, Viewer
 from programs import wait_until
 
 from samp_bridge.files import private_folder
-from targets import TargetsError
+from targets import TargetsError, TargetsWarning
 from targets.cli import main
 
 SELECT, POINT_OUT = "table.select.rowList", "table.highlight.row"
@@ -40,7 +41,37 @@ def test_each_viewer_gets_the_fastest_format_that_it_takes(hub, store, awkward):
     for table in (fast.loaded, old.loaded):
         assert [table[name].tolist() for name in table.colnames] == [each.tolist() for each in awkward.itercols()]
         assert table["flux"].unit == "mJy"
-    assert fast.mode == 0o700 and [path.suffix for path in private_folder().iterdir()] == [".tables"]
+    assert fast.mode == 0o700
+    assert sorted(path.suffix for path in private_folder().iterdir()) == [".tables", ".vot"]  # TOPCAT's is gone
+
+
+def test_a_client_may_read_the_file_after_it_has_answered(viewer, cat):
+    cat.send()
+    sent = viewer.next()
+    assert (len(sent.table()), sent.params["name"]) == (20_000, "survey")
+
+
+def test_a_viewer_that_does_not_answer_is_named(join, cat, monkeypatch):
+    monkeypatch.setattr("samp_bridge.sending._ANSWER_SECONDS", 0.1)
+    join("frozen", takes=[]).samp.bind_receive_call(FITS, lambda key, sender, call, mtype, params, extra: None)
+    with pytest.warns(TargetsWarning, match="frozen has not answered"):
+        cat.pull(limit=1).send()
+
+
+def test_ds9_gets_positions_as_regions(join, store, awkward, monkeypatch):
+    ds9, topcat = join("SAOImageDS9", takes=[FITS, VOTABLE, "ds9.set"]), join("topcat")
+    stars = store.ingest(Table({"RA": [150.25, np.nan, 0.5], "DEC": [-2.5, np.nan, 89.0], "mag": [1, 2, 3]}))
+    assert stars.pull(["mag"], order_by="mag").send("ds9") == ["SAOImageDS9"]
+    sent = ds9.next()
+    frame, *points = sent.path.read_text().splitlines()
+    assert (sent.mtype, sent.params["cmd"], frame) == ("ds9.set", "regions", "icrs")
+    assert [literal_eval(line.removeprefix("point")) for line in points] == [(150.25, -2.5), (0.5, 89.0)]
+    with pytest.warns(TargetsWarning, match="this catalog has none"):
+        assert store.ingest(awkward).send() == ["topcat"]
+    monkeypatch.setattr("samp_bridge.limits.MAX_REGIONS", 1)
+    with pytest.raises(TargetsError, match="at most 1 sources, and these are 2"):
+        stars.send("ds9")
+    assert ds9.received.empty() and topcat.next().mtype == FITS
 
 
 def test_text_that_fits_cannot_hold_goes_as_a_votable(hub, store):

@@ -10,10 +10,10 @@ from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from astropy_healpix import HEALPix
 from counting import PROBE, note
-from desktop import FITS, VOTABLE
+from desktop import FITS, VOTABLE, Viewer
 from programs import wait_until
 
-from samp_bridge.following import Follow
+from samp_bridge.following import CLICKS, Follow
 from targets import TargetsError
 
 CLICK, SELECT, POINT_OUT, MOC = (
@@ -65,7 +65,7 @@ def test_two_overlapping_clicks_compute_only_the_difference(start, viewer, store
 
 
 def test_quick_clicks_give_the_first_and_the_last_table_at_most(start, viewer, survey, monkeypatch):
-    monkeypatch.setattr("samp_bridge.following.SETTLE_SECONDS", 1.5)  # a busy machine clicks slowly
+    monkeypatch.setattr("samp_bridge.following.CLICKS", CLICKS._replace(settle_seconds=2))  # a busy machine is slow
     start(Follow("survey", 5, ["id"], where="mag < 18"))
     for ra in range(20):
         viewer.ask(CLICK, {"ra": str(10 * ra), "dec": "0"})
@@ -81,6 +81,16 @@ def test_clicks_in_one_viewer_can_fill_another(start, join):
     aladin, topcat = join("Aladin"), join("topcat")
     aladin.tell(CLICK, {"ra": "10", "dec": "0"})
     assert topcat.next().mtype == FITS and aladin.received.empty()
+
+
+def test_the_click_of_a_viewer_that_has_left_goes_to_no_one_else(start, join, monkeypatch):
+    monkeypatch.setattr("samp_bridge.following.CLICKS", CLICKS._replace(settle_seconds=1))
+    lines, bystander = start(Follow("survey", 5)), join()
+    with Viewer("hasty") as hasty:
+        for ra in "12":
+            hasty.ask(CLICK, {"ra": ra, "dec": "0"})
+    wait_until(lambda: any("cannot reach hasty" in line or "at 2.0000" in line for line in lines))
+    assert bystander.is_left_alone(0.1)
 
 
 def test_a_mistake_in_what_to_follow_shows_at_the_start(start):
@@ -102,6 +112,14 @@ def test_rows_of_a_filtered_ordered_table_become_exactly_those_sources(bridge, v
     assert str(len(shown)) in viewer.refusal(POINT_OUT, {"table-id": table_id, "row": str(len(shown))}).replace(",", "")
 
 
+def test_a_table_may_be_named_by_its_url_and_dropping_a_selection_keeps_the_saved_one(bridge, viewer, store):
+    viewer.pull(["id"], "id < 100", order_by="id DESC")
+    url = viewer.next().params["url"]
+    viewer.ask(SELECT, {"url": url, "row-list": ["0", "2"]})
+    viewer.ask(SELECT, {"url": url, "row-list": []})
+    assert ids(store["samp_selection"]) == [97, 99]
+
+
 def test_a_selection_travels_to_the_other_tables_of_its_catalog(bridge, join, store, awkward):
     store.ingest(awkward, name="awkward")
     one, other = join("one", takes=[FITS, SELECT]), join("other", takes=[FITS, SELECT])
@@ -115,8 +133,40 @@ def test_a_selection_travels_to_the_other_tables_of_its_catalog(bridge, join, st
     assert other.is_left_alone() and one.received.empty()
 
 
+def test_a_selection_is_not_repeated_in_the_same_table_and_aladin_keeps_its_own(bridge, join, cat):
+    aladin, topcat = join("Aladin", takes=[VOTABLE, SELECT]), join("topcat", takes=[FITS, SELECT])
+
+    def table(criterion, *viewers):
+        for viewer in viewers:
+            cat.pull(["id"], criterion, order_by="id").send(viewer.id)
+        return [viewer.next().params["table-id"] for viewer in viewers][-1]
+
+    shared, topcats = table("id < 10", aladin, topcat), table("id BETWEEN 1 AND 9", topcat)
+    aladins_latest = table("id BETWEEN 2 AND 9", aladin)
+    aladin.ask(SELECT, {"table-id": shared, "row-list": ["5"]})
+    assert topcat.next().params == {"table-id": topcats, "row-list": ["4"]}
+    assert aladin.is_left_alone() and topcat.received.empty()
+    topcat.ask(SELECT, {"table-id": topcats, "row-list": ["6"]})
+    assert aladin.next().params == {"table-id": aladins_latest, "row-list": ["5"]} and aladin.is_left_alone()
+
+
+def test_a_row_that_the_user_clicks_is_followed_once_though_other_tables_echo_it(start, join, monkeypatch):
+    monkeypatch.setattr("samp_bridge.echoes._ECHO_SECONDS", 60)
+    start(Follow("survey", 5))
+    topcat = join("topcat", takes=[FITS, POINT_OUT])
+    for order in ("id", "id DESC"):
+        topcat.pull(["id"], "id < 10", order_by=order)
+        table_id = topcat.next().params["table-id"]
+    topcat.ask(POINT_OUT, {"table-id": table_id, "row": "2"})
+    assert topcat.next().params["row"] == "7"
+    topcat.ask(CLICK, {"ra": "1", "dec": "2"})
+    assert topcat.next().mtype == FITS
+    topcat.ask(CLICK, {"ra": "1", "dec": "2"})
+    assert topcat.is_left_alone(0.8)
+
+
 def test_a_highlight_that_comes_straight_back_goes_no_further(start, join, monkeypatch):
-    monkeypatch.setattr("samp_bridge.selections._ECHO_SECONDS", 60)
+    monkeypatch.setattr("samp_bridge.echoes._ECHO_SECONDS", 60)
     start(Follow("survey", 1))
     one, other = join("one", takes=[FITS, POINT_OUT]), join("other", takes=[FITS, POINT_OUT])
     one.pull(["id"], "id < 10", order_by="id")
@@ -154,7 +204,7 @@ def test_a_moc_is_followed_like_a_click(start, viewer, moc):
 
 @pytest.mark.parametrize(("mtype", "format"), [(FITS, "fits"), (VOTABLE, "votable")])
 def test_a_table_sent_to_the_bridge_is_ingested_and_its_rows_are_known(
-    bridge, viewer, store, cat, survey, tmp_path, mtype, format
+    bridge, viewer, join, store, cat, survey, tmp_path, mtype, format
 ):
     mine = survey[500:100:-1]
     mine["id"] += 2**60
@@ -165,6 +215,7 @@ def test_a_table_sent_to_the_bridge_is_ingested_and_its_rows_are_known(
     assert all(list(table[name]) == list(mine[name]) for name in mine.colnames) and table["mag"].unit == "mag"
     viewer.ask(SELECT, {"table-id": "theirs-1", "row-list": ["0", "250"]})
     assert ids(store["samp_selection"]) == [2**60 + 250, 2**60 + 500]
+    assert "not from this store" in join("other").refusal(SELECT, {"table-id": "theirs-1", "row-list": ["0"]})
 
 
 def test_a_broadcast_table_is_not_ingested(bridge, join, store, awkward, tmp_path, monkeypatch):
@@ -174,5 +225,8 @@ def test_a_broadcast_table_is_not_ingested(bridge, join, store, awkward, tmp_pat
     message = {"samp.mtype": VOTABLE, "samp.params": {"url": path.as_uri()}}
     sender.samp.notify_all(message)
     sender.samp.call_all("tag", message)
-    wait_until(lambda: sum("broadcast" in line for line in bridge) == 2)
+    for name in ("targets", "targets-ignore"):  # TOPCAT's way: to each in turn, with a URL of its own
+        params = {"url": f"{path.as_uri()}#{name}", "table-id": "topcat-1"}
+        sender.start_call(sender.peer(name), message | {"samp.params": params})
+    wait_until(lambda: sum("broadcast" in line for line in bridge) == 3)
     assert other.next().path == path and list(store) == ["survey"]

@@ -3,6 +3,8 @@
 import io
 import os
 import subprocess
+from contextlib import ExitStack
+from functools import partial
 
 import desktop
 import numpy as np
@@ -16,15 +18,23 @@ SELECT = "table.select.rowList"
 
 
 @pytest.fixture(scope="module")
-def java(tmp_path_factory):
-    """A client that takes no tables, and TOPCAT's id."""
+def display(tmp_path_factory):
     assert os.getpid() == 1, "run test_java_programs.py"
+    with ExitStack() as stack:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("HOME", str(tmp_path_factory.mktemp("screen")))
+            number = stack.enter_context(desktop.screen())
+        yield number
+
+
+@pytest.fixture(scope="module")
+def java(tmp_path_factory, display):
+    """A client that takes no tables, and TOPCAT's id."""
     with pytest.MonkeyPatch.context() as patch:
         for name, value in desktop.variables(home := tmp_path_factory.mktemp("java")).items():
             patch.setenv(name, value)
         with (
             desktop.jsamp_hub(),
-            desktop.screen() as display,
             Viewer("script", takes=[]) as script,
             desktop.topcat(script, display) as topcat,
         ):
@@ -36,25 +46,40 @@ def hub(home, java, monkeypatch):
     monkeypatch.setenv("SAMP_HUB", desktop.variables(java[0])["SAMP_HUB"])
 
 
+def held_by(script, topcat, target_id):
+    """What TOPCAT has of a Target, once it has loaded it."""
+    wait_until(lambda: script.held_by(topcat, f"targets:{target_id}"))
+    content = script.held_by(topcat, f"targets:{target_id}")
+    return Table.read(io.BytesIO(content), format="fits", hdu=1), fits.getheader(io.BytesIO(content), 1)
+
+
 @pytest.fixture
 def held(java):
-    """What TOPCAT has of a Target, once it has loaded it."""
-    _, script, topcat = java
-
-    def table(target_id):
-        wait_until(lambda: script.held_by(topcat, f"targets:{target_id}"))
-        content = script.held_by(topcat, f"targets:{target_id}")
-        return Table.read(io.BytesIO(content), format="fits", hdu=1), fits.getheader(io.BytesIO(content), 1)
-
-    return table
+    return partial(held_by, *java[1:])
 
 
-def test_topcat_loads_a_pull_and_gives_the_same_values_back(bridge, java, held, survey):
-    table, _ = held(java[1].pull(["id", "ra", "mag", "mag - 1 AS brighter"], "redshift < 0.3", order_by="id"))
+def check_pull(script, topcat, survey):
+    target_id = script.pull(["id", "ra", "mag", "mag - 1 AS brighter"], "redshift < 0.3", order_by="id")
+    table, _ = held_by(script, topcat, target_id)
     expected = survey[survey["redshift"] < 0.3]
     expected["brighter"] = expected["mag"] - 1
-    for name in table.colnames:
+    for name in ("id", "ra", "mag", "brighter"):
         np.testing.assert_array_equal(table[name], expected[name])
+
+
+@pytest.mark.filterwarnings("ignore::pyvo.samp.errors.SAMPWarning")  # the hub's, when TOPCAT is killed
+def test_topcat_gives_back_the_values_of_a_pull_through_pyvos_hub(home, display, store, cat, survey):
+    with (
+        desktop.running(store) as lines,
+        Viewer("script", takes=[]) as script,
+        desktop.topcat(script, display) as topcat,
+    ):
+        check_pull(script, topcat, survey)
+    assert "started a SAMP hub" in lines
+
+
+def test_topcat_gives_back_the_values_of_a_pull_through_jsamps_hub(bridge, java, survey):
+    check_pull(*java[1:], survey)
 
 
 def test_ids_nulls_units_and_ucds_survive_and_outlast_the_file(hub, held, store, awkward):
@@ -84,11 +109,14 @@ def test_topcat_accepts_a_selection_from_python(join, java, cat):
     other.refusal(SELECT, params | {"table-id": "another"}, java[2])
 
 
-def test_a_table_that_topcat_serves_is_ingested_unless_it_is_broadcast(bridge, java, store, cat, survey):
+def test_a_table_that_topcat_serves_is_ingested_unless_it_is_broadcast(bridge, java, store, cat, survey, monkeypatch):
     _, script, topcat = java
     (shown := cat.pull(["id", "mag"], where="id < 50")).send(to="topcat")
     url = script.ask("table.get.stil", {"table-id": f"targets:{shown.id}", "format": "votable"}, topcat)["url"]
-    script.samp.notify_all({"samp.mtype": VOTABLE, "samp.params": {"url": url, "name": "for all"}})
+    with monkeypatch.context() as patient:
+        patient.setattr("samp_bridge.receiving._WITNESS_SECONDS", 30)
+        script.samp.notify_all({"samp.mtype": VOTABLE, "samp.params": {"url": url, "name": "for all"}})
+        wait_until(lambda: any("broadcast" in line for line in bridge))
     script.ask(VOTABLE, {"url": url, "name": "for the store"})
     assert sorted(store) == ["for_the_store", "survey"]
     assert list(store["for_the_store"].pull(order_by="id").to_table()["mag"]) == list(survey["mag"][:50])

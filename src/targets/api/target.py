@@ -73,6 +73,8 @@ class Target(Generic[Node]):
 
         registry = self._session.storage.registry
         registry.save([self._node])  # the rows that come back are looked up by its id
+        if name is None:
+            name = next((own for own, named in registry.names().items() if named == self.id), None)
         for sender in entry_points(group="targets.senders", name="samp"):
             return list(
                 sender.load()(self, lambda id: handle(self._session, registry.find(id)), to, mark, name, max_rows)
