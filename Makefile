@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark benchmark-teams
+.PHONY: demo test lint benchmark benchmark-teams benchmark-samp
 
 demo: $(VENV)/installed
 	$(BIN)/targets demo
@@ -24,6 +24,9 @@ benchmark: $(VENV)/installed
 
 benchmark-teams: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.teams $(ARGS)
+
+benchmark-samp: $(VENV)/installed
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.samp $(ARGS)
 
 $(VENV)/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv $(VENV)

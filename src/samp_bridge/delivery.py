@@ -13,7 +13,7 @@ from samp_bridge.files import Files
 from samp_bridge.member import HubError, Member, Peer
 from samp_bridge.messages import CLASS
 from samp_bridge.packing import IMAGE, REGIONS, TABLES, Packing, UnsuitableError
-from samp_bridge.tables import Held, Tables, table_id_of
+from samp_bridge.tables import Held, Tables, new_table_id
 from targets import Catalog, Target, TargetsError, TargetsWarning
 
 HIGHLIGHT = "target.object.highlight"
@@ -89,10 +89,11 @@ def deliver(
         for path in packing.paths.values():
             path.unlink()
         return []
-    parcels = []
+    parcels, own_id = [], new_table_id(target.id)
     for viewer, mtype in mtypes.items():
         try:
-            parcels.append(_posted(member, viewer, mtype, packing.paths[mtype], target.id, name))
+            held = Held(viewer.id, own_id, target.id)
+            parcels.append(_posted(member, viewer, mtype, packing.paths[mtype], held, name))
         except HubError as error:  # a viewer that was killed stays on the hub's list
             failures.append(f"cannot reach {viewer.name}: {error}")
     if not parcels:
@@ -102,11 +103,11 @@ def deliver(
     return parcels
 
 
-def _posted(member: Member, viewer: Peer, mtype: str, path: Path, target_id: str, name: str) -> Parcel:
+def _posted(member: Member, viewer: Peer, mtype: str, path: Path, held: Held, name: str) -> Parcel:
     """Always by a call: some clients listen for nothing else."""
-    url, own_id = path.as_uri(), table_id_of(target_id)
+    url, own_id = path.as_uri(), held.table_id
     if mtype in TABLES:
-        Tables(member.hub_key).add(Held(viewer.id, own_id, target_id), url)
+        Tables(member.hub_key).add(held, url)
     details = {"cmd": "regions"} if mtype == REGIONS else {"image-id" if mtype == IMAGE else "table-id": own_id}
     response = member.call(viewer.id, mtype, {"url": url, "name": name, **details})
     if viewer.is_called("Aladin"):  # it never answers for an image, and only at times for a table

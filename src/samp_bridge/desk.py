@@ -117,8 +117,8 @@ class Desk:
             self.log(f"error: {refusal}")
 
 
-def root_id(target: Target[Any]) -> str:
-    """Of the ingested catalog that it comes from."""
+def root_of(target: Target[Any]) -> Any:
+    """The ingested catalog that it comes from."""
     while below := target.dependencies:
         target = below[0]
-    return target.id
+    return target

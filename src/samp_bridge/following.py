@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from samp_bridge import delivery
-from samp_bridge.desk import Desk, Handler
+from samp_bridge.desk import Desk, Handler, root_of
 from samp_bridge.echoes import Echoes
 from samp_bridge.fetching import fetched
 from samp_bridge.lanes import Manner
@@ -44,16 +44,17 @@ class Following:
     def __init__(self, desk: Desk, follow: Follow | None, echoes: Echoes) -> None:
         self._desk, self._follow, self._echoes = desk, follow, echoes
         if follow:
-            # A mistake shows now, and the first click does not wait for kernels to load
-            trial = follow.around(desk.catalog(follow.name), 0, 0, save=False)
-            trial.explain()
-            Follow(follow.name, 1e-6, ["ra"]).around(desk.catalog(follow.name), 0, 0, save=False).write(
-                path := desk.files.new_path(".fits")
-            )
-            path.unlink()
+            follow.around(catalog := desk.catalog(follow.name), 0, 0, save=False).explain()  # a mistake shows now
+            self._warm_up(root_of(catalog))
 
     def handlers(self) -> dict[str, Handler]:
         return {MOC: self._region} | ({"coord.pointAt.sky": self._click} if self._follow else {})
+
+    def _warm_up(self, ingested: Catalog) -> None:
+        """Else the first click would wait half a second for kernels and imports."""
+        ingested.pull(where="cone(0, 0, 0.01)", save=False).count()
+        ingested.pull(["ra", "input_row"], limit=1, save=False).write(path := self._desk.files.new_path(".fits"))
+        path.unlink()
 
     def _click(self, member: Member, message: Message) -> None:
         assert self._follow

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 from samp_bridge import delivery
-from samp_bridge.desk import Desk, Handler, root_id
+from samp_bridge.desk import Desk, Handler, root_of
 from samp_bridge.member import Member
 from samp_bridge.messages import CLASS, Message
 from samp_bridge.packing import mtypes_for
@@ -66,7 +66,7 @@ class Requests:
         self._desk.log(f"processed {target.id[:12]}: {target.process()}")
 
     def _send(self, member: Member, message: Message, target: Target[Any], name: str) -> None:
-        viewers, lane = self._desk.receivers(member, message, mtypes_for(target)), root_id(target)
+        viewers, lane = self._desk.receivers(member, message, mtypes_for(target)), root_of(target).id
         member.reply(message, {"id": target.id})
         self._desk.later(member, message, lane, partial(self._desk.send, member, target, viewers, name), target.id)
 

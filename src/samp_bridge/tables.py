@@ -1,6 +1,7 @@
 """Which viewer holds which Target as a table. It is in a file, since any of the user's programs may send one."""
 
 import json
+import secrets
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -15,9 +16,9 @@ class Held(NamedTuple):
     target_id: str  # whose rows are the table's, in the same order
 
 
-def table_id_of(target_id: str) -> str:
-    """It needs no record to be understood, so it outlasts the hub and the bridge."""
-    return _PREFIX + target_id
+def new_table_id(target_id: str) -> str:
+    """TOPCAT may refuse one that it has had before. It needs no record to be understood, so it outlasts the hub."""
+    return f"{_PREFIX}{target_id}:{secrets.token_hex(4)}"
 
 
 class Tables:
@@ -34,7 +35,7 @@ class Tables:
     def meant_by(self, viewer: str, table_id: str, url: str) -> Held | None:
         """An id decides, since TOPCAT rewrites URLs. Two viewers may give different tables one id of their own."""
         if table_id.startswith(_PREFIX):
-            return Held(viewer, table_id, table_id.removeprefix(_PREFIX))
+            return Held(viewer, table_id, table_id.split(":")[1])
         for held, its_url in self._records():
             if held.viewer == viewer and (held.table_id == table_id if table_id else url and url == its_url):
                 return held

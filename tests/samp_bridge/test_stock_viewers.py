@@ -137,8 +137,7 @@ def test_a_selection_is_not_repeated_in_the_same_table_and_aladin_keeps_its_own(
     aladin, topcat = join("Aladin", takes=[VOTABLE, SELECT]), join("topcat", takes=[FITS, SELECT])
 
     def table(criterion, *viewers):
-        for viewer in viewers:
-            cat.pull(["id"], criterion, order_by="id").send(viewer.id)
+        cat.pull(["id"], criterion, order_by="id").send(viewers[0].id if len(viewers) == 1 else None)
         return [viewer.next().params["table-id"] for viewer in viewers][-1]
 
     shared, topcats = table("id < 10", aladin, topcat), table("id BETWEEN 1 AND 9", topcat)

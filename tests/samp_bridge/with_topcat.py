@@ -14,6 +14,9 @@ from astropy.table import Table
 from desktop import VOTABLE, Viewer
 from programs import wait_until
 
+from samp_bridge.hub import key_of
+from samp_bridge.tables import Tables
+
 SELECT = "table.select.rowList"
 
 
@@ -46,10 +49,20 @@ def hub(home, java, monkeypatch):
     monkeypatch.setenv("SAMP_HUB", desktop.variables(java[0])["SAMP_HUB"])
 
 
+def table_id(script, target_id):
+    """Of the latest table that was sent of it."""
+
+    def sent():
+        return [each for each in Tables(key_of(script.samp.hub.lockfile)).latest_first() if each.target_id == target_id]
+
+    wait_until(sent)
+    return sent()[0].table_id
+
+
 def held_by(script, topcat, target_id):
     """What TOPCAT has of a Target, once it has loaded it."""
-    wait_until(lambda: script.held_by(topcat, f"targets:{target_id}"))
-    content = script.held_by(topcat, f"targets:{target_id}")
+    wait_until(lambda: script.held_by(topcat, table_id(script, target_id)))
+    content = script.held_by(topcat, table_id(script, target_id))
     return Table.read(io.BytesIO(content), format="fits", hdu=1), fits.getheader(io.BytesIO(content), 1)
 
 
@@ -90,10 +103,11 @@ def test_ids_nulls_units_and_ucds_survive_and_outlast_the_file(hub, held, store,
     assert (header["TUNIT2"], header["TUCD1"], header["TUCD2"]) == ("mJy", "meta.id", "phot.flux")
 
 
-def test_topcat_reads_our_votables(hub, java, store, awkward):
+def test_topcat_reads_our_votables_and_takes_one_target_twice(hub, java, store, awkward):
     awkward["label"] = ["\N{GREEK SMALL LETTER ETA} Car", "b", "c"]
-    (catalog := store.ingest(awkward)).send(to="topcat")
-    table = Table.read(io.BytesIO(java[1].held_by(java[2], f"targets:{catalog.id}", "votable")), format="votable")
+    catalog = store.ingest(awkward)
+    assert [catalog.send(to="topcat") for _ in range(2)] == [["topcat"]] * 2
+    table = Table.read(io.BytesIO(java[1].held_by(java[2], table_id(java[1], catalog.id), "votable")), format="votable")
     assert [table[name].tolist() for name in table.colnames] == [each.tolist() for each in awkward.itercols()]
 
 
@@ -112,7 +126,7 @@ def test_topcat_accepts_a_selection_from_python(join, java, cat):
 def test_a_table_that_topcat_serves_is_ingested_unless_it_is_broadcast(bridge, java, store, cat, survey, monkeypatch):
     _, script, topcat = java
     (shown := cat.pull(["id", "mag"], where="id < 50")).send(to="topcat")
-    url = script.ask("table.get.stil", {"table-id": f"targets:{shown.id}", "format": "votable"}, topcat)["url"]
+    url = script.ask("table.get.stil", {"table-id": table_id(script, shown.id), "format": "votable"}, topcat)["url"]
     with monkeypatch.context() as patient:
         patient.setattr("samp_bridge.receiving._WITNESS_SECONDS", 30)
         script.samp.notify_all({"samp.mtype": VOTABLE, "samp.params": {"url": url, "name": "for all"}})
