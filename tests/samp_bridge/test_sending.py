@@ -2,6 +2,7 @@
 
 import stat
 from ast import literal_eval
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -114,6 +115,18 @@ def test_the_bridge_knows_the_rows_of_a_table_that_python_sent(bridge, viewer, s
     assert cat.pull(["id"], order_by="id DESC", save=False).send() == ["viewer"]
     viewer.ask(SELECT, {"table-id": viewer.next().params["table-id"], "row-list": ["1"]})
     assert list(store["samp_selection"].to_table()["id"]) == [19998]
+
+
+def test_the_example_in_the_manual_runs(join, store, survey):
+    """Not among the other pages' examples, since it needs viewers."""
+    survey.rename_column("mag", "mag_r")
+    survey["mag_r"] -= 4
+    store.ingest(survey, name="galaxies")
+    topcat, aladin = join("topcat", takes=[FITS, SELECT, POINT_OUT]), join("Aladin", takes=["image.load.fits"])
+    page = (Path(__file__).parents[2] / "docs" / "samp.md").read_text()
+    exec(page.split("```python")[1].split("```")[0], {"store": store})
+    assert {topcat.next().mtype for _ in range(3)} == {FITS, SELECT, POINT_OUT}
+    assert aladin.next().mtype == "image.load.fits"
 
 
 def test_mistakes_name_their_cure(join, cat):
