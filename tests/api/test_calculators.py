@@ -259,7 +259,7 @@ def test_an_output_that_a_new_version_drops_is_gone(store, small):
         (lambda: 1, {"provides": "a"}, "reads no attribute"),
         (lambda x: x, {"provides": "a", "inputs": {"y": "x"}}, "inputs names 'y'"),
         (lambda x: x, {"provides": "a", "inputs": {"x": "1 +"}}, "ends too early"),
-        (lambda x: x, {"provides": "a", "scope": "all"}, "scope is 'row' or 'catalog'"),
+        (lambda x: x, {"provides": "a", "scope": "all"}, "scope is 'row', 'neighbours' or 'catalog'"),
         (lambda x: x, {"provides": "a", "nulls": "keep"}, "nulls is 'skip' or 'pass'"),
         ("name", {}, "a calculator is a function"),
     ],

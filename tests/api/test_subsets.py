@@ -144,7 +144,9 @@ def test_only_selections_of_one_catalog_share_sources(cat, store, survey):
     for other in (store.ingest(survey[:50], name="copy"), groups, cat.histogram("mag")):
         assert not bright.shares_sources_with(other)
         for refused in (bright.rows_of, bright.within):
-            with pytest.raises(TargetsError, match="not selections of one ingested catalog"):
+            with pytest.raises(
+                TargetsError, match=r"not selections of one ingested catalog|groups, not|catalog is needed"
+            ):
                 refused(other)
     with pytest.raises(TargetsError, match="groups, not sources"):
         groups.take([0])

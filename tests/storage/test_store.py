@@ -78,7 +78,7 @@ def test_damage_to_a_catalog_is_an_error_that_names_the_file_and_ingesting_again
 @pytest.mark.parametrize("harm", HARMS)
 def test_damage_to_the_cache_is_repaired_by_recomputing(store, cat, survey, harm):
     store.calculator(lambda mag: mag * 2, provides="doubled")
-    cat.pull(["doubled"], where="dec > 0").process()
+    cat.pull(["doubled"], where="dec > 0", save=False).process()
     harmed = list(store.folder.glob("fragments/*/*"))
     cat.pull(["doubled"]).process()
     for path in harmed:
@@ -156,16 +156,17 @@ def test_a_folder_without_its_database_is_refused(store, cat, database, request,
         refused(store.folder, "not its database")
 
 
-def test_a_store_of_the_first_format_is_migrated_and_opens_whole(store, cat, database, request, tmp_path):
+@pytest.mark.parametrize("format", ["0001", "0002"])
+def test_a_store_of_an_earlier_format_is_migrated_and_opens_whole(store, cat, database, request, tmp_path, format):
     store.calculator(lambda mag: mag * 2, provides="doubled")
     store["north"] = north = cat.pull(["id", "doubled"], where="dec > 0")
     expected = north.to_arrow().to_pylist()
     old = shutil.copytree(store.folder, tmp_path / "old", ignore=shutil.ignore_patterns("targets.sqlite*"))
     url = database and request.getfixturevalue("postgresql").new_database()
     engine = engines.postgresql_engine(make_url(url)) if url else engines.sqlite_engine(old / "targets.sqlite")
-    engines.migrate(engine, to="0001")
+    engines.migrate(engine, to=format)
     (first := MetaData()).reflect(engine)
-    assert "jobs" not in first.tables
+    assert ("jobs" in first.tables, "shelf" in first.tables["fragments"].c) == (format == "0002", False)
     with store._storage.database._engine.connect() as source, engine.begin() as destination:
         for each in first.sorted_tables:
             if each.name != "alembic_version" and (rows := source.execute(select(each)).mappings().all()):
@@ -175,7 +176,9 @@ def test_a_store_of_the_first_format_is_migrated_and_opens_whole(store, cat, dat
         assert migrated.status()["database"]["format"] == engines.REVISION
         assert not migrated["north"].process().computed
         assert migrated["north"].to_arrow().to_pylist() == expected
-        assert migrated["north"].author is None
+        assert migrated["north"].author == (None if format == "0001" else north.author)
+        match = migrated["north"].crossmatch(migrated["north"], 3600, prefix="r_").pull(["doubled", "r_doubled"])
+        assert set(match.process().computed) == {"separation"}
         assert migrated.verify().clean
 
 

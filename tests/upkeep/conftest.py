@@ -8,7 +8,7 @@ def doubled(store, cat):
     store.calculator(lambda mag: mag * 2, provides="doubled")
 
     def pull(where=None, of=store):
-        target = of["survey"].pull(["mag", "doubled"], where=where)
+        target = of["survey"].pull(["mag", "doubled"], where=where, save=False)  # so that no selection is stored
         report, table = target.process(), target.to_table()
         np.testing.assert_array_equal(table["doubled"], table["mag"] * 2)
         return report.computed.get("doubled", 0)
