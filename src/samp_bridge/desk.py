@@ -70,9 +70,8 @@ class Desk:
             try:
                 work(is_wanted)
             except Exception as error:
-                cause = self.cause(message, error)
                 if is_wanted():
-                    self.report(member, message, cause, about)
+                    self.report(member, message, self.cause(message, error), about)
 
         self._lanes.submit((member.hub_key, message.sender, lane), message.arrived, guarded, manner)
 

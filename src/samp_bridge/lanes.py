@@ -3,14 +3,16 @@
 import threading
 import time
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from targets import Cancellation
 
 Work = Callable[[Callable[[], bool]], None]  # it can ask whether it is still the newest
 
 
 class Manner(NamedTuple):
-    abreast: int  # what is overtaken runs to its end, and beyond this many the newest must wait for one of them
+    abreast: int  # what is overtaken is cancelled but may be slow to end; beyond this many, the newest waits for one
     settle_seconds: float = 0  # one that comes this soon after the last waits as long itself, for more may follow
 
 
@@ -23,6 +25,7 @@ class _Lane:
     waiting: Work | None = None
     starts: float = 0
     threads: int = 0
+    running: Cancellation = field(default_factory=Cancellation)
 
 
 class Lanes:
@@ -40,15 +43,18 @@ class Lanes:
             if arrived < lane.newest:  # it took longer to plan than its successor
                 return
             lane.starts = arrived + manner.settle_seconds * (arrived - lane.newest < manner.settle_seconds)
-            lane.newest, lane.waiting = arrived, work
+            lane.running.cancel()
+            lane.newest, lane.waiting, lane.running = arrived, work, Cancellation()
             if lane.threads < manner.abreast:
                 lane.threads += 1
                 threading.Thread(target=self._drive, args=[lane], name="samp-lane", daemon=True).start()
 
     def close(self, seconds: float) -> None:
-        """Drop what waits, and give what runs this long to end."""
+        """Drop what waits, cancel what runs, and give that this long to end."""
         with self._changed:
             self._is_open = False
+            for lane in self._lanes.values():
+                lane.running.cancel()
             self._changed.notify_all()
             self._changed.wait_for(lambda: not any(lane.threads for lane in self._lanes.values()), seconds)
 
@@ -60,9 +66,14 @@ class Lanes:
         with self._changed:
             while self._is_open and lane.waiting and (left := lane.starts - time.monotonic()) > 0:
                 self._changed.wait(left)
-            work, arrived, lane.waiting = lane.waiting, lane.newest, None
+            work, cancellation, lane.waiting = lane.waiting, lane.running, None
             if work is None or not self._is_open:
                 lane.threads -= 1
                 self._changed.notify_all()
                 return None
-        return lambda: work(lambda: self._is_open and lane.newest == arrived)
+
+        def turn() -> None:
+            with cancellation:
+                work(lambda: not cancellation.is_cancelled)
+
+        return turn

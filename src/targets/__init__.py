@@ -13,11 +13,13 @@ if TYPE_CHECKING:
     from targets.api.target import Target
     from targets.api.views import View
     from targets.api.watching import Ingestion
+    from targets.execution.cancellation import Cancellation
     from targets.execution.neighbours import Neighbours
     from targets.views.frame import Frame
 
 __all__ = [
     "CalculatorError",
+    "Cancellation",
     "Catalog",
     "DamagedStoreError",
     "Frame",
@@ -34,6 +36,7 @@ __all__ = [
 ]
 # Imported on first use, so that `import targets` and `targets --help` are quick
 _MODULES = {
+    "Cancellation": "execution.cancellation",
     "Catalog": "api.handles",
     "Frame": "views.frame",
     "Frames": "api.frames",

@@ -77,11 +77,12 @@ def test_a_sender_that_takes_no_tables_has_them_sent_to_those_who_do(bridge, joi
 
 def test_a_reply_does_not_wait_and_a_newer_request_overtakes(bridge, join, gate, store):
     viewer, other = join(), join("other")
-    for running, (sender, query) in enumerate([(viewer, "id < 10"), (other, "id > 19990"), (viewer, "id = 50")], 1):
+    for started, (sender, query) in enumerate([(viewer, "id < 10"), (other, "id > 19990"), (viewer, "id = 50")], 1):
         sender.pull(["slow"], query)
-        wait_until(lambda running=running: len(store.jobs()) == running)
+        wait_until(lambda started=started: len(store.jobs(ended=True)) == started)
     viewer.pull(["id"], "id < 3")
     assert viewer.next().table().colnames == ["id"]
+    wait_until(lambda: sorted(job.state for job in store.jobs(ended=True)) == ["cancelled", "cancelled", "running"])
     gate.touch()
     assert len(other.next().table()) == 9
     wait_until(lambda: not store.jobs())

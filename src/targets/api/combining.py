@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterable, Mapping
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from targets.api import ingesting, numbering
 from targets.api.target import Target
 from targets.errors import TargetsError
-from targets.expressions.tree import Expr
+from targets.expressions.tree import Expr, Literal
 from targets.model import graph
 from targets.model.catalogs import Ingested
 from targets.model.combined import EqualKeys, Nearby
@@ -78,7 +78,7 @@ def match(left: "Catalog", other: Any, rule: Nearby | Any, prefix: str | None, h
 
 def several(catalogs: Any) -> list["Catalog"]:
     members = list(catalogs) if isinstance(catalogs, Iterable) and not isinstance(catalogs, str) else []
-    if not members or not isinstance(members[0], Target):
+    if not members or not isinstance(getattr(members[0], "_node", None), graph.Catalog):
         raise TargetsError(f"concatenate takes a list of catalogs, as in [north, south], not {catalogs!r:.200}")
     return members
 
@@ -91,9 +91,11 @@ def membership(other: Any, catalog: "Catalog") -> Expr:
     """The criterion, on a catalog, for being in another: from its lineage where that tells, else by its sources."""
     node, bottom = node_of(other, catalog), subsets.of_sources(catalog._node)
     below, executor = subsets.of_sources(node), catalog._session.executor
-    if subsets.lifted(subsets.described(below), below, bottom):  # type: ignore[arg-type]
-        criterion = subsets.described(node) or subsets.among(below, numbering.sources_of(node, executor, below))
-        return subsets.lifted(criterion, below, bottom)  # type: ignore[return-value]
+    if subsets.lifted(Literal(True), below, bottom):
+        criterion = subsets.described(node, catalog._node) or subsets.among(
+            below, numbering.sources_of(node, executor, below)
+        )
+        return cast(Expr, subsets.lifted(criterion, below, bottom))
     if not (isinstance(bottom, Ingested) and any(part.segment in bottom.segments for part in below.parts)):
         raise unrelated(catalog, other)
     return subsets.among(bottom, numbering.sources_of(node, executor, bottom))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from pyroaring import BitMap
 
 from targets.errors import TargetsError
+from targets.execution.cancellation import when_cancelled
 from targets.planning.transient import Stored
 from targets.storage import jobs
 from targets.storage.cache import Shelf
@@ -34,6 +35,7 @@ class Job:
         self.was_cancelled = False  # by someone else
         self._storage, self._title = storage, title
         self._starting, self._ended = threading.Lock(), threading.Event()
+        when_cancelled(self._give_up)
 
     def claim(self, stored: Stored, shelf: Shelf, wanted: BitMap, state: str, most: int | None = None) -> Claim | None:
         """Up to `most` of the wanted sources that no one has stored or is computing."""
@@ -54,8 +56,11 @@ class Job:
 
     def renew(self) -> None:
         if self.id and not self._storage.jobs.renew(self.id, self.rows_done, self.rows_total):
-            self.was_cancelled = not self._ended.is_set()
-            self.cancel()
+            self._give_up()
+
+    def _give_up(self) -> None:
+        self.was_cancelled = not self._ended.is_set()
+        self.cancel()
 
     def cancel(self) -> None:
         with suppress(InvalidStateError):

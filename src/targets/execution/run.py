@@ -106,7 +106,8 @@ class Run:
         except BaseException as error:
             failure = error
             if self.job.was_cancelled and isinstance(error, CancelledError):
-                raise TargetsError(f"the job {self.job.id:.12} was cancelled; the finished rows are stored") from None
+                what = f"the job {self.job.id:.12}" if self.job.id else "the request"
+                raise TargetsError(f"{what} was cancelled; the finished rows are stored") from None
             raise
         finally:
             self.job.end(failure)
@@ -266,6 +267,8 @@ class Run:
         is_small = total <= _FEW_ROWS and space.is_plain and not self._computations  # as many appends make many tasks
 
         def step(task: Any) -> Result:
+            if self.job.stop.done():
+                raise CancelledError
             piece = process(task)
             progress.advance(len(task))
             return finish(piece)

@@ -7,15 +7,18 @@ from typing import Protocol
 
 import numpy as np
 
-from targets.columns import Array, Column, Rows, concatenate
+from targets.columns import Array, Column, Rows, Type, concatenate
+from targets.errors import TargetsError
 from targets.execution.chunks import Chunk, key_chunks
 from targets.execution.invocation import Outputs
 from targets.execution.job import Job
 from targets.execution.shelving import Growth, Ledger
 from targets.expressions.evaluation import Evaluator
 from targets.expressions.selection import passing
+from targets.expressions.text import render
 from targets.expressions.tree import Expr, Ref
 from targets.memo import cached_property
+from targets.model.combined import type_conflict
 from targets.model.graph import Catalog
 from targets.model.populations import Population
 from targets.planning.transient import Blocks, Completed, Partial, Scan, Stacking
@@ -184,6 +187,7 @@ class StackedSpace(Space):
         super().__init__(host)
         self.population, self._members = stacking.population, [host.select(plan.parent) for plan in stacking.members]
         self.blocks = [blocks for member in self._members for blocks in member.blocks]
+        self.types: dict[Expr, set[Type]] = {}
         self.is_plain = not any(member.is_costly for member in self._members)
         self._origins = [(place, part) for place, each in enumerate(self._members) for part in range(len(each.blocks))]
 
@@ -196,7 +200,9 @@ class StackedSpace(Space):
 
 
 class _MemberReader(Reader):
-    def __init__(self, space: Space, part: int, member: int, selection: Selection, own_part: int) -> None:
+    space: StackedSpace
+
+    def __init__(self, space: StackedSpace, part: int, member: int, selection: Selection, own_part: int) -> None:
         super().__init__(space, part)
         self._member, self._selection, self._below = member, selection, selection.space.reader(own_part)
 
@@ -204,7 +210,12 @@ class _MemberReader(Reader):
         return self.passing(self._selection.admit(self._below, runs), criteria)
 
     def read(self, expr: Expr, rows: Rows) -> Column:
-        return self._below.evaluator.values(expr.args[self._member], rows)
+        column = self._below.evaluator.values(expr.args[self._member], rows)
+        if expr.type.is_open:  # a calculator's types show only now
+            (seen := self.space.types.setdefault(expr, set())).add(column.type)
+            if conflict := type_conflict(seen.copy()):
+                raise TargetsError(f"cannot concatenate: {render(expr)} is {conflict}")
+        return column
 
     def growths(self) -> list[Growth]:
         return self._below.growths()

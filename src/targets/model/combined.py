@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
-from targets.columns import FLOAT, INTEGER, NULL, Attribute, promote
+from targets.columns import FLOAT, INTEGER, NULL, Attribute, Type, promote
 from targets.errors import TargetsError, suggestion
 from targets.expressions.crossing import BRANCH, LEFT, RIGHT
 from targets.expressions.text import render
@@ -260,13 +261,7 @@ class Concatenated(Combined):
         attributes = [describe(name, member.scope[name]) for member in self.members]
         if len(units := {each.unit.replace(" ", "") for each in attributes if each.unit}) > 1:
             return f"in {' and in '.join(sorted(units))}; convert one with an expression"
-        types = {each.type for each in attributes}
-        try:
-            if not (promote(types).is_float and any("int64" in each.dtype for each in types)):
-                return None
-        except TargetsError:
-            pass
-        return f"{' and '.join(sorted(map(str, types)))}, and no type holds both exactly; cast one, or leave it out"
+        return type_conflict({each.type for each in attributes})
 
     @property
     def sides(self) -> tuple[Catalog, ...]:
@@ -307,6 +302,13 @@ class Concatenated(Combined):
     @property
     def label(self) -> str:
         return f"concatenate {len(self.members)} catalogs"
+
+
+def type_conflict(types: set[Type]) -> str | None:
+    with suppress(TargetsError):
+        if not (promote(types).is_float and any("int64" in each.dtype for each in types)):
+            return None
+    return f"{' and '.join(sorted(map(str, types)))}, and no type holds both exactly; cast one, or leave it out"
 
 
 def branch(exprs: list[Expr]) -> Expr:

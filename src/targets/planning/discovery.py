@@ -5,7 +5,7 @@ from functools import partial
 
 from targets.errors import TargetsError, suggestion
 from targets.expressions.binding import bind, untangled
-from targets.expressions.crossing import BRANCH, LEFT, RIGHT
+from targets.expressions.crossing import BRANCH, LEFT, RIGHT, inside
 from targets.expressions.parser import parse
 from targets.expressions.tree import Call, Expr, Name, Ref, substitute
 from targets.memo import cached_property
@@ -157,7 +157,7 @@ class Discovery:
 
     def _held(self, name: str) -> Expr:
         held = self._catalog.scope[name]
-        if held is self._population.scope.get(name):
+        if held is self._population.scope.get(name) and not isinstance(getattr(inside(held), "owner", None), Calculate):
             if name in self._definitions:
                 self._note(f"the column {name!r} hides the definition of that name")
             elif name in builtins.available(self._population.roles):

@@ -12,10 +12,11 @@ from targets.errors import TargetsError
 from targets.expressions import membership
 from targets.expressions.crossing import BRANCH, LEFT, RIGHT
 from targets.expressions.tree import Call, Expr, Literal, Name, Ref, conjunction, walk
-from targets.model.calculations import criteria_of
+from targets.model.calculations import Calculate, criteria_of
 from targets.model.catalogs import Filter, Ingested, Select
 from targets.model.combined import RANK, Combined, Concatenated, Matched
-from targets.model.graph import Catalog, ancestry
+from targets.model.graph import Catalog, ancestry, dependencies_first, owners
+from targets.model.parameters import Required, same
 from targets.model.populations import Population, population
 from targets.model.segments import INPUT_ROW
 from targets.model.views import Aggregate
@@ -79,10 +80,17 @@ def lifted(criterion: Expr, below: Population, bottom: Population) -> Expr | Non
     return Call(BRANCH, tuple(each or Literal(False) for each in found)) if any(found) else None
 
 
-def described(catalog: Catalog) -> Expr | None:
-    """The criterion that holds its sources, unless a limit does."""
-    criteria = criteria_of(catalog)
-    return None if criteria is None else conjunction(criteria or [Literal(True)])
+def described(catalog: Catalog, user: Catalog) -> Expr | None:
+    """The criterion that holds its sources. None if a limit does, or if it would bring the user other parameters."""
+    if (criteria := criteria_of(catalog)) is None:
+        return None
+    for step in (
+        each for owner in owners(criteria) for each in dependencies_first(owner) if isinstance(each, Calculate)
+    ):
+        defaults = dict(step.definition.defaults) | user.parameter_values
+        if any(isinstance(usual := defaults[name], Required) or not same(usual, own) for name, own in step.parameters):
+            return None
+    return conjunction(criteria or [Literal(True)])
 
 
 def within(catalog: Catalog, criterion: Expr, kind: str) -> Answer:

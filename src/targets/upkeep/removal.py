@@ -13,6 +13,7 @@ from dbschema import tables
 from dbschema.statements import Link
 from targets.errors import TargetsError
 from targets.model.calculations import Calculate
+from targets.model.catalogs import Ingested
 from targets.model.graph import dependencies_first
 from targets.storage.cache import delete_rows
 from targets.storage.database import MissingRowError
@@ -154,7 +155,7 @@ def _useless_keys(storage: Storage, link: Link, doomed: set[str]) -> list[str]:
 
 def _sees_whole_catalog(calculation: Calculate) -> bool:
     upstream = (each for each in dependencies_first(calculation) if isinstance(each, Calculate))
-    return any(each.reach == "catalog" for each in upstream)
+    return any(each.reach == "catalog" or not isinstance(each.parent, Ingested) for each in upstream)
 
 
 def _listed(names: list[str]) -> str:
