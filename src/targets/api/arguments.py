@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from targets.errors import TargetsError
+from targets.model.quantities import in_unit, on_sky
+from targets.model.views import FRAMES
 
 
 def texts(given: Any, what: str) -> tuple[str, ...]:
@@ -20,28 +22,40 @@ def whole(number: Any) -> Any:
     return operator.index(number) if is_integer else number
 
 
-def pair(given: Any, what: str = "a range is two numbers, such as (0, 360)") -> tuple[float, float]:
+def pair(given: Any, unit: str | None, what: str = "a range is two numbers, such as (0, 360)") -> tuple[float, float]:
     try:
-        first, second = map(float, () if isinstance(given, str) else given)
+        first, second = map(float, () if isinstance(given, str) else in_unit(given, unit))
     except (TypeError, ValueError, OverflowError):
         raise TargetsError(f"{what}, not {given!r}") from None
     return first, second
 
 
-def ends(given: Any) -> tuple[float, float] | None:
-    return None if given is None else pair(given)
+def ends(given: Any) -> tuple[tuple[float, float] | None, tuple[str, ...]]:
+    """A range, and the units of its ends if it has any. The axis's own unit is not known yet."""
+    if given is None:
+        return None, ()
+    if not isinstance(given, list | tuple):
+        unit = _unit_of(given)
+        return pair(given, unit), (unit, unit) if unit else ()
+    units = tuple(map(_unit_of, given))
+    return pair(tuple(map(in_unit, given, units)), None), units if any(units) else ()
 
 
-def disc(center: Any, radius_deg: Any) -> tuple[float, float, float] | None:
+def _unit_of(given: Any) -> str:
+    return "" if getattr(given, "unit", None) is None else str(given.unit)
+
+
+def disc(center: Any, radius_deg: Any, frame: str) -> tuple[float, float, float] | None:
     if center is None and radius_deg is None:
         return None
     if center is None or radius_deg is None:
         raise TargetsError("a zoomed sky map needs both center and radius_deg")
     try:
-        radius = float(radius_deg)
+        radius = float(in_unit(radius_deg, "deg"))
     except (TypeError, ValueError, OverflowError):
-        raise TargetsError(f"radius_deg is a plain number, not {radius_deg!r}") from None
-    return *pair(center, "center is a longitude and a latitude, in degrees"), radius
+        raise TargetsError(f"radius_deg is one number, not {radius_deg!r}") from None
+    centre = on_sky(center, frame) if frame in FRAMES else (0, 0)  # the map refuses another frame
+    return *pair(centre, "deg", "center is a longitude and a latitude, in degrees"), radius
 
 
 def reductions(given: Any) -> tuple[tuple[str, str], ...]:

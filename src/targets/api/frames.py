@@ -57,7 +57,7 @@ class Frames:
                     if self._running is None:
                         self._stop = Future()
                         self._running = cast(Any, self.view._frames(self._stop))
-                    running, stop = self._running, self._stop
+                    running, stop, view = self._running, self._stop, self.view
                 try:
                     frame = next(running, None)
                 except CancelledError:
@@ -66,6 +66,7 @@ class Frames:
                 if not stop.done():
                     if frame is None:
                         raise StopIteration
+                    view._shown = frame.summary.cells
                     return frame
 
     def __enter__(self) -> Self:

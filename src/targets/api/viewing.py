@@ -93,11 +93,10 @@ class Viewable:
         radius_deg: float | None = None,
     ) -> View:
         """Equal-area HEALPix cells, in "icrs" or "galactic": the whole sky, or a disc around `center` in that frame."""
-        disc = arguments.disc(center, radius_deg)
+        frame = str(frame).lower()
+        disc = arguments.disc(center, radius_deg, frame)
         order = SkyMap.order_for(disc) if order is None else arguments.whole(order)
-        return self._view(
-            MapSky(arguments.reductions(reduce), where, order, str(frame).lower(), disc), parameters, save
-        )
+        return self._view(MapSky(arguments.reductions(reduce), where, order, frame, disc), parameters, save)
 
     def _view(self, request: Reduce, parameters: Mapping[str, Any] | None, save: bool) -> View:
         raise NotImplementedError
@@ -105,4 +104,5 @@ class Viewable:
 
 def _axis(text: str, bins: int, ends: Range, log: bool, is_reversed: bool | None) -> AxisRequest:
     turned = None if is_reversed is None else bool(is_reversed)
-    return AxisRequest(text, arguments.whole(bins), arguments.ends(ends), bool(log), turned)
+    numbers, units = arguments.ends(ends)
+    return AxisRequest(text, arguments.whole(bins), numbers, bool(log), turned, units)

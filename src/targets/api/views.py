@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import pyarrow as pa
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from targets.api.handles import Catalog
+    from targets.views.cells import Cells
     from targets.views.frame import Frame
 
 
@@ -31,6 +32,7 @@ class View(Target[Reducing]):
     """A picture of sources. Nothing is processed until its values are asked for."""
 
     _exact: "Frame | None" = None
+    _shown: "Cells | None" = None  # of its latest values, exact or not
 
     def grid(self, reduction: str | None = None) -> Any:
         """The exact values: [height, width] with row 0 at the lowest y, or one for each bin or HEALPix cell.
@@ -66,7 +68,7 @@ class View(Target[Reducing]):
         return self._frame.outside
 
     def zoom(self, x_range: Any = None, y_range: Any = None, **frame: Any) -> Self:
-        """The same view in another frame; what is not given stays.
+        """The same view in another frame; what is not given stays, as do automatic bounds that have been found.
 
         A histogram takes `range`, and a sky map `center`, `radius_deg` and `order`.
         """
@@ -75,17 +77,21 @@ class View(Target[Reducing]):
             for name, value in (frame | {"x_range": x_range, "y_range": y_range}).items()
             if value is not None
         }
-        view: Any = self._shape
+        view: Any = self._bounded(self._shown)
         if isinstance(view, SkyMap):
             old = (view.disc[:2], view.disc[2]) if view.disc else (None, None)
-            disc = arguments.disc(given.pop("center", old[0]), given.pop("radius_deg", old[1]))
+            disc = arguments.disc(given.pop("center", old[0]), given.pop("radius_deg", old[1]), view.frame)
             is_panned = (disc and disc[2]) == old[1]
             order = arguments.whole(given.pop("order", view.order if is_panned else SkyMap.order_for(disc)))
             changes, known = {"disc": disc, "order": order}, "center, radius_deg and order"
         else:
             names = ["range" if "range" in given else "x_range"] if len(view.axes) == 1 else ["x_range", "y_range"]
             axes = zip(view.axis_names, view.axes, names, strict=True)
-            changes = {own: axis.spanning(arguments.pair(given.pop(name))) for own, axis, name in axes if name in given}
+            changes = {
+                own: axis.spanning(arguments.pair(given.pop(name), axis.unit))
+                for own, axis, name in axes
+                if name in given
+            }
             known = "range" if len(view.axes) == 1 else "x_range and y_range"
         if given:
             raise TargetsError(f"this view is zoomed with {known}, not {next(iter(given))}")
@@ -102,11 +108,16 @@ class View(Target[Reducing]):
 
         `pixel` indexes the grid, `at` is a point in the pixel that is meant, and `polygon` lists corners as (x, y).
         """
-        from targets.api.handles import Catalog
-        from targets.views.picking import criterion
+        return self._sources(self._layout.summary.cells, pixel, at, polygon)
 
-        picked = criterion(self._node, self._layout.summary.cells, pixel, at, polygon)
-        return Catalog(self._session, self._session.narrowed(self._node, picked))
+    def project(self, *position: Any) -> tuple[Array, ...]:
+        """Where positions lie on the axes that `plot` draws on, as in ax.plot(*view.project(ra, dec), "r+").
+
+        A sky map takes longitudes and latitudes in its frame, or a SkyCoord.
+        """
+        from targets.views.picking import projected
+
+        return projected(self._shape, position)
 
     def process(self) -> Report:
         """Make it now, and say what was computed."""
@@ -123,10 +134,18 @@ class View(Target[Reducing]):
         from targets.views.labels import attribute_of
         from targets.views.tables import table
 
-        if isinstance(self._node, Density) and self._node.points:
-            columns = {attribute_of(expr).name: expr for expr in self._node.expressions}
-            return self._session.executor.table(Select(self.sources()._node, tuple(columns.items())))
-        return table(self._frame)
+        if not (isinstance(view := self._node, Density) and view.points):
+            return table(self._frame)
+        columns = {
+            attribute_of(expr).name: expr for expr in (view.x.expression, view.y.expression, *view.expressions[2:])
+        }
+        wrapped = {attribute_of(axis.expression): axis.key for axis in view.axes if axis.wraps}
+        columns |= {attribute.name: key for attribute, key in wrapped.items()}
+        points = self._session.executor.table(Select(self.sources()._node, tuple(columns.items())))
+        for attribute, key in wrapped.items():  # an expression has no unit of its own
+            field = replace(attribute, type=key.type).to_field()
+            points = points.set_column(list(columns).index(attribute.name), field, points[attribute.name])
+        return points
 
     def to_table(self) -> "astropy.table.Table":
         from targets import formats
@@ -146,7 +165,7 @@ class View(Target[Reducing]):
     ) -> None:
         """As a picture with axes, units and a colour bar, or as FITS with WCS, which alone needs `overwrite`.
 
-        The style is `shade` ("eq_hist", "log" or "linear"), `cmap`, `limits` and `spread`.
+        The style is `shade` ("eq_hist", "log" or "linear"), `cmap`, `limits`, `spread`, `color` and `label`.
         """
         from targets.views.saving import saver
 
@@ -174,6 +193,25 @@ class View(Target[Reducing]):
         """The Target, as far as its axes and reductions go."""
         return self._node
 
+    def _bounded(self, cells: "Cells | None") -> Reducing:
+        """With the ranges of these pixels."""
+        view: Any = self._shape
+        if cells is None or not isinstance(view, Binned):
+            return self._shape
+        axes = zip(view.axis_names, view.axes, cast(Any, cells).axes, strict=True)
+        found = {name: replace(own, range=shown.range) for name, own, shown in axes if not own.range}
+        return replace(cast(Any, view), **found) if found else view
+
+    def _on(self, cells: "Cells") -> Self:
+        return self if (bounded := self._bounded(cells)) is self._shape else self._reframed(bounded)
+
+    def _sources(self, cells: "Cells", pixel: Any, at: Any, polygon: Any) -> "Catalog":
+        from targets.api.handles import Catalog
+        from targets.views.picking import criterion
+
+        picked = criterion(self._node, cells, pixel, at, polygon)
+        return Catalog(self._session, self._session.narrowed(self._node, picked))
+
     def _reframed(self, changed: Reducing) -> Self:
         return type(self)(self._session, self._session.reframed(self._node, changed))
 
@@ -199,7 +237,7 @@ class View(Target[Reducing]):
         from targets.views.making import made
 
         summary, report = made(self._node, self._session.executor)
-        self._exact = Frame(self._node, summary)
+        self._exact, self._shown = Frame(self._node, summary), summary.cells
         return report
 
     def _frames(self, stop: Future[None]) -> Iterator["Frame"]:

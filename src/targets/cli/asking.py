@@ -105,8 +105,17 @@ def deliver(
 @click.option("--passes", is_flag=True, help="Show the graph after each of the planner's passes too.")
 @click.option("--output", "-o", type=click.Path(path_type=Path), help="A .svg file for a drawing.")
 def explain(passes: bool, output: Path | None, **request: Any) -> None:
-    """Show how a pull would be processed, and what is stored already. No calculator runs."""
-    explanation = _pulled(open_store(), **request, save=False).explain(passes)
+    """Show how a pull or a saved view would be processed, and what is stored already. No calculator runs."""
+    from targets import View
+
+    store = open_store()
+    if not isinstance(view := store[request["name"]], View):
+        explanation = _pulled(store, **request, save=False).explain(passes)
+    elif any(value not in (None, (), []) for option, value in request.items() if option not in ("name", "settings")):
+        raise TargetsError(f"{request['name']!r} is a view, and takes only --set; explain its catalog to change more")
+    else:
+        settings = parameters(request["settings"])
+        explanation = (view.with_parameters(**settings) if settings else view).explain(passes)
     if output:
         explanation.save(output)
     say(explanation)

@@ -68,10 +68,12 @@ _KINDS = {
 def plot(name: str, x: str | None, y: str | None, output: Path, **options: Any) -> None:
     """Draw a map of X against Y, a histogram of X, or with neither a map of the sky.
 
-    NAME is a catalog, a saved view, or a file. A file is ingested under its own name, and drawn while it is read.
+    NAME is a catalog, a saved view, or a file. A file is ingested under its own name, and drawn while it is read
+    unless the picture needs a calculator.
     """
     from targets import View, formats
     from targets.views.saving import saver
+    from targets.views.watching import UnwatchableError
 
     title, progressive, save_as, overwrite = map(options.pop, ("title", "progressive", "save_as", "overwrite"))
     style = {key: options.pop(key) for key in ("shade", "cmap", "limits", "spread")}
@@ -83,9 +85,12 @@ def plot(name: str, x: str | None, y: str | None, output: Path, **options: Any) 
     store = open_store(create=is_file)
     with ExitStack() as stack:
         if is_file:
-            view = _view(
-                stack.enter_context(store.start_ingest(name, Path(name).name.partition(".")[0])), x, y, options
-            )
+            ingest = stack.enter_context(store.start_ingest(name, Path(name).name.partition(".")[0]))
+            try:
+                view = _view(ingest, x, y, dict(options))
+            except UnwatchableError:
+                note("this picture needs a calculator, so it waits for the ingest")
+                view = _view(ingest.result(), x, y, options)
         elif isinstance(view := store[name], View):
             if x or any(options.values()):
                 raise TargetsError(f"{name!r} is a view, and is drawn as it was saved; plot its catalog to change it")

@@ -10,6 +10,7 @@ from targets.errors import TargetsError, suggestion
 from targets.expressions.text import render
 from targets.expressions.tree import Expr, Ref
 from targets.memo import cached_property
+from targets.model import longitudes
 from targets.model.graph import Catalog, Target, ancestry, describe, owners, parameters_of
 from targets.model.identity import record
 from targets.model.parameters import Value
@@ -40,6 +41,22 @@ class Axis:
             raise TargetsError(f"a range is two finite numbers that differ, not {self.range}")
         if self.range and self.log and self.range[0] <= 0:
             raise TargetsError(f"a log axis needs a range above 0, not {self.range}")
+
+    @property
+    def unit(self) -> str | None:
+        return describe("", self.expression).unit or ("deg" if longitudes.is_longitude(self.expression) else None)
+
+    @property
+    def wraps(self) -> bool:
+        """Whether it is a longitude whose range crosses 0, or lies in another turn."""
+        low, high = self.range or (0, 0)
+        is_beyond = (low < 0 or high > longitudes.TURN) and high - low <= longitudes.TURN + 1e-12
+        return is_beyond and longitudes.is_longitude(self.expression)
+
+    @property
+    def key(self) -> Expr:
+        """A source's place along it."""
+        return longitudes.wrapped(self.expression, self.range[0]) if self.range and self.wraps else self.expression
 
     def spanning(self, ends: tuple[float, float] | None) -> Self:
         """Ends given the higher first reverse it."""
@@ -105,9 +122,9 @@ class Binned(Reducing):
     def axes(self) -> tuple[Axis, ...]:
         return tuple(getattr(self, name) for name in self.axis_names)
 
-    @property
+    @cached_property
     def keys(self) -> tuple[Expr, ...]:
-        return tuple(axis.expression for axis in self.axes)
+        return tuple(axis.key for axis in self.axes)
 
     def _changed_keys(self, change: Callable[[Expr], Expr]) -> dict[str, Any]:
         named = zip(self.axis_names, self.axes, strict=True)
@@ -132,7 +149,7 @@ class Density(Binned):
     @property
     def label(self) -> str:
         kind = "scatter" if self.points else "density"
-        return f"{kind} of {' and '.join(map(render, self.keys))}, {self._size}{self._reduced}"
+        return f"{kind} of {render(self.x.expression)} and {render(self.y.expression)}, {self._size}{self._reduced}"
 
 
 @record

@@ -9,6 +9,7 @@ from targets.expressions.parser import parse, parse_entry
 from targets.expressions.tree import Expr, Literal, Name
 from targets.model.catalogs import population
 from targets.model.graph import Catalog, Target
+from targets.model.quantities import in_unit
 from targets.model.reductions import FUNCTIONS, Reduction
 from targets.model.views import Aggregate, Axis, Density, Histogram, SkyMap
 from targets.planning.discovery import Discovery
@@ -25,6 +26,7 @@ class AxisRequest(NamedTuple):
     ends: tuple[float, float] | None
     log: bool
     reversed: bool | None
+    units: tuple[str, ...] = ()  # of the ends, if they came with any
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ class Bin(Reduce):
     points: bool = False
 
     def _view(self, sources: Catalog, reductions: tuple[Reduction, ...], discovery: Discovery) -> Target:
-        x, *y = (Axis(_bound(a.text, discovery), a.bins, None, a.log, a.reversed).spanning(a.ends) for a in self.axes)
+        x, *y = (_axis(each, discovery) for each in self.axes)
         return Density(sources, x, y[0], reductions, self.points) if y else Histogram(sources, x, reductions)
 
 
@@ -71,6 +73,17 @@ class Group(Reduce):
 
     def _view(self, sources: Catalog, reductions: tuple[Reduction, ...], discovery: Discovery) -> Target:
         return Aggregate(sources, reductions, tuple(_key(entry, discovery) for entry in self.by))
+
+
+def _axis(request: AxisRequest, discovery: Discovery) -> Axis:
+    axis = Axis(_bound(request.text, discovery), request.bins, None, request.log, request.reversed)
+    if not (request.ends and request.units):
+        return axis.spanning(request.ends)
+    from astropy.units import Quantity
+
+    ends = [Quantity(end, unit) if unit else end for end, unit in zip(request.ends, request.units, strict=True)]
+    low, high = map(float, in_unit(ends, axis.unit))
+    return axis.spanning((low, high))
 
 
 def _bound(text: str, discovery: Discovery) -> Expr:

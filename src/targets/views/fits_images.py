@@ -9,11 +9,12 @@ from astropy import units
 from astropy.io import fits
 
 from targets.columns import Array
+from targets.model.longitudes import ucd_of
 from targets.model.reductions import Reduction
 from targets.model.views import SkyMap
 from targets.views.cells import Pixels, SkyCells
 from targets.views.frame import Frame
-from targets.views.labels import attribute_of, ucd_of
+from targets.views.labels import attribute_of
 from targets.views.projection import projection
 
 _CELESTIAL = {("pos.eq.ra", "pos.eq.dec"): ("RA--", "DEC-"), ("pos.galactic.lon", "pos.galactic.lat"): ("GLON", "GLAT")}
@@ -57,7 +58,7 @@ def _header(pixels: Pixels) -> fits.Header:
     words = tuple(ucd_of(axis.expression).removesuffix(".main").partition(";")[0] for axis in pixels.axes)
     (west, east), (south, north) = (pixels.edges[place][[0, -1]] for place in (0, -1))
     is_flat = all(not axis.log and each.unit == "deg" for axis, each in zip(pixels.axes, attributes, strict=True))
-    celestial = _CELESTIAL.get(words) if is_flat and east - west <= 360 and -90 <= south < north <= 90 else None  # type: ignore[arg-type]
+    celestial = _CELESTIAL.get(words) if is_flat and east - west <= 360 + 1e-12 and -90 <= south < north <= 90 else None  # type: ignore[arg-type]
     for number, (axis, edges, attribute) in enumerate(zip(pixels.axes, pixels.edges, attributes, strict=True), 1):
         kind, pixel, value, step = "LINEAR", 0.5, edges[0], (edges[-1] - edges[0]) / axis.bins
         if celestial:  # only with its reference on the equator is the plate carrée a plain grid

@@ -25,7 +25,12 @@ class Frame:
     """
 
     def __init__(self, node: Reducing, summary: Summary, view: Any = None) -> None:
-        self.node, self.summary, self.view = node, summary, view
+        self.node, self.summary, self._view = node, summary, view
+
+    @cached_property
+    def view(self) -> Any:
+        """The view with this frame's pixels. Until the last frame, that has ranges in place of automatic bounds."""
+        return self._view if self.exact else self._view._on(self.summary.cells)
 
     @property
     def exact(self) -> bool:
@@ -103,8 +108,18 @@ class Frame:
             return self._shaped(np.sqrt(variance))
         return self._shaped(np.full(self.summary.values[reduction.name].values.shape, 0.0 if self.exact else np.nan))
 
+    def sources(self, pixel: Any = None, *, at: Any = None, polygon: Any = None) -> Any:
+        """As the view's, but by this frame's edges, and with nothing more processed."""
+        return self._view._sources(self.summary.cells, pixel, at, polygon)
+
+    def project(self, *position: Any) -> tuple[Array, ...]:
+        """As the view's."""
+        from targets.views.picking import projected
+
+        return projected(self.node, position)
+
     def figure(self, title: str | None = None, **style: Any) -> "Figure":
-        """With a panel for each reduction. The style is `shade`, `cmap`, `limits` and `spread`."""
+        """With a panel for each reduction. The style is `shade`, `cmap`, `limits`, `spread`, `color` and `label`."""
         from targets.views import figures, shading
 
         return figures.figure(self, shading.Style.of(style), title)
@@ -126,8 +141,8 @@ class Frame:
         saving.saver(path, title, overwrite, style)(self)
 
     def __str__(self) -> str:
-        about = "" if self.exact else "about "
-        parts = [f"{about}{self.rows:,} source{'s' * (self.rows != 1)}"]
+        about = "" if self.summary.count_variances is None else "about "
+        parts = [f"{about}{self.rows:,} source{'s' * (self.rows != 1)}{' so far' * (not self.exact and not about)}"]
         parts += [f"{about}{self.outside:,} outside"] * bool(self.outside)
         if not self.exact:
             error = f", ±{_percent(self.relative_error)} a pixel" if self.relative_error > 0 else ""

@@ -15,6 +15,7 @@ _AHEAD = 32  # rows
 _SLOT_BITS = 14
 _SLOTS = 1 << _SLOT_BITS
 FEW = _SLOTS // 8
+PASSES = 16  # over the sky, to fill a level of sampling; with more, ever more stored fragments would overlap
 
 
 @njit(nogil=True, cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
@@ -176,13 +177,16 @@ def gather_by_cell(cells: Array, values: Array, next_places: Array, gathered: Ar
 
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
-def sample_of(first: int, last: int, level: int, only_new: bool, total: int) -> Array:
-    """One number from each of these runs of 4**level, at random but always the same.
+def sample_of(first: int, last: int, per_pass: int, level: int, only_new: bool, total: int) -> Array:
+    """One number from each of some runs of 4**level, at random but always the same.
 
+    The runs take their turns, `first` to `last`, in passes that each visit one of every PASSES neighbours.
     A run's number is that of one of its quarters, so each level's sample holds the one above it.
     """
     picks, count = np.empty(last - first, np.int64), 0
-    for run in range(first, last):
+    for turn in range(first, last):
+        lap, group = divmod(turn, per_pass)
+        run = PASSES * group + (7 * lap + 4 * _quarter(group, 30) + _quarter(group, 31)) % PASSES
         if not only_new or run & 3 != _quarter(run >> 2, level + 1):
             pick = run
             for step in range(level, 0, -1):

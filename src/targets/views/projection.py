@@ -14,7 +14,7 @@ from targets.views.cells import SkyCells
 from targets.views.kernels import SPARE
 
 _WHOLE_SKY, _DISC = (600, 1200), (800, 800)  # height and width
-_MOST_PLACED = 1 << 20  # cells; with more filled than this, none is missed by the eye
+_MOST_PLACED = 1 << 20  # cells; of more, only those that matter most are placed
 
 
 @dataclass(frozen=True)
@@ -24,18 +24,21 @@ class Projection:
     places: Array  # the cell under each pixel's centre, or -1
     pixel_deg: float
 
-    def places_showing(self, filled: Array) -> Array:
-        """Small cells could lie between the pixels' centres, so each filled one takes its pixel if that is free."""
-        if healpix.reach(self.cells.order) > 2 * self.pixel_deg or np.count_nonzero(filled) > _MOST_PLACED:
+    def places_showing(self, priority: Array) -> Array:
+        """Small cells could lie between the pixels' centres, so each pixel takes the one in it that matters most."""
+        if healpix.reach(self.cells.order) > 2 * self.pixel_deg:
             return self.places
-        places, own = self.places.copy(), np.flatnonzero(filled)
+        places, own = self.places.copy(), np.flatnonzero(priority)
+        if len(own) > _MOST_PLACED:
+            own = np.flatnonzero(priority > np.partition(priority, -_MOST_PLACED)[-_MOST_PLACED])
         if len(own):
+            own = own[np.argsort(priority[own], kind="stable")]  # the last to be put in a pixel stays
             x, y = self.wcs.world_to_pixel_values(*healpix.centres(self.cells.order, self.cells.numbers[own]))
             rows, columns = (
                 np.rint(at).clip(0, size - 1).astype(int) for at, size in zip((y, x), places.shape, strict=True)
             )
-            free = (places[rows, columns] < 0) | ~filled[places[rows, columns]]
-            places[rows[free], columns[free]] = own[free]
+            wins = (places[rows, columns] < 0) | (priority[places[rows, columns]] < priority[own])
+            places[rows[wins], columns[wins]] = own[wins]
         return places
 
 

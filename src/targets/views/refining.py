@@ -5,10 +5,11 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -68,6 +69,8 @@ class Refinement:
         self._waiting: list[list[_Held]] = []  # each lane's rows, while there is no tally
         self._level, self._next_run, self._complete_level = 0, 0, 0  # a level samples one row in 4**level
         self._provisional: tuple[int, Cells] | None = None
+        self._taken, self._even = 0, (0, 0)  # candidates sampled; that and the sample's parts when a pass last ended
+        self._sample_alone: Callable[[], Summary] | None = None
 
     def cancel(self) -> None:
         """From any thread."""
@@ -157,9 +160,13 @@ class Refinement:
             tempo.record(rows, time.monotonic() - started, computed=job.rows_done > computed)
 
     def _sample_more(self, rows: int) -> int:
-        runs = -(-self._total // 4**self._level)
+        per_pass = max(-(-self._total // (kernels.PASSES * 4**self._level)), 1)
+        runs = kernels.PASSES * per_pass
         stop = min(self._next_run + min(rows, _MOST_HELD), runs)
-        places = kernels.sample_of(self._next_run, stop, self._level, bool(self._complete_level), self._total)
+        if stop - stop % per_pass > self._next_run:
+            stop -= stop % per_pass
+        is_later = bool(self._complete_level)
+        places = np.sort(kernels.sample_of(self._next_run, stop, per_pass, self._level, is_later, self._total))
         keys = self._candidates.keys(places)
         chunks = key_chunks(keys)
         tasks = [
@@ -173,6 +180,9 @@ class Refinement:
             self._sample = [_Held.join(self._sample or [self._nothing()], is_whole_level=True)]
             self._complete_level, self._level, self._next_run = self._level, self._level - 1, 0
             self._settle_bounds()
+        self._taken += len(places)
+        if stop % per_pass == 0:
+            self._even = self._taken, len(self._sample)
         return done
 
     def _process_all(self, tasks: list[Task]) -> list[Piece]:
@@ -268,17 +278,16 @@ class Refinement:
         return self._tally.summary()
 
     def _estimate(self) -> Summary:
-        """Each row of the sample stands for as many as the level that has passed its place leaves out."""
-        rate, passed = 4.0**self._complete_level, min(self._next_run * 4**self._level, self._total)
-        sample = _Held.join(self._sample)
-        uniform = np.arange(len(sample.places)) < len(self._sample[0].places)
+        """From whole passes alone, so that the sample is as dense in one part of the sky as in another."""
+        (taken, parts), done = self._even, min(self._cursors)
+        sample, rate = _Held.join(self._sample[:parts]), self._total / max(taken, 1)
         swept = sample.places < np.array(self._cursors)[sample.places // self._unit % len(self._cursors)]
-        weights = np.where(swept, 0, np.where(sample.places < passed, rate / 4, rate))
-        waiting = [each for lane in self._waiting for each in lane]
-        everything = _Held.join([sample, *waiting])
-        more = len(everything.places) - len(weights)
-        weights, uniform = np.concatenate([weights, np.ones(more)]), np.concatenate([uniform, np.zeros(more, bool)])
-        done = min(self._cursors) or (self._total + 3 * passed) / rate
-        done += (self._total - done) / rate * bool(min(self._cursors))
+        everything = _Held.join([sample, *(each for lane in self._waiting for each in lane)])
+        uniform = np.arange(len(everything.places)) < len(swept)
+        weights = np.concatenate([np.where(swept, 0, rate), np.ones(len(uniform) - len(swept))])
+        fraction = min((done + (self._total - done) * self._taken / self._total) / self._total, math.nextafter(1, 0))
         tally = self._tally or Tally(self._view, self._sampled_pixels())
-        return tally.estimate(everything.columns, weights, uniform, min(done / self._total, math.nextafter(1, 0)))
+        if max(self._cursors) and not self._sample_alone:
+            view, cells, rates = self._view, tally.cells, np.full(len(swept), rate)
+            self._sample_alone = cache(lambda: Tally(view, cells).estimate(sample.columns, rates, rates > 0, fraction))
+        return replace(tally.estimate(everything.columns, weights, uniform, fraction), sample_alone=self._sample_alone)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,19 @@ from targets.errors import TargetsError, suggestion
 SHADES = ("eq_hist", "log", "linear")
 # Okabe and Ito's, which people with any common colour blindness can tell apart
 _DISTINCT = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_MOST_COLOURS, _GREY = 18, "#999999"
+_FURTHER = (
+    "#9467BD",
+    "#8C564B",
+    "#BCBD22",
+    "#393B79",
+    "#98DF8A",
+    "#FF9896",
+    "#637939",
+    "#7B4173",
+    "#C5B0D5",
+    "#17BECF",
+)
+_COLOURS, _GREY = (*_DISTINCT, *_FURTHER, "#C49C94"), "#999999"
 _KNOTS, _FAINTEST = 512, 0.45
 
 
@@ -25,6 +38,8 @@ class Style:
     cmap: Any = "viridis"
     limits: tuple[float, float] | None = None
     spread: float | None = None  # the radius of a lone point, in dots; None: by how sparse they are
+    color: Any = None  # for count_by, a dict by category
+    label: str | None = None  # for the legend
 
     @staticmethod
     def of(given: Mapping[str, Any]) -> "Style":
@@ -48,19 +63,30 @@ class Style:
             )
         if not (self.spread is None or (isinstance(self.spread, int | float) and 0 <= self.spread <= 100)):
             raise TargetsError(f"spread is a radius of 0 to 100 dots, not {self.spread!r}")
+        for colour in self.color.values() if isinstance(self.color, Mapping) else [self.color]:
+            if colour is not None and not colors.is_color_like(colour):
+                raise TargetsError(f"color is one of Matplotlib's, such as 'red' or '#1f4e8c', not {colour!r}")
 
 
 def normalisation(values: Array, style: Style) -> colors.Normalize:
     """For the values of the filled pixels."""
-    values = values[np.isfinite(values) & (values > 0 if style.shade == "log" else True)].astype(float)
+    values = values[np.isfinite(values)].astype(float)
     low, high = style.limits or ((values.min(), values.max()) if len(values) else (1, 1))
     if not high - low > 1e-12 * abs(low):
         high = low + max(abs(low), 1)
     if style.shade == "log":
-        return colors.LogNorm(low, high, clip=True)
+        if low > 0:
+            return colors.LogNorm(low, high, clip=True)
+        return colors.SymLogNorm(linear_within(values), vmin=low, vmax=high, clip=True)
     if style.shade == "linear":
         return colors.Normalize(low, high)
     return _equalised(np.sort(np.concatenate([[low, high], values[(values >= low) & (values <= high)]])))
+
+
+def linear_within(values: Array) -> float:
+    """For a log scale that has to hold 0 or less: how far from 0 it is linear."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    return float(np.quantile(sizes, 0.1)) if len(sizes) else 1.0
 
 
 def _equalised(values: Array) -> colors.Normalize:
@@ -89,11 +115,25 @@ def ticks(norm: colors.Normalize, *, whole: bool) -> list[float]:
     return sorted({each for each in found if levels[0] <= each <= levels[-1]})
 
 
-def palette(totals: Array, labels: list[Any]) -> tuple[Array, dict[str, Any]]:
-    """Each category's colour, and a legend. Beyond the commonest, they share grey."""
-    named = [place for place in np.argsort(-totals, kind="stable") if labels[place] is not None][:_MOST_COLOURS]
-    paired = [colormaps["tab20"](place) for place in (*range(0, 20, 2), *range(1, 20, 2)) if place // 2 != 7]
-    own = dict(zip(sorted(named), _DISTINCT if len(named) <= len(_DISTINCT) else paired, strict=False))
+@lru_cache(maxsize=256)
+def _given_colours(subject: Any) -> dict[Any, str]:
+    return {}
+
+
+def palette(subject: Any, totals: Array, labels: list[Any], chosen: Mapping[Any, Any]) -> tuple[Array, dict[str, Any]]:
+    """Each category's colour, and a legend. Beyond the commonest, they share grey.
+
+    A category keeps the colour that it first had in a picture of this subject, whichever others are in the frame.
+    """
+    named = [place for place in np.argsort(-totals, kind="stable") if labels[place] is not None][: len(_COLOURS)]
+    given, own = _given_colours(subject), {place: chosen[each] for place, each in enumerate(labels) if each in chosen}
+    for place in named:
+        if place not in own and (colour := given.get(labels[place])) and colour not in own.values():
+            own[place] = colour
+    for place in sorted(set(named) - own.keys()):
+        free = [colour for colour in _COLOURS if colour not in own.values()] or [_GREY]
+        own[place] = given[labels[place]] = min(free, key=list(given.values()).count)
+    own = dict(sorted(own.items()))
     legend = {str(labels[place])[:24] or "''": colour for place, colour in own.items()}
     if len(own) < len(labels):
         legend["null" if len(labels) - len(own) == 1 and labels[-1] is None else "others"] = _GREY
@@ -106,6 +146,11 @@ def mixed(counts: Array, colours: Array, norm: colors.Normalize) -> Array:
     shade = np.ma.filled(norm(np.ma.masked_less_equal(total, 0)), 0).clip(0, 1)
     opacity = np.where(total > 0, _FAINTEST + (1 - _FAINTEST) * shade, 0)
     return np.dstack([(counts @ colours / np.where(total > 0, total, 1)[..., None]).clip(0, 1), opacity])
+
+
+def tints(colour: Any) -> colors.Colormap:
+    """From pale to full."""
+    return colors.LinearSegmentedColormap.from_list("tints", [0.75 + 0.25 * np.array(colors.to_rgb(colour)), colour])
 
 
 def opacities() -> colors.Colormap:
@@ -122,7 +167,6 @@ def spreading(filled: Array, dots: tuple[float, float], radius: float | None, *,
         )
         is_sparse = points or (lone > 0.3 * count and count < 0.1 * filled.size)
         radius = 0 if not is_sparse else 3 if count < 300 else 2.3 if count < 3000 else 1.5 if count < 30_000 else 1
-        radius = max(radius, 0.71 * (min(dots) < 0.99))  # or else some would fall between the screen's dots
     own: Any = np.indices(filled.shape, sparse=True)
     if radius < min(dots) or not filled.any():
         return own[0], own[1]

@@ -1,5 +1,6 @@
 """What a view comes to: exact, or estimated from part of the rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +21,8 @@ class Summary:
     fraction: float = 1.0
     variances: dict[str, Array | None] | None = None  # None when exact
     count_error: float = 0.0  # relative, of a typical cell
+    count_variances: Array | None = None  # None unless the counts are estimates
+    sample_alone: Callable[[], "Summary"] | None = None  # during the sweep: the estimate without the swept rows
 
     @staticmethod
     def blank(view: Reducing) -> "Summary":

@@ -97,8 +97,9 @@ class Tally:
         if self._counts_outside:
             known = _placeable(keys)
             outside = self._placeable + weights.sum(where=True if known is None else known) - expected.sum()
-        error = math.sqrt(variance[SPARE:].sum() / squares) if (squares := np.square(expected).sum()) else math.nan
-        return Summary(self.cells, expected, values, _categories(merged), outside, fraction, variances, error)
+        variance = variance[SPARE:]
+        error = math.sqrt(variance.sum() / squares) if (squares := np.square(expected).sum()) else math.nan
+        return Summary(self.cells, expected, values, _categories(merged), outside, fraction, variances, error, variance)
 
     @property
     def rows(self) -> int:

@@ -38,9 +38,15 @@ class Incoming(Protocol):
         """From the first row on; None while the next is not there. It ends when the ingest does."""
 
 
+class UnwatchableError(TargetsError):
+    """The view can be made once the ingest has ended."""
+
+
 def require_own_columns(view: Reducing) -> None:
     if any(expand(expr).costly for step in ancestry(view) for expr in step.expressions):
-        raise TargetsError("during an ingest, a view reads only the file's columns and expressions; wait for result()")
+        raise UnwatchableError(
+            "during an ingest, a view reads only the file's columns and expressions; wait for result()"
+        )
 
 
 def watched(view: Reducing, incoming: Incoming, stop: Future[None]) -> Iterator[Summary]:
