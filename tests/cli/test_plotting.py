@@ -83,3 +83,16 @@ def test_aggregate_prints_the_groups(cli, survey):
 )
 def test_options_that_do_not_fit_are_refused(cli, options, message):
     assert message in cli(f"plot survey {options} -o view.png", status=1).stderr
+
+
+def test_a_picture_of_a_file_that_needs_a_calculator_waits_for_the_ingest(cli, store, survey):
+    survey[:500].write("new.fits")
+    assert "500 sources" in cli("plot new.fits --frame galactic --order 1 -o new.csv --save-as view").stderr
+    assert store["view"] == store["new"].skymap(1, frame="galactic")
+
+
+def test_a_saved_view_is_explained(cli, store, cat):
+    store["view"] = view = cat.histogram("abs_mag")
+    assert view.label in cli("explain view").stdout
+    assert "WMAP9" in cli("explain view --set cosmology=WMAP9").stdout
+    assert "is a view" in cli("explain view --limit 0", status=1).stderr

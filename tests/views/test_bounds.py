@@ -80,7 +80,8 @@ def test_a_few_values_are_all_shown(store, values, log):
 @pytest.mark.parametrize("values", [[17.5, 18.0, 19.2, -9999], [0, 1, 2, -9999] * 50, [0, 1, -9999] * 50])
 def test_a_stand_in_among_few_distinct_values_is_outside(store, values):
     view = store.ingest(Table({"v": values})).histogram("v", 4)
-    assert (view.outside, view.edges[0]) == (values.count(-9999), values[0])
+    assert view.outside == values.count(-9999)
+    assert values[0] - 0.5 <= view.edges[0] < values[0]
 
 
 def test_a_column_of_nulls_gives_an_empty_picture(store):
@@ -95,3 +96,41 @@ def test_values_that_no_range_can_span_are_refused(store):
 
 def test_rows_beyond_a_given_range_are_not_called_outside(cat):
     assert cat.histogram("mag", 4, (17, 18)).outside == 0
+
+
+@pytest.mark.parametrize(("share", "stand_in"), [(0.015, -9999), (0.6, 9999), (0.05, 99)])
+def test_a_stand_in_inside_an_expression_is_outside(store, count, share, stand_in):
+    r, bad = normal(count), int(share * count)
+    g = r + np.random.default_rng(5).normal(0.7, 0.3, count)
+    g[:bad] = stand_in
+    view = store.ingest(Table({"g": g, "r": r})).histogram("g - r")
+    assert -1.5 < view.edges[0] < 0.3 and 1.1 < view.edges[-1] < 3
+    assert bad <= view.outside <= bad + count // 200
+
+
+def test_two_stand_ins_among_whole_numbers_are_outside(store):
+    view = store.ingest(Table({"n": [-9999, -999, 5000, *np.arange(20_000) % 50]})).histogram("n", 50)
+    assert (view.edges[[0, -1]].tolist(), view.outside, set(view.grid())) == ([0, 49], 3, {400})
+
+
+def test_two_real_groups_are_both_shown(store):
+    near, far = np.linspace(-300, 300, 700), np.linspace(9000, 30_000, 300)
+    assert store.ingest(Table({"cz": [*near, *far]})).histogram("cz").outside == 0
+    assert (
+        store.ingest(Table({"z": [*np.linspace(0, 0.001, 950), *np.linspace(0.05, 0.5, 50)]})).histogram("z").outside
+        < 10
+    )
+    fields = Table({"ra": [*np.linspace(10, 11, 950), *np.linspace(200, 201, 50)], "dec": np.zeros(1000)})
+    assert store.ingest(fields).histogram("ra").outside == 0
+
+
+@pytest.mark.parametrize("classes", [(3, 6), (0.5, 1000)])
+def test_a_few_classes_lie_clear_of_the_frame(store, count, classes):
+    filled = np.flatnonzero(store.ingest(Table({"v": np.resize(classes, count)})).histogram("v").grid())
+    assert 3 < filled[0] < filled[1] < 96
+
+
+def test_a_zoom_keeps_the_automatic_range_that_was_shown(cat):
+    view = cat.density("mag", "mag + redshift", 9, 9)
+    shown = view.edges[1]
+    np.testing.assert_array_equal(view.zoom(x_range=(17, 18)).edges[1], shown)

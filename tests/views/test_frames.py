@@ -9,7 +9,7 @@ from counting import PROBE, note
 from scipy import stats
 
 from targets import CalculatorError, TargetsError
-from targets.views import refining, tempo
+from targets.views import pooling, refining, tempo
 
 SKY = {"x_range": (0, 360), "y_range": (-90, 90)}
 EVERYTHING = ["count", "any", "count(v)", "any(v > 2)", "count_by(kind)", "median(v)"]
@@ -192,3 +192,41 @@ def test_steps_settle_on_the_time_for_a_frame_or_else_on_what_a_call_costs(per_c
         seconds.append(per_call + steps.rows * per_row)
         steps.record(steps.rows, seconds[-1], computed=True)
     assert 0.1 <= seconds[-1] <= 0.25 if per_call < 0.1 else 0.7 < seconds[-1] < 1
+
+
+def uniform_sky(store, rows):
+    rng = np.random.default_rng(7)
+    store.calculator(lambda dec: dec, provides="copied")
+    return store.ingest(
+        Table({"ra": rng.uniform(0, 360, rows), "dec": np.degrees(np.arcsin(rng.uniform(-1, 1, rows)))})
+    )
+
+
+@pytest.mark.parametrize("order", [4, 6])  # crowded, and sparse
+def test_no_frame_draws_one_part_of_a_uniform_sky_unlike_another(store, eager, monkeypatch, order):
+    monkeypatch.setattr(refining, "_MOST_HELD", 8000)
+    steps = itertools.chain([1500] * 11, itertools.repeat(20_000))
+    monkeypatch.setattr(tempo.Tempo, "record", lambda self, *_, **__: setattr(self, "rows", next(steps)))
+    monkeypatch.setattr(tempo.Tempo, "deadline", np.inf)
+    *frames, _ = uniform_sky(store, 100_000).skymap(order, where="copied > -100").frames()
+    telling = [frame for frame in frames if frame.fraction > 0.015]
+    assert sum(frame.fraction < 0.06 for frame in telling) > 2 and sum(frame.fraction > 0.2 for frame in telling) > 2
+    for frame in telling:
+        faces = pooling.evened(frame, frame.reduction(None))[1].reshape(12, -1)
+        assert np.ptp((faces > 0).mean(axis=1)) < 0.25 * (faces > 0).mean() + 0.1
+        typical = [np.median(face[face > 0]) for face in faces]
+        assert max(typical) < 1.3 * min(typical)
+
+
+def test_a_frame_leads_back_to_sources_by_its_own_edges_with_nothing_more_processed(store, cat, survey, counter):
+    slow_calculator(store, counter.log, 1e-4)
+    with cat.density("slow", "dec", 6, 6).frames() as frames:
+        frame = next(frames)
+        counter.take()
+        picked, (x, y) = frame.sources((2, 3)), frame.edges
+        np.testing.assert_array_equal(frame.view.edges, frame.edges)
+        assert frame.view.sources((2, 3)) == picked
+        np.testing.assert_array_equal(frames.update(x_range=(17, 18)).edges[1], y)
+    assert not frame.exact and counter.take() == 0
+    inside = (survey["mag"] >= x[3]) & (survey["mag"] < x[4]) & (survey["dec"] >= y[2]) & (survey["dec"] < y[3])
+    assert picked.count() == inside.sum() > 0

@@ -10,6 +10,7 @@ from astropy.table import Table
 from astropy.wcs import WCS
 from astropy_healpix import lonlat_to_healpix
 from matplotlib.figure import Figure
+from scipy import ndimage
 
 from targets import TargetsError
 
@@ -161,3 +162,71 @@ def test_a_picture_that_cannot_be_saved_is_refused_before_any_work(store, cat, t
     with pytest.raises(TargetsError, match=message):
         cat.histogram("broken").save(tmp_path / name, **options)
     assert (tmp_path / "kept.fits").read_text() == "a catalog"
+
+
+@pytest.mark.parametrize("kind", ["linear", "log", "sky"])
+def test_peaks_show_on_axes_with_fewer_dots_than_the_grid(store, kind):
+    rng = np.random.default_rng(5)
+    field, peaks = rng.uniform([[1], [-30]], [[60], [30]], (2, 40_000)), np.mgrid[5:60:12.3, -25:30:11.7].reshape(2, -1)
+    cat = store.ingest(Table(list(np.hstack([field, peaks.repeat(300, axis=1)])), names=["ra", "dec"]))
+    view = cat.density("ra", "dec", 400, 400, (1, 60), (-30, 30), x_log=kind == "log")
+    view, figure = cat.skymap(10, center=(30, 0), radius_deg=40) if kind == "sky" else view, Figure(dpi=100)
+    view.plot(figure.add_subplot(), shade="linear", colorbar=False)
+    figure.set_size_inches(2.4, 2.4)
+    figure.axes[0].set_axis_off()
+    for each in [*figure.axes[0].lines, *figure.axes[0].texts]:
+        each.remove()
+    picture = rendered(figure)
+    assert ndimage.label((picture[..., 0] > 0.8) & (picture[..., 2] < 0.4))[1] == 25
+
+
+@pytest.mark.parametrize("values", [[-300, -3, 0, 2, 50], [-25, -22, -20, -19, -16]])
+def test_log_shading_shows_values_that_are_not_positive(store, values):
+    cat = store.ingest(Table({"x": np.arange(5), "v": values}))
+    figure = cat.density("x", "1", 5, 1, (-0.5, 4.5), (0, 2), "mean(v)").figure(shade="log")
+    picture, (axes, bar) = rendered(figure), figure.axes
+    colours = np.array([colour_at(picture, axes, (x, 1)) for x in range(5)])
+    assert (np.diff(colours[:, 1]) > 0).all() and colours[:, 2].max() < 0.9
+    np.testing.assert_allclose(colours[1:-1], [colour_at(picture, bar, (0.5, v)) for v in values[1:-1]], atol=0.03)
+    low, high = cat.histogram("x", 5, reduce="mean(v)").plot(Figure().add_subplot(), shade="log").get_ylim()
+    assert low <= values[0] < values[-1] <= high
+
+
+def test_a_category_keeps_its_colour_on_a_zoom_or_takes_the_one_given(store):
+    view = store.ingest(Table({"x": np.arange(9), "k": list("abcdefghi")})).histogram("x", 9, reduce="count_by(k)")
+
+    def legend(view, **style):
+        box = view.plot(Figure().add_subplot(), **style).get_legend()
+        return {t.get_text(): p.get_facecolor() for t, p in zip(box.get_texts(), box.get_patches(), strict=True)}
+
+    zoomed, whole = legend(view.zoom((6, 8))), legend(view)
+    assert len(set(whole.values())) == 9
+    assert zoomed == legend(view.zoom((6, 8))) == {name: whole[name] for name in "ghi"}
+    assert legend(view, color={"b": "red"}) == whole | {"b": (1, 0, 0, 1)}
+    with pytest.raises(TargetsError, match="dict by category"):
+        legend(view, color="red")
+
+
+@pytest.mark.parametrize("kind", ["histogram", "scatter"])
+def test_views_drawn_over_each_other_all_show_in_their_own_colours(cat, kind):
+    axes = Figure().add_subplot()
+    for ends, style in (((10, 20), {}), ((15, 25), {}), ((17, 18), {"color": "red"})):
+        view = cat.histogram("mag", 5, ends) if kind == "histogram" else cat.scatter("mag", "dec", 9, 9, ends)
+        view.plot(axes, label=str(ends), **style)
+    assert axes.get_xlim() == (10, 25)
+    assert [text.get_text() for text in axes.get_legend().get_texts()] == ["(10, 20)", "(15, 25)", "(17, 18)"]
+    colours = [each.get_edgecolor() for each in axes.patches] or [each.cmap(0) for each in axes.images]
+    assert len(set(map(tuple, colours))) == 3 and tuple(colours[2]) == (1, 0, 0, 1)
+
+
+def test_positions_are_projected_onto_their_sources_and_labels_stay_clear_of_the_bar(store):
+    stars, disc = (
+        SkyCoord([10, 200], [60, 75], unit="deg", frame="galactic").icrs,
+        {"center": (0, 90), "radius_deg": 40},
+    )
+    view = store.ingest(Table({"ra": stars.ra, "dec": stars.dec})).skymap(5, frame="galactic", **disc)
+    figure = view.figure()
+    picture, (axes, bar) = rendered(figure), figure.axes
+    np.testing.assert_allclose(view.project(stars), view.project(stars.galactic.l, stars.galactic.b.deg))
+    assert all(colour_at(picture, axes, point).max() < 0.6 for point in np.transpose(view.project(stars)))
+    assert max(text.get_window_extent().x1 for text in axes.texts) < bar.get_window_extent().x0

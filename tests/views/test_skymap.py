@@ -194,7 +194,7 @@ def test_no_point_of_a_cell_lies_beyond_its_reach(order):
         ({"center": (np.nan, 0), "radius_deg": 1}, "not a position"),
         ({"center": (0, 0), "radius_deg": 0}, "above 0"),
         ({"center": (0, 0), "radius_deg": np.nan}, "above 0"),
-        ({"center": (0, 0), "radius_deg": 3 * u.arcmin}, "plain number"),
+        ({"center": (0, 0), "radius_deg": 3 * u.m}, "cannot convert a value in m"),
     ],
 )
 def test_a_bad_sky_map_is_refused_at_once(sky, options, message):

@@ -84,7 +84,7 @@ def test_calculators_are_refused_and_a_cancelled_ingest_leaves_nothing(store, su
         ingest.histogram("abs_mag")
     frames = ingest.histogram("mag").frames()
     gate.release()
-    assert next(frames).rows == BATCH
+    assert str(next(frames)) == "1,000 sources so far; 5% done"
     threading.Timer(0.2, gate.release).start()
     ingest.cancel()
     with pytest.raises(TargetsError, match="cancelled"):

@@ -13,7 +13,7 @@ from targets.views.cells import numbers
 
 _TAIL = 0.01  # of the distinct values, at each end, is no part of the bulk
 _WIDE_TAIL, _GULF = 0.1, 10  # a share of the rows, and how many times the others' span parts it from them
-_FEW, _CLASSES = 16, 100  # distinct values, and the span of whole numbers, that are kept off the frame's edges
+_FEW = 16  # distinct values; so few are kept off the frame's edges
 _NEAR, _MARGIN = 0.1, 0.02  # of the span
 
 Limits = tuple[float, float] | None
@@ -61,10 +61,9 @@ def _span(values: Array, axis: Axis, limits: Sequence[Limits] | None, place: int
         ends = np.where(np.abs(forward(known) - forward(ends)) <= (_NEAR * span or 1), known, wider)
     if forward(ends[0]) == forward(ends[1]):
         ends = back(forward(ends) + np.array([-1, 1]) * max(0.5, abs(forward(ends[0])) * 1e-9))
-    elif not log and span <= _CLASSES and (distinct == np.rint(distinct)).all():
-        ends = np.rint(ends) + np.array([-0.5, 0.5])
     elif len(distinct) <= _FEW:
-        ends = back(forward(ends) + np.array([-1, 1]) * 0.05 * span)
+        is_whole = not log and (distinct == np.rint(distinct)).all()
+        ends = back(forward(ends) + np.array([-1, 1]) * max(0.05 * span, 0.5 * is_whole))
     if is_angle and distinct[0] >= 0 and distinct[-1] <= TURN:  # as a given range, one beyond would wrap
         ends = ends.clip(0, TURN)
     if not np.isfinite(ends[1] - ends[0]) or (log and ends[0] <= 0):
@@ -85,15 +84,17 @@ def _stand_ins(distinct: Array, rows: Array) -> Array:
 
 
 def _before_gulfs(scaled: Array, rows: Array) -> slice:
-    """From the middle rows outward, up to a gap that dwarfs all before it."""
+    """From the middle rows outward, up to a gap that dwarfs all before it and the clump behind it."""
     total = np.cumsum(rows)
     first, last = np.searchsorted(total, [int(total[-1] * _WIDE_TAIL) + 1, total[-1] - int(total[-1] * _WIDE_TAIL)])
     if first == last:
         return slice(None)
 
     def reach(outward: Array, start: int) -> int:
-        within = np.abs(outward[start:-1] - outward[0])
-        times = _GULF + 100 / np.arange(start + 1, len(outward))  # few values tell less
-        return start + int(np.append(np.abs(np.diff(outward[start:])) > times * within, True).argmax())
+        places = np.arange(start + 1, len(outward))
+        gaps, within = np.abs(np.diff(outward[start:])), np.abs(outward[start:-1] - outward[0])
+        is_gulf = gaps > (_GULF + 100 / places) * within  # few values tell less
+        is_clump = np.abs(outward[(places + len(outward) - 1) // 2] - outward[places]) < gaps / 4
+        return start + int(np.append(is_gulf & is_clump, True).argmax())
 
     return slice(last - reach(scaled[last::-1], last - first), first + reach(scaled[first:], last - first) + 1)

@@ -1,4 +1,4 @@
-"""Where several pixels share a dot, the one that matters most is drawn."""
+"""Where several pixels share a dot, one that stands out from the others is drawn."""
 
 import math
 from typing import Any
@@ -12,14 +12,24 @@ from targets.columns import Array
 _PLACE_BITS = 26  # these and a priority's fit in the float64 that the filter works in
 
 
+@np.errstate(all="ignore")
 def priorities(function: str, amounts: Array, counts: Array, filled: Array) -> Array:
-    """Above 0 in the filled pixels. A total or an extreme goes by its value, and an average by its sources."""
+    """Above 0 in the filled pixels, on a scale where a difference of 1 stands out. An average goes by its sources."""
     if function in ("min", "max"):
         own = amounts * (1 if function == "max" else -1)
-        own = own - own.min(where=filled & np.isfinite(own), initial=0)
-    else:
-        own = np.abs(amounts * 1.0) if function in ("count", "count_by", "sum") else counts
+        known = own[filled & np.isfinite(own)]
+        own = (own - known.min()) / (np.ptp(known) or 1) * 1e4 if len(known) else own
+    elif function == "sum":
+        own = np.log2(np.abs(amounts * 1.0)) + 1100
+    else:  # four times the scatter of a count
+        own = np.sqrt(amounts if function in ("count", "count_by") else counts, dtype=float) / 2
     return np.where(filled, np.clip(own, 1e-30, 1e30), 0).astype(np.float32)
+
+
+def stands_out(priority: Array, other: Array) -> Array:
+    """Always to take the greater would make noise look like density."""
+    found: Array = priority > other + (other > 0)
+    return found
 
 
 class PeakKeeper(Artist):
@@ -42,5 +52,8 @@ class PeakKeeper(Artist):
         if (height, width) != self._window:
             self._window = height, width
             ranks = self._priority.view(np.int32).astype(np.int64) >> 5 << _PLACE_BITS
-            best = ndimage.maximum_filter(ranks + np.arange(ranks.size).reshape(shape), self._window)
-            self._drawn.set_array(self._image[np.unravel_index(best & ((1 << _PLACE_BITS) - 1), shape)])
+            own = np.arange(ranks.size).reshape(shape)
+            best = ndimage.maximum_filter(ranks + own, self._window)
+            best &= (1 << _PLACE_BITS) - 1
+            shown = np.where(stands_out(self._priority.take(best), self._priority), best, own)
+            self._drawn.set_array(self._image[np.unravel_index(shown, shape)])

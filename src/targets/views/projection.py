@@ -12,6 +12,7 @@ from targets.columns import Array
 from targets.sky import healpix
 from targets.views.cells import SkyCells
 from targets.views.kernels import SPARE
+from targets.views.peaks import stands_out
 
 _WHOLE_SKY, _DISC = (600, 1200), (800, 800)  # height and width
 _MOST_PLACED = 1 << 20  # cells; of more, only those that matter most are placed
@@ -25,7 +26,7 @@ class Projection:
     pixel_deg: float
 
     def places_showing(self, priority: Array) -> Array:
-        """Small cells could lie between the pixels' centres, so each pixel takes the one in it that matters most."""
+        """Small cells could lie between the pixels' centres, so one that stands out takes its pixel."""
         if healpix.reach(self.cells.order) > 2 * self.pixel_deg:
             return self.places
         places, own = self.places.copy(), np.flatnonzero(priority)
@@ -37,7 +38,7 @@ class Projection:
             rows, columns = (
                 np.rint(at).clip(0, size - 1).astype(int) for at, size in zip((y, x), places.shape, strict=True)
             )
-            wins = (places[rows, columns] < 0) | (priority[places[rows, columns]] < priority[own])
+            wins = (places[rows, columns] < 0) | stands_out(priority[own], priority[places[rows, columns]])
             places[rows[wins], columns[wins]] = own[wins]
         return places
 

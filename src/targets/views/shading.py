@@ -163,7 +163,7 @@ def spreading(filled: Array, dots: tuple[float, float], radius: float | None, *,
     if radius is None:
         count = np.count_nonzero(filled)
         lone = np.count_nonzero(
-            filled & (ndimage.convolve(filled.view("u1"), np.ones((3, 3), "u1"), mode="constant") < 3)
+            filled & (ndimage.convolve(filled.view("u1"), np.ones((3, 3), "u1"), mode="constant") < 4)
         )
         is_sparse = points or (lone > 0.3 * count and count < 0.1 * filled.size)
         radius = 0 if not is_sparse else 3 if count < 300 else 2.3 if count < 3000 else 1.5 if count < 30_000 else 1
