@@ -136,10 +136,8 @@ class View(Target[Reducing]):
 
         if not (isinstance(view := self._node, Density) and view.points):
             return table(self._frame)
-        columns = {
-            attribute_of(expr).name: expr for expr in (view.x.expression, view.y.expression, *view.expressions[2:])
-        }
-        wrapped = {attribute_of(axis.expression): axis.key for axis in view.axes if axis.wraps}
+        columns = {attribute_of(expr).name: expr for expr in view.expressions}
+        wrapped = {attribute_of(axis.expression): axis.along(axis.expression) for axis in view.axes if axis.wraps}
         columns |= {attribute.name: key for attribute, key in wrapped.items()}
         points = self._session.executor.table(Select(self.sources()._node, tuple(columns.items())))
         for attribute, key in wrapped.items():  # an expression has no unit of its own

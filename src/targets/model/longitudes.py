@@ -30,11 +30,3 @@ def wrapped(longitude: Expr, low: float) -> Expr:
     turns = Call("ceiling", (Call("/", (Call("-", (start, longitude)), turn)),))
     moved = Call("greatest", (Call("+", (longitude, Call("*", (turn, turns)))), start))  # lest rounding lose one
     return Call("case", (Call("<=", (Call("abs", (longitude,)), turn)), moved, Literal(None)))
-
-
-def unwrapped(key: Expr) -> Expr | None:
-    """The longitude, if `wrapped` made this key."""
-    match key:
-        case Call("case", (Call("<=", (Call("abs", (own,)), _)), Call("greatest", (_, Literal(float() as low))), _)):
-            return own if key == wrapped(own, low) else None
-    return None

@@ -46,17 +46,16 @@ class Axis:
     def unit(self) -> str | None:
         return describe("", self.expression).unit or ("deg" if longitudes.is_longitude(self.expression) else None)
 
-    @property
+    @cached_property
     def wraps(self) -> bool:
         """Whether it is a longitude whose range crosses 0, or lies in another turn."""
         low, high = self.range or (0, 0)
         is_beyond = (low < 0 or high > longitudes.TURN) and high - low <= longitudes.TURN + 1e-12
         return is_beyond and longitudes.is_longitude(self.expression)
 
-    @property
-    def key(self) -> Expr:
-        """A source's place along it."""
-        return longitudes.wrapped(self.expression, self.range[0]) if self.range and self.wraps else self.expression
+    def along(self, key: Expr) -> Expr:
+        """A source's place along it. The key is its expression, or the planner's copy of that."""
+        return longitudes.wrapped(key, self.range[0]) if self.range and self.wraps else key
 
     def spanning(self, ends: tuple[float, float] | None) -> Self:
         """Ends given the higher first reverse it."""
@@ -122,9 +121,9 @@ class Binned(Reducing):
     def axes(self) -> tuple[Axis, ...]:
         return tuple(getattr(self, name) for name in self.axis_names)
 
-    @cached_property
+    @property
     def keys(self) -> tuple[Expr, ...]:
-        return tuple(axis.key for axis in self.axes)
+        return tuple(axis.expression for axis in self.axes)
 
     def _changed_keys(self, change: Callable[[Expr], Expr]) -> dict[str, Any]:
         named = zip(self.axis_names, self.axes, strict=True)
@@ -149,7 +148,7 @@ class Density(Binned):
     @property
     def label(self) -> str:
         kind = "scatter" if self.points else "density"
-        return f"{kind} of {render(self.x.expression)} and {render(self.y.expression)}, {self._size}{self._reduced}"
+        return f"{kind} of {' and '.join(map(render, self.keys))}, {self._size}{self._reduced}"
 
 
 @record

@@ -8,7 +8,7 @@ import numpy as np
 from targets.columns import Array
 from targets.expressions.tree import Call, Expr, Literal, conjunction
 from targets.model.catalogs import Filter, Select, population
-from targets.model.longitudes import TURN, unwrapped
+from targets.model.longitudes import TURN
 from targets.model.views import Axis, Binned, Reducing, SkyMap
 from targets.sky import healpix
 from targets.sky.frames import galactic_to_icrs
@@ -29,23 +29,30 @@ def rows_in_view(view: Reducing) -> Select:
 
 
 def in_ranges(axes: Sequence[Axis], keys: Sequence[Expr]) -> list[Expr]:
-    return [part for axis, key in zip(axes, keys, strict=False) if axis.range for part in between(key, *axis.range)]
+    named = zip(axes, keys, strict=False)
+    return [part for axis, key in named if axis.range for part in between(axis, key, *axis.range)]
 
 
-def between(key: Expr, low: float, high: float, upper: str = "<=") -> list[Expr]:
-    parts = [_compared(key, ">=", float(low)), _compared(key, upper, float(high))]
-    if (longitude := unwrapped(key)) is None or high - low >= TURN:
+def between(axis: Axis, key: Expr, low: float, high: float, upper: str = "<=") -> list[Expr]:
+    parts = _within(axis.along(key), low, high, upper)
+    if not axis.wraps or high - low >= TURN:
         return parts
     # The same of the stored longitude, for the planner to prune by, and a little wider for rounding
     turns = range(math.ceil(low / TURN) - 1, math.floor(high / TURN) + 2)
-    strips = [conjunction(between(longitude, low - n * TURN - 1e-9, high - n * TURN + 1e-9)) for n in turns]
+    strips = [conjunction(_within(key, low - n * TURN - 1e-9, high - n * TURN + 1e-9)) for n in turns]
     return [Call("or", tuple(strips)), *parts]
+
+
+def _within(key: Expr, low: float, high: float, upper: str = "<=") -> list[Expr]:
+    return [_compared(key, ">=", float(low)), _compared(key, upper, float(high))]
 
 
 def in_outline(view: Binned, corners: Array) -> list[Expr]:
     """Its sides are straight in the picture, so on a log axis they are straight in the logarithm."""
-    box = [part for key, own in zip(view.keys, corners.T, strict=True) for part in between(key, own.min(), own.max())]
-    point = [Call("log10", (axis.key,)) if axis.log else axis.key for axis in view.axes]
+    sides = zip(view.axes, corners.min(axis=0), corners.max(axis=0), strict=True)
+    box = [part for axis, low, high in sides for part in between(axis, axis.expression, low, high)]
+    places = [axis.along(axis.expression) for axis in view.axes]
+    point = [Call("log10", (place,)) if axis.log else place for axis, place in zip(view.axes, places, strict=True)]
     scaled = np.stack([np.log10(own) if axis.log else own for axis, own in zip(view.axes, corners.T, strict=True)], 1)
     return [*box, Call("outline", (*point, *map(Literal, scaled.ravel().tolist())))]
 

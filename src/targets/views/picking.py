@@ -76,10 +76,13 @@ def _on_axes(view: Binned, pixels: Pixels, index: Any, point: Array | None, corn
     if index is not None:
         return [
             part
-            for key, edges, place in zip(view.keys, pixels.edges, index[::-1], strict=True)
-            for part in framing.between(key, edges[place], edges[place + 1], "<=" if place == len(edges) - 2 else "<")
+            for axis, edges, at in zip(view.axes, pixels.edges, index[::-1], strict=True)
+            for part in framing.between(
+                axis, axis.expression, edges[at], edges[at + 1], "<=" if at == len(edges) - 2 else "<"
+            )
         ]
-    parts = framing.in_ranges(pixels.axes, view.keys)
+    sides = zip(view.axes, pixels.edges, strict=True)  # bounds that were chosen never wrap
+    parts = [part for axis, edges in sides for part in framing.between(axis, axis.expression, edges[0], edges[-1])]
     if corners is None:
         return parts
     corners = np.stack([_turned_together(axis, own) for axis, own in zip(view.axes, corners.T, strict=True)], 1)

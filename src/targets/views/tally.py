@@ -10,7 +10,7 @@ import numpy as np
 from targets.columns import Array, Column
 from targets.execution.ordering import sorted_places
 from targets.model.views import Aggregate, Binned, Reducing
-from targets.views import kernels
+from targets.views import kernels, wrapping
 from targets.views.accumulators import Accumulator, Categories, Guess, Total, accumulators, grown
 from targets.views.cells import Cells, Groups, Pixels
 from targets.views.kernels import SPARE
@@ -46,7 +46,7 @@ class Tally:
 
     def add(self, columns: Sequence[Column], rows: int, lane: int = 0) -> None:
         """The columns are the view's expressions."""
-        own, keys = self._lanes[lane], columns[: self._keys]
+        own, keys = self._lanes[lane], self._keys_of(columns)
         if isinstance(self.cells, Pixels):
             own.make_room(rows, 0 if self._counter else self._size)
             cells = self.cells.count(keys, own.counts, locate=bool(self._inputs))
@@ -83,7 +83,7 @@ class Tally:
     def estimate(self, columns: Sequence[Column], weights: Array, uniform: Array, fraction: float) -> Summary:
         """With sampled rows that stand for those not yet added."""
         self._require_types(columns)
-        (counts, merged), keys = self._merged(), columns[: self._keys]
+        (counts, merged), keys = self._merged(), self._keys_of(columns)
         guess = Guess(self.cells.locate(keys, len(weights)), weights, uniform, len(counts))
         expected, variance = counts + guess.total(1), guess.variance(1)
         values, variances = {}, {}
@@ -112,6 +112,10 @@ class Tally:
     @property
     def _placeable(self) -> int:
         return sum(lane.placeable for lane in self._lanes)
+
+    def _keys_of(self, columns: Sequence[Column]) -> Sequence[Column]:
+        keys = columns[: self._keys]
+        return wrapping.on_axes(self._view.axes, keys) if isinstance(self._view, Binned) else keys
 
     def _require_types(self, columns: Sequence[Column]) -> None:
         for each in self._view.reductions:
