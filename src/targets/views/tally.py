@@ -42,7 +42,9 @@ class Tally:
         self._counter = next(
             (name for name, own in self._lanes[0].accumulators.items() if isinstance(own, Total)), None
         )
-        self._counts_outside = isinstance(view, Binned) and not all(axis.range for axis in view.axes)
+        self._axes = view.axes if isinstance(view, Binned) else ()
+        self._counts_outside = not all(axis.range for axis in self._axes)
+        self._wraps = any(axis.wraps for axis in self._axes)
 
     def add(self, columns: Sequence[Column], rows: int, lane: int = 0) -> None:
         """The columns are the view's expressions."""
@@ -115,7 +117,7 @@ class Tally:
 
     def _keys_of(self, columns: Sequence[Column]) -> Sequence[Column]:
         keys = columns[: self._keys]
-        return wrapping.on_axes(self._view.axes, keys) if isinstance(self._view, Binned) else keys
+        return wrapping.on_axes(self._axes, keys) if self._wraps else keys
 
     def _require_types(self, columns: Sequence[Column]) -> None:
         for each in self._view.reductions:
