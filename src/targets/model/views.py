@@ -10,6 +10,7 @@ from targets.errors import TargetsError, suggestion
 from targets.expressions.text import render
 from targets.expressions.tree import Expr, Ref
 from targets.memo import cached_property
+from targets.model import longitudes
 from targets.model.graph import Catalog, Target, ancestry, describe, owners, parameters_of
 from targets.model.identity import record
 from targets.model.parameters import Value
@@ -40,6 +41,21 @@ class Axis:
             raise TargetsError(f"a range is two finite numbers that differ, not {self.range}")
         if self.range and self.log and self.range[0] <= 0:
             raise TargetsError(f"a log axis needs a range above 0, not {self.range}")
+
+    @property
+    def unit(self) -> str | None:
+        return describe("", self.expression).unit or ("deg" if longitudes.is_longitude(self.expression) else None)
+
+    @cached_property
+    def wraps(self) -> bool:
+        """Whether it is a longitude whose range crosses 0, or lies in another turn."""
+        low, high = self.range or (0, 0)
+        is_beyond = (low < 0 or high > longitudes.TURN) and high - low <= longitudes.TURN + 1e-12
+        return is_beyond and longitudes.is_longitude(self.expression)
+
+    def along(self, key: Expr) -> Expr:
+        """A source's place along it. The key is its expression, or the planner's copy of that."""
+        return longitudes.wrapped(key, self.range[0]) if self.range and self.wraps else key
 
     def spanning(self, ends: tuple[float, float] | None) -> Self:
         """Ends given the higher first reverse it."""

@@ -10,7 +10,7 @@ import numpy as np
 from targets.columns import Array, Column
 from targets.execution.ordering import sorted_places
 from targets.model.views import Aggregate, Binned, Reducing
-from targets.views import kernels
+from targets.views import kernels, wrapping
 from targets.views.accumulators import Accumulator, Categories, Guess, Total, accumulators, grown
 from targets.views.cells import Cells, Groups, Pixels
 from targets.views.kernels import SPARE
@@ -42,11 +42,13 @@ class Tally:
         self._counter = next(
             (name for name, own in self._lanes[0].accumulators.items() if isinstance(own, Total)), None
         )
-        self._counts_outside = isinstance(view, Binned) and not all(axis.range for axis in view.axes)
+        self._axes = view.axes if isinstance(view, Binned) else ()
+        self._counts_outside = not all(axis.range for axis in self._axes)
+        self._wraps = any(axis.wraps for axis in self._axes)
 
     def add(self, columns: Sequence[Column], rows: int, lane: int = 0) -> None:
         """The columns are the view's expressions."""
-        own, keys = self._lanes[lane], columns[: self._keys]
+        own, keys = self._lanes[lane], self._keys_of(columns)
         if isinstance(self.cells, Pixels):
             own.make_room(rows, 0 if self._counter else self._size)
             cells = self.cells.count(keys, own.counts, locate=bool(self._inputs))
@@ -83,7 +85,7 @@ class Tally:
     def estimate(self, columns: Sequence[Column], weights: Array, uniform: Array, fraction: float) -> Summary:
         """With sampled rows that stand for those not yet added."""
         self._require_types(columns)
-        (counts, merged), keys = self._merged(), columns[: self._keys]
+        (counts, merged), keys = self._merged(), self._keys_of(columns)
         guess = Guess(self.cells.locate(keys, len(weights)), weights, uniform, len(counts))
         expected, variance = counts + guess.total(1), guess.variance(1)
         values, variances = {}, {}
@@ -97,8 +99,9 @@ class Tally:
         if self._counts_outside:
             known = _placeable(keys)
             outside = self._placeable + weights.sum(where=True if known is None else known) - expected.sum()
-        error = math.sqrt(variance[SPARE:].sum() / squares) if (squares := np.square(expected).sum()) else math.nan
-        return Summary(self.cells, expected, values, _categories(merged), outside, fraction, variances, error)
+        variance = variance[SPARE:]
+        error = math.sqrt(variance.sum() / squares) if (squares := np.square(expected).sum()) else math.nan
+        return Summary(self.cells, expected, values, _categories(merged), outside, fraction, variances, error, variance)
 
     @property
     def rows(self) -> int:
@@ -111,6 +114,10 @@ class Tally:
     @property
     def _placeable(self) -> int:
         return sum(lane.placeable for lane in self._lanes)
+
+    def _keys_of(self, columns: Sequence[Column]) -> Sequence[Column]:
+        keys = columns[: self._keys]
+        return wrapping.on_axes(self._axes, keys) if self._wraps else keys
 
     def _require_types(self, columns: Sequence[Column]) -> None:
         for each in self._view.reductions:
