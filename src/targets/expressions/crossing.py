@@ -1,6 +1,7 @@
 """The calls that reach from a combined catalog into the catalogs that it is made of. They are in the stored format.
 
-left(e), right(e)    e for that side's source in a match; null where there is none
+left(e)              e for the left source of a match; null where there is none
+right(e, prefix)     the same on the right; the prefix is for showing it
 branch(e, f, ...)    for a source that stems from the first member, e there; from the second, f; and so on.
                      The members of an outer match are its left side, and then its right for the unmatched.
 """

@@ -45,7 +45,7 @@ def result_type(op: str, types: list[Type]) -> Type:
         _check_predicate("and", [each for each in types[:-1:2] if not each.is_open])
         return promote([*types[1::2], types[-1]])
     if op == "coalesce" or op in CROSSINGS:
-        return promote(types)
+        return promote(types[:1] if op == RIGHT else types)
     if op in TEXTUAL:
         _require(all(each == TEXT for each in known), f"{op} takes text")
         return TEXT

@@ -4,7 +4,7 @@ import re
 import sys
 
 from targets.expressions import membership
-from targets.expressions.signatures import BRANCH, COMPARISONS, LEFT, MEMBERSHIPS
+from targets.expressions.signatures import BRANCH, COMPARISONS, LEFT, MEMBERSHIPS, RIGHT
 from targets.expressions.tree import Call, Expr, Literal, Name, Ref
 
 _LEVELS = [("or",), ("and",), ("not",), (*COMPARISONS, "like", "ilike", "in", "is null")]
@@ -19,11 +19,17 @@ def render(root: Expr, whole: bool = False) -> str:
     """Very large expressions are cut short with an ellipsis. With `whole` none is, and regions are as ADQL has them."""
     budget, most = (sys.maxsize, sys.maxsize) if whole else (_MOST_NODES, _MOST_ARGUMENTS)
 
+    prefix = ""  # of the match whose right side is being shown
+
     def show(expr: Expr, context: int = 0) -> str:
-        nonlocal budget
+        nonlocal budget, prefix
         budget -= 1
         if not isinstance(expr, Call):
-            return _leaf(expr)
+            return _leaf(expr, prefix)
+        if expr.op == RIGHT:
+            outer, prefix = prefix, prefix + str(*expr.options or ())
+            text, prefix = show(expr.args[0], context), outer
+            return text
         if budget < 0:
             return "..."
         level = _PRECEDENCE.get(expr.op)
@@ -64,9 +70,22 @@ def render(root: Expr, whole: bool = False) -> str:
     return show(root)
 
 
-def _leaf(expr: Expr) -> str:
+def name_of(expr: Expr) -> str | None:
+    """If it is just an attribute; of a match's right side, with the prefix."""
+    match expr:
+        case Ref(name=name):
+            return name
+        case Call("right", (inner, Literal(prefix))) if found := name_of(inner):
+            return f"{prefix}{found}"
+        case Call("left" | "branch", (first, *_)):
+            return name_of(first)
+    return None
+
+
+def _leaf(expr: Expr, prefix: str) -> str:
     match expr:
         case Name(text=name) | Ref(name=name):
+            name = prefix + name
             return name if re.fullmatch(r"[^\W\d]\w*", name) else '"' + name.replace('"', '""') + '"'
         case Literal(str() as text):
             return "'" + text.replace("'", "''") + "'"

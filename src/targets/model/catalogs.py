@@ -7,8 +7,7 @@ from typing import Self
 from targets.columns import Attribute, promote
 from targets.errors import TargetsError
 from targets.expressions.binding import require_condition
-from targets.expressions.crossing import inside
-from targets.expressions.text import render
+from targets.expressions.text import name_of, render
 from targets.expressions.tree import Expr, Ref
 from targets.memo import cached_property
 from targets.model.graph import Catalog, Target
@@ -148,12 +147,6 @@ class Select(Catalog):
 
     @property
     def label(self) -> str:
-        entries = [name if _is_called(expr, name) else f"{render(expr)} AS {name}" for name, expr in self.columns[:8]]
+        entries = [name if name_of(expr) == name else f"{render(expr)} AS {name}" for name, expr in self.columns[:8]]
         rest = f" and {len(self.columns) - 8} more" if len(self.columns) > 8 else ""
         return f"select {', '.join(entries) or 'sources'}{rest}"
-
-
-def _is_called(expr: Expr, name: str) -> bool:
-    """But for a match's prefix."""
-    source = inside(expr)
-    return isinstance(source, Ref) and (name == source.name if source is expr else name.endswith(source.name))

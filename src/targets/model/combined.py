@@ -175,6 +175,10 @@ class Matched(Combined):
         left, right = (population(side).places for side in self.sides)
         return {self.prefix + name: place - 2**20 * self.nesting for name, place in right.items()} | left
 
+    def on(self, side: str, expr: Expr) -> Expr:
+        """An expression on one side, for the rows of the match."""
+        return Call(side, (expr,) if side == LEFT else (expr, Literal(self.prefix)))
+
     def role(self, name: str) -> Expr:
         left, right = map(population, self.sides)
         if self.how == "outer" and name in _POSITION and name in right.roles:  # so that every row is somewhere
@@ -215,7 +219,7 @@ class Matched(Combined):
         return {name: Call(LEFT, (expr,)) for name, expr in (kept | renamed).items()}
 
     def _of_right(self, attributes: dict[str, Expr]) -> dict[str, Expr]:
-        return {self.prefix + name: Call(RIGHT, (expr,)) for name, expr in attributes.items()}
+        return {self.prefix + name: self.on(RIGHT, expr) for name, expr in attributes.items()}
 
     def attribute(self, name: str) -> Attribute:
         return _OWN[name] if name in self._own else super().attribute(name)

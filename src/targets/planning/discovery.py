@@ -2,15 +2,16 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import cast
 
 from targets.errors import TargetsError, suggestion
 from targets.expressions.binding import bind, untangled
 from targets.expressions.crossing import BRANCH, LEFT, RIGHT, inside
 from targets.expressions.parser import parse
-from targets.expressions.tree import Call, Expr, Name, Ref, substitute
+from targets.expressions.tree import Expr, Name, Ref, substitute
 from targets.memo import cached_property
 from targets.model.calculations import MOST_DEPTH, Calculate
-from targets.model.combined import Matched
+from targets.model.combined import Matched, branch
 from targets.model.definitions import Definition
 from targets.model.graph import Catalog, dependencies_first, describe
 from targets.model.parameters import Required, Value, same
@@ -59,7 +60,8 @@ class Discovery:
         """What the catalogs that this one is made of can derive, under the names that it would have here."""
 
         def crossed(op: str, sides: list[Discovery], name: str) -> Expr:
-            return Call(op, tuple(side.resolve(Name(name, "quoted")) for side in sides))
+            exprs = [side.resolve(Name(name, "quoted")) for side in sides]
+            return branch(exprs) if op == BRANCH else cast(Matched, self._population).on(op, exprs[0])
 
         if not isinstance(match := self._population, Matched):
             shared = set.intersection(*(set(side._on_sides) for side in self._sides)) if self._sides else set()
@@ -152,7 +154,7 @@ class Discovery:
             attribute = describe(self._spelled(magnitude) or magnitude.text, self.resolve(magnitude))
             return next(iter(self.derive(builtins.absolute_magnitude(attribute)).values()))
         if rest := self._right(name):
-            return Call(RIGHT, (self._sides[1].resolve(rest),))
+            return cast(Matched, self._population).on(RIGHT, self._sides[1].resolve(rest))
         raise TargetsError(self._missing(text))
 
     def _held(self, name: str) -> Expr:

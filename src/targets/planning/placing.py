@@ -21,10 +21,11 @@ def placed(calculation: Calculate) -> dict[str, Expr]:
             return None
         return placed(Calculate(below, calculation.definition, known, calculation.parameters))
 
-    for place, side in enumerate((LEFT, RIGHT) if isinstance(combined, Matched) else ()):
-        inputs = [lowered(expr, side=side) for expr in calculation.inputs]
-        if _is_same_on(side, calculation) and (outputs := on_side(place, inputs)):
-            return {name: Call(side, (expr,)) for name, expr in outputs.items()}
+    if isinstance(combined, Matched):
+        for place, side in enumerate((LEFT, RIGHT)):
+            inputs = [lowered(expr, side=side) for expr in calculation.inputs]
+            if _is_same_on(side, calculation) and (outputs := on_side(place, inputs)):
+                return {name: combined.on(side, expr) for name, expr in outputs.items()}
     if isinstance(combined, Concatenated) or getattr(combined, "how", None) == "outer":
         members = [
             on_side(place, [lowered(expr, member=place, exact=False) for expr in calculation.inputs])

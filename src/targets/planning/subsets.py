@@ -76,7 +76,7 @@ def lifted(criterion: Expr, below: Population, bottom: Population) -> Expr | Non
         return None
     found = [lifted(criterion, below, population(side)) for side in bottom.sides]
     if isinstance(bottom, Matched):
-        return next((Call(side, (each,)) for side, each in zip((LEFT, RIGHT), found, strict=True) if each), None)
+        return next((bottom.on(side, each) for side, each in zip((LEFT, RIGHT), found, strict=True) if each), None)
     return Call(BRANCH, tuple(each or Literal(False) for each in found)) if any(found) else None
 
 
@@ -138,7 +138,7 @@ def _lot(bottom: Population) -> Expr:
     lot: Expr = Call(LEFT, (lots[0],))
     if bottom.rank_bits:
         lot = spaced(lot, 1 << bottom.rank_bits, Call("coalesce", (Ref(bottom, RANK), Literal(1))))
-    return Call("coalesce", (lot, Call("~", (Call(RIGHT, (lots[1],)),)))) if bottom.how == "outer" else lot
+    return Call("coalesce", (lot, Call("~", (bottom.on(RIGHT, lots[1]),)))) if bottom.how == "outer" else lot
 
 
 def covered(catalog: Catalog, coverage: Coverage) -> Answer:

@@ -13,7 +13,7 @@ from targets.execution.matching.nearby import NearbyPartners
 from targets.execution.matching.pairs import Pairs, Partners, refuse_absurd, stems, stretches
 from targets.execution.shelving import Growth
 from targets.execution.spaces import Host, Reader, Scattered, Space
-from targets.expressions.crossing import LEFT, RIGHT
+from targets.expressions.crossing import BRANCH, LEFT, RIGHT
 from targets.expressions.tree import Call, Expr, Ref
 from targets.memo import cached_property
 from targets.model.combined import COUNT, MOST_PARTNERS, RANK, Matched, Nearby
@@ -104,7 +104,7 @@ class _PairReader(Reader):
 
     def read(self, expr: Expr, rows: Rows) -> Column:
         match expr:
-            case Call("right", (inner,)):
+            case Call("right", (inner, _)):
                 if not self._partners or self._partners[0] is not rows:
                     self._partners = rows, Scattered(self.space.right.space, self._pairs(rows).keys)
                 return self._partners[1].values(inner)
@@ -174,7 +174,7 @@ class _UnmatchedReader(Reader):
     def read(self, expr: Expr, rows: Rows) -> Column:
         if isinstance(expr, Ref) or getattr(expr, "op", None) == LEFT:
             return Column.nulls(len(rows))
-        return self._right.evaluator.values(expr.args[-1], rows)
+        return self._right.evaluator.values(expr.args[getattr(expr, "op", None) == BRANCH], rows)
 
     def growths(self) -> list[Growth]:
         return self._right.growths()
