@@ -151,7 +151,7 @@ class Run:
         )
 
     def ledger(self, key: str, match: Population, attribute: str) -> Ledger:
-        return self._ledgers.setdefault(key, (match, attribute, Ledger()))[2]
+        return self._ledgers.setdefault(key + attribute, (match, attribute, Ledger()))[2]
 
     def complete(self, partial: Partial, reader: Reader, rows: Rows) -> Outputs:
         """The stored values for these rows, and the partial Target's for the rest."""

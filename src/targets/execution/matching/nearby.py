@@ -16,7 +16,7 @@ from targets.expressions.crossing import LEFT, RIGHT
 from targets.model.calculations import MATCHING, is_row_by_row, signature, software_of
 from targets.model.combined import COUNT, SEPARATION, Matched, Nearby
 from targets.model.identity import canonical, digest, encode
-from targets.model.populations import Part
+from targets.model.populations import Part, population
 
 _PACKED = np.dtype([("key", "<i8"), ("separation", "<f8")])
 
@@ -30,7 +30,7 @@ class NearbyPartners:
         self._match, self._side, self._host = match, side, among.space.host
         self._searcher, self._grows = Searcher(among, match.rule, mover), is_row_by_row(other)
         software = versions(software_of(other) | {MATCHING})
-        self._recipe = canonical([encode((match.rule, mover, signature(other))), software])
+        self._recipe = canonical([encode((match.rule, mover, signature(other), population(other).parts[0].segment)), software])
 
     def nearest(self, reader: Reader, rows: Rows) -> Pairs:
         def search(part: Part, missing: Rows) -> Outputs:
