@@ -114,6 +114,8 @@ class Refinement:
         self._unit = min(self._run.chunk_rows, UNIT_ROWS)
         self._criteria, self._total = self._worth_testing(criteria), len(self._candidates)
         self._is_costly = not self._run.space.is_plain or any(expr.costly for expr in (*criteria, *self._exprs))
+        stored = [expr for expr in self._exprs if isinstance(expr, Ref) and isinstance(expr.owner, Ingested)]
+        self._stored = stored if len(stored) == len(self._exprs) and not self._criteria else []  # all that it reads
         cells = cells_of(self._view)
         affordable = _LANE_BYTES // (32 * len(self._view.reductions) * max(math.prod(cells.shape), 1))
         lanes = max(min(core_count(), self._total // self._unit, affordable), 1)
@@ -249,14 +251,25 @@ class Refinement:
                 yield max(start, cursor), min(start + self._unit, limit)
 
     def _add(self, lane: int, first: int, last: int) -> None:
-        tasks = self._candidates.tasks(first, last, apart=not (self._criteria or self._is_costly))
         if self._run.job.stop.done():
             raise CancelledError
+        if self._tally and self._stored:
+            self._add_stored(self._tally, lane, self._candidates.tasks(first, last, apart=False))
+            return
+        tasks = self._candidates.tasks(first, last, apart=not (self._criteria or self._is_costly))
         for piece in [self._run.process(task, self._criteria, self._exprs) for task in tasks]:  # all, or none
             if self._tally is None:
                 self._waiting[lane].append(self._hold(piece))
             elif len(piece):
                 self._tally.add(piece.columns, len(piece), lane)
+
+    def _add_stored(self, tally: Tally, lane: int, tasks: list[Task]) -> None:
+        """A zoom has a dozen short runs, and a chunk task for each would take a fifth of its time."""
+        for task in tasks:
+            segment = self._run.space.population.parts[task.part].segment
+            readers = [(self._storage.segments.column(segment, ref.name).read, ref.type) for ref in self._stored]
+            for run in task.runs:
+                tally.add([read(run).cast(type_) for read, type_ in readers], len(run), lane)
 
     def _hold(self, piece: Piece) -> _Held:
         chunk = cast(Chunk, piece.sources)

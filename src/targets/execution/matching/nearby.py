@@ -30,7 +30,9 @@ class NearbyPartners:
         self._match, self._side, self._host = match, side, among.space.host
         self._searcher, self._grows = Searcher(among, match.rule, mover), is_row_by_row(other)
         software = versions(software_of(other) | {MATCHING})
-        self._recipe = canonical([encode((match.rule, mover, signature(other), population(other).parts[0].segment)), software])
+        self._recipe = canonical(
+            [encode((match.rule, mover, signature(other), population(other).parts[0].segment)), software]
+        )
 
     def nearest(self, reader: Reader, rows: Rows) -> Pairs:
         def search(part: Part, missing: Rows) -> Outputs:
