@@ -13,7 +13,8 @@ from numba import njit
 from targets.sky.regions import Array
 
 NEAREST, COUNT, COLLECT = range(3)
-_LEAF, _GROUP, _MOST_NEAR = 8, 512, 8192  # points: to a leaf, that ask together, and on one grid
+_LEAF, _RUN, _GROUP, _MOST_NEAR = 8, 64, 512, 32768  # points: to a leaf, put on a grid together, asking, on one grid
+_FINENESS = 8  # cells of a grid for each point, where the radius is small
 _RADIAN, _ARCSEC = math.pi / 180, 648000 / math.pi
 _EDGE = 1e-9  # arcsec, more than rounding: a pair at exactly the radius is within it
 
@@ -92,11 +93,14 @@ def tree(points: Array) -> Tree:
 
 
 @njit(forceinline=True)  # type: ignore[untyped-decorator]
-def _ends(values: Array, first: int, last: int) -> tuple[float, float]:
-    low, high = np.inf, -np.inf
+def _enclose(points: Array, first: int, last: int, box: Array) -> None:
+    x0 = y0 = z0 = np.inf
+    x1 = y1 = z1 = -np.inf
     for row in range(np.uint64(first), np.uint64(last)):
-        low, high = (values[row] if values[row] < low else low), (values[row] if values[row] > high else high)
-    return low, high
+        x, y, z = points[0, row], points[1, row], points[2, row]
+        x0, y0, z0 = (x if x < x0 else x0), (y if y < y0 else y0), (z if z < z0 else z0)
+        x1, y1, z1 = _larger(x, x1), _larger(y, y1), _larger(z, z1)
+    box[0], box[1], box[2], box[3], box[4], box[5] = x0, y0, z0, x1, y1, z1
 
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
@@ -105,14 +109,12 @@ def _grow(points: Array) -> tuple[Array, Array]:
     while leaves * _LEAF < count:
         leaves *= 2
     boxes, sizes = np.empty((2 * leaves, 6)), np.zeros(2 * leaves, np.int64)
-    xs, ys, zs = points[0], points[1], points[2]
+    xs = points[0]
     width, used = leaves, -(-count // _LEAF)
     for node in range(leaves, leaves + used):
         first = (node - leaves) * _LEAF
         last = min(first + _LEAF, count)
-        boxes[node, 0], boxes[node, 3] = _ends(xs, first, last)
-        boxes[node, 1], boxes[node, 4] = _ends(ys, first, last)
-        boxes[node, 2], boxes[node, 5] = _ends(zs, first, last)
+        _enclose(points, first, last, boxes[node])
         for row in range(first, last):
             sizes[node] += xs[row] == xs[row]
     while True:
@@ -187,65 +189,60 @@ def _on_grids(
     pending: Array,
 ) -> None:
     """The quick way, for consecutive points that lie close together: a flat grid of the other points around them."""
-    near, cells = np.empty(_MOST_NEAR + 1, np.uint32), np.empty(_MOST_NEAR, np.uint32)
-    starts, placed, rows = (
-        np.empty(4 * _MOST_NEAR, np.uint32),
-        np.empty((_MOST_NEAR, 3)),
-        np.empty(_MOST_NEAR, np.uint32),
-    )
-    box, stack, excludes = np.empty((1, 6)), np.empty(80, np.int64), len(own) > 0
+    # Each cell is a chain of slots, which 0 ends. Cell 0 takes the points that are off the grid.
+    heads, links = np.empty((_FINENESS + 3) * _MOST_NEAR, np.uint16), np.empty(_MOST_NEAR + 1, np.uint16)
+    firsts, cells, stack = np.empty(_MOST_NEAR // _RUN, np.uint64), np.empty(_RUN, np.uint32), np.empty(80, np.int64)
+    box, excludes, xs, ys, zs = np.empty(6), len(own) > 0, points[0], points[1], points[2]
     first, group = 0, _GROUP
     while first < asking.shape[1]:
         last = min(first + group, asking.shape[1])
-        for axis in range(3):
-            box[0, axis], box[0, axis + 3] = _ends(asking[axis], first, last)
+        _enclose(asking, first, last, box)
         # The grid leaves out the axis that points most nearly at the box, which can only shorten distances
-        heights = abs(box[0, 0] + box[0, 3]), abs(box[0, 1] + box[0, 4]), abs(box[0, 2] + box[0, 5])
+        heights = abs(box[0] + box[3]), abs(box[1] + box[4]), abs(box[2] + box[5])
         u, v = (1, 2) if heights[0] >= max(heights[1], heights[2]) else (0, 2) if heights[1] >= heights[2] else (0, 1)
-        width, height = box[0, u + 3] - box[0, u], box[0, v + 3] - box[0, v]
+        width, height = box[u + 3] - box[u], box[v + 3] - box[v]
         reach = min(limit, (width + height) ** 2 / group) if mode == NEAREST else limit
-        count = _gather(points, boxes, sizes, box, reach, min(_MOST_NEAR, 24 * group), stack, near)
-        if count < 0 and group > _GROUP // 16:  # sky order has jumped, or the others are much denser
+        runs = _runs_near(boxes, box, reach, stack, firsts[: group // 2] if mode == NEAREST else firsts[: 4 * group])
+        if runs < 0 and group > _GROUP // 16:  # sky order has jumped, or the others are much denser
             group //= 2
             continue
-        margin = math.sqrt(reach) + 1e-15
-        width, height = width + 2 * margin, height + 2 * margin
-        side = max(math.sqrt(width * height / max(count, 1)), (width + height) / _MOST_NEAR)
-        if count > 0 and mode == NEAREST:  # nearly all have a partner this close, if they have one at all
-            reach = min(reach, 1.5 * side * side)
-        if count > 0:
-            scale, u0, v0, radius = 1 / side, box[0, u] - margin, box[0, v] - margin, math.sqrt(reach) + 1e-15
-            columns, lines = int(width * scale) + 1, int(height * scale) + 1
-            starts[: columns * lines + 2] = 0
-            us, vs = points[u], points[v]
-            for place in range(count):
-                row = near[place]
-                cell = _bin(vs[row] - v0, scale, lines) * columns + _bin(us[row] - u0, scale, columns)
-                cells[place] = cell
-                starts[np.uint64(cell + 2)] += 1
-            for cell in range(2, columns * lines + 1):
-                starts[np.uint64(cell + 1)] += starts[np.uint64(cell)]
-            for place in range(count):
-                row, slot = near[place], np.uint64(cells[place] + 1)
-                at = starts[slot]
-                placed[at, 0], placed[at, 1], placed[at, 2], rows[at] = (
-                    points[0, row],
-                    points[1, row],
-                    points[2, row],
-                    row,
-                )
-                starts[slot] += 1
+        if runs > 0:
+            margin = math.sqrt(reach) + 1e-15
+            width, height = width + 2 * margin, height + 2 * margin
+            spacing = math.sqrt(width * height / (runs * _RUN))
+            reach = min(reach, 2 * spacing**2) if mode == NEAREST else reach  # few have their nearest further away
+            radius = math.sqrt(reach) + 1e-15
+            scale = 1 / max(
+                spacing / math.sqrt(_FINENESS), min(radius, spacing), radius / 3, (width + height) / _MOST_NEAR
+            )
+            u0, v0, columns, lines = box[u] - margin, box[v] - margin, int(width * scale) + 1, int(height * scale) + 1
+            heads[: columns * lines + 1] = 0
+            for run in range(runs):
+                us, vs = points[u, firsts[run] : firsts[run] + _RUN], points[v, firsts[run] : firsts[run] + _RUN]
+                for place in range(len(us)):
+                    a, b = (us[place] - u0) * scale, (vs[place] - v0) * scale
+                    is_on = (a >= 0) & (a < columns) & (b >= 0) & (b < lines)
+                    cell = np.int32(b if is_on else 0.0) * np.int32(columns) + np.int32(a if is_on else -1.0)
+                    cells[place] = cell + 1
+                for place in range(len(us)):
+                    slot = np.uint64(run * _RUN + place + 1)
+                    links[slot], heads[cells[place]] = heads[cells[place]], slot
+            us, vs = asking[u], asking[v]
             for point in range(np.uint64(first), np.uint64(last)):
-                x, y, z, a, b = asking[0, point], asking[1, point], asking[2, point], asking[u, point], asking[v, point]
+                x, y, z, a, b = asking[0, point], asking[1, point], asking[2, point], us[point], vs[point]
                 west, east = _bin(a - radius - u0, scale, columns), _bin(a + radius - u0, scale, columns) + 1
                 for line in range(_bin(b - radius - v0, scale, lines), _bin(b + radius - v0, scale, lines) + 1):
-                    for at in range(starts[np.uint64(line * columns + west)], starts[np.uint64(line * columns + east)]):
-                        distance = (placed[at, 0] - x) ** 2 + (placed[at, 1] - y) ** 2 + (placed[at, 2] - z) ** 2
-                        if mode == COUNT and not excludes:
-                            tally[point] += distance <= reach
-                        elif distance <= reach and not (excludes and identities[rows[at]] == own[point]):
-                            _record(mode, point, keys[rows[at]], distance, tally, found, squared)
-        for point in range(first, last if count >= 0 else first):
+                    for column in range(west, east):
+                        link = heads[np.uint64(line * columns + column + 1)]
+                        while link:
+                            row = firsts[np.uint64((link - 1) // _RUN)] + np.uint64((link - 1) % _RUN)
+                            distance = (xs[row] - x) ** 2 + (ys[row] - y) ** 2 + (zs[row] - z) ** 2
+                            if mode == COUNT and not excludes:
+                                tally[point] += distance <= reach
+                            elif distance <= reach and not (excludes and identities[row] == own[point]):
+                                _record(mode, point, keys[row], distance, tally, found, squared)
+                            link = links[link]
+        for point in range(first, last if runs >= 0 else first):
             pending[point] = reach < limit and squared[point] > reach
         first, group = last, min(2 * group, _GROUP)
 
@@ -256,31 +253,23 @@ def _bin(offset: float, scale: float, count: int) -> int:
 
 
 @njit  # type: ignore[untyped-decorator]
-def _gather(
-    points: Array, boxes: Array, sizes: Array, box: Array, reach: float, most: int, stack: Array, near: Array
-) -> int:
-    """Lists the points within reach of a box, and counts them; -1 if they may be more than `most`."""
-    x0, y0, z0, x1, y1, z1 = box[0, 0], box[0, 1], box[0, 2], box[0, 3], box[0, 4], box[0, 5]
-    xs, ys, zs, leaves = points[0], points[1], points[2], len(sizes) // 2
-    span = min(leaves, 8)  # leaves that are taken together
-    stack[0], top, count = 1, int(x0 <= x1), 0
+def _runs_near(boxes: Array, box: Array, reach: float, stack: Array, firsts: Array) -> int:
+    """Lists the first point of each run within reach of a box, and counts them; -1 if they do not fit."""
+    leaves, span = len(boxes) // 2, _RUN // _LEAF
+    stack[0], top, count = 1, int(box[0] <= box[3]), 0
     while top:
         top -= 1
         node = stack[top]
-        if _gap(boxes, node, x0, y0, z0, x1, y1, z1) > reach:
+        if _gap(boxes, node, box[0], box[1], box[2], box[3], box[4], box[5]) > reach:
             continue
         if node * span < leaves:
             stack[top], stack[top + 1] = 2 * node + 1, 2 * node
             top += 2
-            continue
-        start = (node * span - leaves) * _LEAF
-        if count + span * _LEAF > most:
+        elif count == len(firsts):
             return -1
-        for row in range(np.uint64(start), np.uint64(min(start + span * _LEAF, len(xs)))):
-            near[np.uint64(count)] = row
-            count += (_gap(box, 0, xs[row], ys[row], zs[row], xs[row], ys[row], zs[row]) <= reach) & (
-                xs[row] == xs[row]
-            )
+        else:
+            firsts[count] = (node * span - leaves) * _LEAF * (node > 1)
+            count += 1
     return count
 
 
