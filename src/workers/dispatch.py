@@ -70,7 +70,7 @@ class RemoteComputation(Computation):
             while not (all_claimed or enough()) and len(flight) < self._window(flight):
                 free = need.lacking - flight.sources()
                 rows, seconds, priority = self._size(len(free), flight.slots())
-                claim = self.job.claim(self.stored, need.shelf, free, jobs.QUEUED, rows) if free else None
+                claim = self.job.claim(need.stored, need.shelf, free, jobs.QUEUED, rows) if free else None
                 if claim:
                     flight.launch(claim, priority, seconds)
                 all_claimed = not claim

@@ -14,7 +14,7 @@ from targets.errors import CalculatorError, TargetsError
 from targets.execution.invocation import Outputs
 from targets.execution.job import Job
 from targets.execution.shelving import Ledger, Shelved
-from targets.planning.transient import Partial
+from targets.planning.transient import Partial, Stored
 from targets.progress import Progress
 from targets.storage.cache import Part, Shelf
 from targets.storage.folder import Storage
@@ -28,6 +28,7 @@ class OutOfTimeError(Exception):
 class Need:
     """Some rows that a chunk task wants, and how far their values have come."""
 
+    stored: Stored  # calculations on several catalogs may share one key, and so one Computation
     shelved: Shelved
     inputs: Callable[[Rows], list[Column]]
     all_inputs: Callable[[], Iterator[tuple[list[Shelved], list[Column]]]]  # of the whole catalog, in pieces

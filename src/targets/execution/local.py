@@ -54,7 +54,7 @@ class LocalComputation(Computation):
         while need.lacking:
             per_row = self._pace.seconds_per_row / self._lanes.width(self._routine)
             most = int(_CLAIM_SECONDS / per_row) + 1 if per_row else None
-            if not (claim := self.job.claim(self.stored, need.shelf, need.lacking, jobs.HERE, most)):
+            if not (claim := self.job.claim(need.stored, need.shelf, need.lacking, jobs.HERE, most)):
                 self.advance(len(self._await(need)))
                 self.mind_deadline(need)
                 continue

@@ -183,7 +183,7 @@ class Run:
 
         parts = []
         for own in shelved(reader.part, rows, growths):
-            need = Need(own, bound(inputs, own), all_inputs, bound(input_rows, own), own.rows.bitmap())
+            need = Need(partial.stored, own, bound(inputs, own), all_inputs, bound(input_rows, own), own.rows.bitmap())
             portions = bound(around.portions, reader, own) if around else None
             parts.append(self._computations[partial.stored.key].complete(need, portions))
         return {name: concatenate([each[name] for each in parts]) for name in parts[0]}
