@@ -1,7 +1,9 @@
 """Users' arguments in the forms that requests take."""
 
+import math
 import operator
 from collections.abc import Iterable, Mapping
+from numbers import Real
 from typing import Any
 
 from targets.errors import TargetsError
@@ -65,3 +67,14 @@ def reductions(given: Any) -> tuple[tuple[str, str], ...]:
     if not all(isinstance(name, str) and name.strip() for name in given):
         raise TargetsError(f"reductions are named by text, as in {{'n': 'count(*)'}}, not {list(given)!r}")
     return tuple(zip(given, texts(given.values(), "a reduction"), strict=True))
+
+
+def arcseconds(radius: Any) -> float:
+    """A number, or an astropy angle."""
+    try:
+        number = radius.to_value("arcsec") if hasattr(radius, "to_value") else radius
+    except ValueError:
+        number = None
+    if isinstance(number, bool) or not isinstance(number, Real) or not 0 <= float(number) < math.inf:
+        raise TargetsError(f"radius_arcsec is a finite number, 0 or more, or an angle, not {radius!r}")
+    return abs(float(number))

@@ -1,11 +1,12 @@
 """From users' arguments to requests on several catalogs."""
 
-import math
 from collections.abc import Iterable, Mapping
-from numbers import Real
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
+
 from targets.api import ingesting, numbering
+from targets.api.arguments import arcseconds
 from targets.api.target import Target
 from targets.errors import TargetsError
 from targets.expressions.tree import Expr, Literal
@@ -22,20 +23,9 @@ if TYPE_CHECKING:
     from targets.api.handles import Catalog
 
 
-def arcseconds(radius: Any) -> float:
-    """A number, or an astropy angle."""
-    try:
-        number = radius.to_value("arcsec") if hasattr(radius, "to_value") else radius
-    except ValueError:
-        number = None
-    if isinstance(number, bool) or not isinstance(number, Real) or not 0 <= float(number) < math.inf:
-        raise TargetsError(f"radius_arcsec is a finite number, 0 or more, or an angle, not {radius!r}")
-    return abs(float(number))
-
-
 def nearby(radius: Any, propagate: Any, include_self: Any) -> Nearby:
     for name, flag in (("propagate", propagate), ("include_self", include_self)):
-        if flag not in (True, False):
+        if not isinstance(flag, bool | np.bool_):
             raise TargetsError(f"{name} is True or False, not {flag!r}")
     return Nearby(arcseconds(radius), bool(propagate), bool(include_self))
 
@@ -72,7 +62,7 @@ def match(left: "Catalog", other: Any, rule: Nearby | Any, prefix: str | None, h
             )
         rule = combining.keys(ours, theirs, (on[0], on[1]), session.storage.registry.definitions())
     assert isinstance(rule, Nearby | EqualKeys)
-    prefix = _prefix(given, ours, session.storage.registry.names()) if prefix is None else prefix
+    prefix = _prefix(given, ours, session.storage.registry.names_by_target()) if prefix is None else prefix
     return combining.matched(ours, theirs, rule, prefix, how, find)
 
 
@@ -131,9 +121,8 @@ def _with_sources(node: graph.Catalog, beside: "Catalog") -> graph.Catalog:
     return rebased(node, {bottom: beside._session.executor.materialise(bottom)})
 
 
-def _prefix(right: graph.Catalog, left: graph.Catalog, names: Mapping[str, str]) -> str:
+def _prefix(right: graph.Catalog, left: graph.Catalog, by_id: Mapping[str, str]) -> str:
     """From the name of the catalog that it was selected from; else from the nearest name above that."""
-    by_id = {target_id: name for name, target_id in reversed(list(names.items()))}
     name = next((by_id[step.id] for step in graph.ancestry(right) if step.id in by_id), "right")
     prefixes = (f"{name}{count if count > 1 else ''}_" for count in range(1, 100))
     return next(each for each in prefixes if not any(each + own in left.outputs for own in right.outputs))

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from inspect import Parameter
 from typing import Any, cast
 
-from targets.api.combining import arcseconds
+from targets.api.arguments import arcseconds
 from targets.api.values import stored_value, stored_values
 from targets.columns import Attribute
 from targets.errors import TargetsError, suggestion

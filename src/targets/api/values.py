@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from targets.api.arguments import arcseconds
 from targets.errors import TargetsError, suggestion
 from targets.model.definitions import Calculator, Definition
 from targets.model.identity import digest
 from targets.model.parameters import Numbers, PlainPath, StoredFile, StoredObject, Value
+from targets.planning.builtins import NEIGHBOUR_RADIUS
 from targets.snapshots import capture_value, folder_refusal, names_data_file, names_folder
 from targets.storage.blobs import BlobFolder
 from targets.storage.trust import vouch_for
@@ -34,6 +36,8 @@ def stored_values(given: Any, blobs: BlobFolder, takers: Collection[Definition] 
 def stored_value(name: str, value: Any, blobs: BlobFolder, *, verbatim: bool, is_read: bool) -> Value:
     if name == "cosmology":
         return _cosmology(value, blobs)
+    if name == NEIGHBOUR_RADIUS and value is not None:
+        return arcseconds(value)
     if isinstance(value, StoredFile | StoredObject):
         for key in [value.key] if isinstance(value, StoredFile) else value.snapshot.blobs:
             if not (blobs.folder / key).exists():

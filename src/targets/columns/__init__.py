@@ -2,7 +2,7 @@
 
 from targets.columns.column import Array, Column, assemble, concatenate
 from targets.columns.rows import Rows
-from targets.columns.types import BOOL, FLOAT, INTEGER, NULL, TEXT, UNKNOWN, Attribute, Type, promote
+from targets.columns.types import BOOL, FLOAT, INTEGER, NULL, TEXT, UNKNOWN, Attribute, Type, promote, same_unit
 
 __all__ = [
     "BOOL",
@@ -19,4 +19,5 @@ __all__ = [
     "assemble",
     "concatenate",
     "promote",
+    "same_unit",
 ]

@@ -1,5 +1,6 @@
 """The types of attributes, and what describes an attribute beside its values."""
 
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Self
@@ -73,6 +74,16 @@ def promote(types: Iterable[Type]) -> Type:
     if dtype == "float64" and not any(each.is_float for each in distinct):
         dtype = "uint64"  # NumPy would round ids to mix signed with unsigned
     return replace(distinct.pop(), dtype=dtype)
+
+
+def same_unit(first: str, second: str) -> bool:
+    """However they are spelled: km/s is km s-1."""
+    if first.replace(" ", "") == second.replace(" ", ""):
+        return True
+    from astropy import units
+
+    with warnings.catch_warnings(action="ignore"):
+        return bool(units.Unit(first, parse_strict="silent") == units.Unit(second, parse_strict="silent"))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from targets.columns import Attribute, Column, Type, promote
+from targets.columns import Attribute, Column, Type, promote, same_unit
 from targets.errors import TargetsError
 from targets.ingest.roles import ROLES, column_named
 from targets.model.catalogs import Ingested
@@ -21,7 +21,7 @@ def conformed(attributes: dict[str, Attribute], catalog: Ingested) -> dict[str, 
     result = {}
     for name, was in old.items():
         new = attributes[name]
-        if new.unit and was.unit and new.unit.replace(" ", "") != was.unit.replace(" ", ""):
+        if new.unit and was.unit and not same_unit(new.unit, was.unit):
             raise TargetsError(f"cannot append: {name!r} is in {was.unit} in the catalog, and in {new.unit} here")
         result[name] = replace(was, name=name, type=new.type if _widens(was.type, new.type) else was.type)
     return result

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
-from targets.columns import FLOAT, INTEGER, NULL, Attribute, Type, promote
+from targets.columns import FLOAT, INTEGER, NULL, Attribute, Type, promote, same_unit
 from targets.errors import TargetsError, suggestion
 from targets.expressions.crossing import BRANCH, LEFT, RIGHT
 from targets.expressions.text import render
@@ -263,8 +263,9 @@ class Concatenated(Combined):
 
     def _conflict(self, name: str) -> str | None:
         attributes = [describe(name, member.scope[name]) for member in self.members]
-        if len(units := {each.unit.replace(" ", "") for each in attributes if each.unit}) > 1:
-            return f"in {' and in '.join(sorted(units))}; convert one with an expression"
+        units = [each.unit for each in attributes if each.unit]
+        for other in (unit for unit in units if not same_unit(unit, units[0])):
+            return f"in {units[0]} and in {other}; convert one with an expression"
         return type_conflict({each.type for each in attributes})
 
     @property

@@ -23,7 +23,7 @@ ROLES = {
     "neighbour_count": ("ra",),
     "neighbour_distance": ("ra",),
 }
-_RADIUS = "neighbour_radius_arcsec"
+NEIGHBOUR_RADIUS = "neighbour_radius_arcsec"
 _NEIGHBOURLY: dict[str, tuple[Attribute, dict[str, Value]]] = {
     "neighbour_count": (
         Attribute("neighbour_count", INTEGER, None, "meta.number", "Other sources within the radius"),
@@ -72,12 +72,12 @@ def definition(name: str, role: str) -> Definition:
             name=name,
             code=Builtin(name),
             provides=(attribute,),
-            defaults=((_RADIUS, Required()), *own.items()),
+            defaults=((NEIGHBOUR_RADIUS, Required()), *own.items()),
             inputs=(),
             positional=(NEIGHBOURS,),
             keywords=tuple(own),
             scope="neighbours",
-            radius_arcsec=_RADIUS,
+            radius_arcsec=NEIGHBOUR_RADIUS,
         )
     if role == "ra":
         longitude = Attribute("gal_l", FLOAT, "deg", "pos.galactic.lon", "Galactic longitude")

@@ -103,7 +103,8 @@ def without(catalog: Catalog, criterion: Expr) -> Answer:
 
 def united(catalog: Catalog, bottom: Population, criteria: tuple[Expr, Expr]) -> Answer:
     """With the catalog's attributes, in sky order."""
-    union = Select(Filter(bottom, Call("or", criteria)), tuple(catalog.outputs.items()))
+    options = (part for each in criteria for part in (each.args if getattr(each, "op", None) == "or" else [each]))
+    union = Select(Filter(bottom, Call("or", tuple(options))), tuple(catalog.outputs.items()))
     return Answer(union, document(catalog, {}, {"Union": {}}))
 
 

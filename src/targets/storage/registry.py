@@ -39,6 +39,7 @@ def _current(names: Table, pointer: str) -> Select[Any]:
 
 _TARGET_NAMES = _current(tables.target_names, "target_id")
 _DEFINITION_NAMES = _current(tables.definition_names, "definition_id")
+_EVER_NAMED = select(tables.target_names.c.target_id, tables.target_names.c.name).order_by(tables.target_names.c.serial)
 _NAMED = (
     select(tables.target_names.c.target_id)
     .where(tables.target_names.c.name == bindparam("name"))
@@ -115,6 +116,10 @@ class Registry:
 
     def names(self) -> dict[str, str]:
         return dict(self._database.rows(_TARGET_NAMES))
+
+    def names_by_target(self) -> dict[str, str]:
+        """The first name that each was given, even if that has moved on."""
+        return dict(reversed(self._database.rows(_EVER_NAMED)))
 
     def named(self, name: str) -> Target | None:
         found = self._database.value(_NAMED, name=name)
