@@ -69,12 +69,12 @@ def reductions(given: Any) -> tuple[tuple[str, str], ...]:
     return tuple(zip(given, texts(given.values(), "a reduction"), strict=True))
 
 
-def arcseconds(radius: Any) -> float:
+def arcseconds(radius: Any, name: str = "radius_arcsec") -> float:
     """A number, or an astropy angle."""
     try:
         number = radius.to_value("arcsec") if hasattr(radius, "to_value") else radius
     except ValueError:
         number = None
     if isinstance(number, bool) or not isinstance(number, Real) or not 0 <= float(number) < math.inf:
-        raise TargetsError(f"radius_arcsec is a finite number, 0 or more, or an angle, not {radius!r}")
+        raise TargetsError(f"{name} is a finite number of arcseconds, 0 or more, or an angle, not {radius!r}")
     return abs(float(number))

@@ -37,7 +37,7 @@ def stored_value(name: str, value: Any, blobs: BlobFolder, *, verbatim: bool, is
     if name == "cosmology":
         return _cosmology(value, blobs)
     if name == NEIGHBOUR_RADIUS and value is not None:
-        return arcseconds(value)
+        return arcseconds(value, name)
     if isinstance(value, StoredFile | StoredObject):
         for key in [value.key] if isinstance(value, StoredFile) else value.snapshot.blobs:
             if not (blobs.folder / key).exists():

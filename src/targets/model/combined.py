@@ -263,7 +263,7 @@ class Concatenated(Combined):
 
     def _conflict(self, name: str) -> str | None:
         attributes = [describe(name, member.scope[name]) for member in self.members]
-        units = [each.unit for each in attributes if each.unit]
+        units = sorted(each.unit for each in attributes if each.unit)
         for other in (unit for unit in units if not same_unit(unit, units[0])):
             return f"in {units[0]} and in {other}; convert one with an expression"
         return type_conflict({each.type for each in attributes})
