@@ -198,3 +198,16 @@ def test_groups_can_be_a_side(store):
     stars = store.ingest(at((1, 1), (2, 2), (3, 3), cluster=["a", "b", "a"], mag=[1.0, 5.0, 2.0]))
     means = stars.aggregate({"mag": "mean(mag)"}, by="cluster")
     assert sorted(rows(stars.join(means, "cluster", prefix="mean_"), "id", "mean_mag")) == [(0, 1.5), (1, 5), (2, 1.5)]
+
+
+@pytest.mark.both_executors
+def test_one_calculator_on_several_catalogs_and_versions_in_one_request(store, stars, infrared):
+    store.calculator(lambda id: 2 * id, provides="doubled")
+    store.calculator(lambda id, r_id: 100 * id + r_id, provides="pair")
+    store.calculator(lambda neighbours: neighbours.count, provides="crowd", scope="neighbours", radius_arcsec=1)
+    grown = store.ingest(at((10, 0), first=14, K=[1.0], parallax=[1.0]), name="infrared", append=True)
+    first, second = (stars.crossmatch(each, prefix="r_").pull(where="id = 0") for each in (infrared, grown))
+    both = first.crossmatch(second, prefix="new_", include_self=True)
+    assert rows(both, "doubled", "r_doubled", "pair", "new_pair", "r_crowd", "new_r_crowd") == [(0, 20, 10, 14, 1, 2)]
+    old_and_new = infrared.pull(["crowd"], where="id = 11").crossmatch(grown, 0, prefix="new_", include_self=True)
+    assert rows(old_and_new, "crowd", "new_crowd") == [(1, 2)]

@@ -113,3 +113,8 @@ def test_mistakes_in_renaming(cat):
     ):
         with pytest.raises(TargetsError, match=message):
             cat.rename(names)
+
+
+def test_units_may_be_spelled_differently(store):
+    members = [store.ingest(pa.table({"v": [1.0]}), units={"v": each}) for each in ("km/s", "km s-1", "km.s**-1")]
+    assert targets.concatenate(members).to_table()["v"].unit == "km/s"

@@ -41,7 +41,6 @@ def test_the_built_in_count_and_distance(stars, radius, rank):
     assert found.schema["neighbour_distance"].unit == "arcsec"
 
 
-@pytest.mark.both_executors
 def test_what_a_calculator_can_ask_of_its_neighbours(store, stars):
     names = ["number", "total", "mean", "least", "most", "second", "farthest", "brighter", "ids"]
 

@@ -103,3 +103,11 @@ def test_two_catalogs_are_not_sets_of_the_same_sources(store, stars):
     for combine in (operator.or_, operator.sub, targets.Catalog.relation):
         with pytest.raises(TargetsError, match="a catalog is needed"):
             combine(stars, 3)
+
+
+def test_hundreds_of_unions_and_differences(stars):
+    union, rest = stars.pull(where="id = 0"), stars
+    for id in range(2, 500, 2):
+        other = stars.pull(where=f"id = {id}", save=False)
+        union, rest = union.union(other, save=False), rest.difference(other, save=False)
+    assert (ids(union), ids(rest)) == (set(range(0, 200, 2)), {0, *range(1, 200, 2)})

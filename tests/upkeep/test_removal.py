@@ -79,6 +79,7 @@ def test_a_removed_selection_keeps_its_values_and_can_be_pulled_again(store, cat
     store["north"] = cat.pull(["mag", "doubled"], where="dec > 0")
     (target_id,) = store.remove("north").targets
     assert doubled("dec > 0") == 0
+    assert cat.pull(["mag", "doubled"], where="dec > 0").id == target_id
     assert target_id in store
 
 
