@@ -76,5 +76,5 @@ def arcseconds(radius: Any, name: str = "radius_arcsec") -> float:
     except ValueError:
         number = None
     if isinstance(number, bool) or not isinstance(number, Real) or not 0 <= float(number) < math.inf:
-        raise TargetsError(f"{name} is a finite number of arcseconds, 0 or more, or an angle, not {radius!r}")
+        raise TargetsError(f"{name} is a finite number, 0 or more, or an angle, not {radius!r}")
     return abs(float(number))
