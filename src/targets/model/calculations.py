@@ -33,6 +33,9 @@ class Calculate(Catalog):
     def __post_init__(self) -> None:
         if self.depth > MOST_DEPTH:
             raise TargetsError(f"{self.definition.title!r} rests on definitions nested over {MOST_DEPTH} deep")
+        if self.reach == "neighbours" and not self.parent.has_positions:
+            cure = "ingest it with roles={'ra': 'COLUMN', 'dec': 'COLUMN'}"
+            raise TargetsError(f"{self.definition.title!r} reads neighbours, and this catalog has no positions; {cure}")
         if self.reach == "neighbours" and not (type(radius := self.radius_arcsec) in (int, float) and radius >= 0):
             raise TargetsError(f"the radius of {self.definition.title!r} is arcseconds, 0 or more, not {radius!r}")
 

@@ -116,7 +116,7 @@ class Matched(Combined):
             raise TargetsError(f"radius_arcsec is a finite number, 0 or more, not {rule.radius_arcsec!r}")
         for name, side in ((LEFT, self.left), (RIGHT, self.right)):
             bases = [part.base for part in population(side).parts]
-            if not all(_POSITION.issubset(base.roles) for base in bases):
+            if not population(side).has_positions:
                 cure = "ingest it with roles={'ra': 'COLUMN', 'dec': 'COLUMN'}"
                 raise TargetsError(f"the {name} catalog has no positions, which a cross-match needs; {cure}")
             if rule.propagate and any(base.epoch is None for base in bases):

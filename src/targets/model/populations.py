@@ -44,6 +44,11 @@ class Population(Catalog):
         """Names with the same number are one attribute."""
         return {}
 
+    @property
+    def has_positions(self) -> bool:
+        """In every part."""
+        return "ra" in self.roles and all({"ra", "dec"} <= part.base.roles.keys() for part in self.parts)
+
     def role(self, name: str) -> Expr:
         return self.scope[name]
 
