@@ -11,17 +11,24 @@ from targets.errors import TargetsError
 
 TEXT = pa.large_string()
 PROPERTIES = ("unit", "ucd", "description")
+# What a file may declare about its positions, for ingest to act on.
+DECLARATIONS = (*PROPERTIES, "frame", "equinox", "epoch", "role")
 
 
 def described(name: str, kind: pa.DataType, **given: object) -> pa.Field:
-    """A field with whichever of unit, ucd and description are given and not blank."""
+    """A field with whichever of the declarations are given and not blank."""
     metadata = {key: text for key, value in given.items() if value is not None and (text := str(value).strip())}
     return pa.field(name, kind, metadata=metadata or None)
 
 
-def properties(field: pa.Field) -> dict[str, str]:
+def declarations(field: pa.Field) -> dict[str, str]:
     metadata = field.metadata or {}
-    return {key: value.decode(errors="replace") for key in PROPERTIES if (value := metadata.get(key.encode()))}
+    return {key: value.decode(errors="replace") for key in DECLARATIONS if (value := metadata.get(key.encode()))}
+
+
+def properties(field: pa.Field) -> dict[str, str]:
+    """Whichever of unit, ucd and description the field has."""
+    return {key: value for key, value in declarations(field).items() if key in PROPERTIES}
 
 
 def target_id(schema: pa.Schema) -> str:

@@ -9,6 +9,7 @@ import yaml  # type: ignore[import-untyped, unused-ignore]
 
 from targets.formats.arrays import (
     TEXT,
+    declarations,
     described,
     element_type,
     elements,
@@ -63,7 +64,8 @@ def with_astropy_header(part: Part) -> Part:
     }
     kept = {index: field for index, field in enumerate(part.schema) if index not in masks.values()}
     schema = pa.schema(
-        described(field.name, field.type, **entries.get(field.name, {}) | properties(field)) for field in kept.values()
+        described(field.name, field.type, **entries.get(field.name, {}) | declarations(field))
+        for field in kept.values()
     )
 
     def batches() -> Iterator[pa.RecordBatch]:

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from targets.errors import TargetsError
-from targets.formats.arrays import TEXT, described, element_type, numpy_type, properties, shaped_type, vector_size
+from targets.formats.arrays import TEXT, declarations, described, element_type, numpy_type, shaped_type, vector_size
 from targets.formats.parts import Part, Reading, blaming, bounded
 
 _CURE = "ingest them as separate catalogs, or make them agree"
@@ -47,7 +47,7 @@ def _common_field(name: str, parts: list[Part]) -> pa.Field:
             )
         if wider != kind:
             kind, type_from = wider, part.label
-        own = properties(field)
+        own = declarations(field)
         known = own | known
         if unit := own.get("unit"):
             unit_from = unit_from or part.label

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from targets.errors import TargetsError
 from targets.formats.compression import open_bytes, plain_suffix
-from targets.formats.csv_reader import read_csv
 from targets.formats.fits_reader import read_fits
 from targets.formats.parquet import read_parquet
 from targets.formats.parts import Part
+from targets.formats.text_detection import read_text
 
 # A reader takes the file and the user's choice among its tables.
 Reader = Callable[[Path, str | int | None], list[Part]]
@@ -33,21 +33,15 @@ def _one_table(reader: Callable[[Path], Part]) -> Reader:
     return read
 
 
-# The first pattern that matches the start of a file decides. CSV has no signature, so it is what remains.
+# The first pattern that matches the start of a file decides. Text has no signature, so it is what remains.
 _SIGNATURES: list[tuple[bytes, Reader]] = [
     (rb"SIMPLE  =", read_fits),
     (rb"PAR1.*\0", _one_table(read_parquet)),
     (rb"\x89HDF", _refusal("HDF5")),
     (rb"ARROW1\0", _refusal("an Arrow file", "read it with pyarrow.feather and pass the table")),
-    (rb"PK\x03\x04|\xd0\xcf\x11\xe0", _refusal("a workbook or zip archive", "save it as CSV, or unpack it")),
-    (rb"BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd", _refusal("compressed, but not by gzip", "unpack it first")),
-    (rb"#\s*%ECSV", _refusal("ECSV")),
+    (rb"\xd0\xcf\x11\xe0", _refusal("a workbook", "save it as CSV")),
     (rb"\s*<(\?xml|!|(?i:votable|html|table))", _refusal("a VOTable or other markup")),
     (rb'\s*(\[\s*)?\{\s*"', _refusal("JSON", "read it with pandas and pass the DataFrame")),
-    (rb"\\|\|[^\n]*\|\s*\n\|", _refusal("an IPAC table")),
-    (rb"Title:.*\nAuthors:|.*\nByte-by-byte Description", _refusal("a CDS or MRT table")),
-    (rb"#.*\n#RESOURCE=", _refusal("VizieR's text", "download it as FITS instead")),
-    (rb"# +1 \w[^\n]*\n# +\d+ \w", _refusal("a SExtractor catalog")),
 ]
 _BINARY_SUFFIXES = {".fits": "FITS", ".fit": "FITS", ".fts": "FITS", ".parquet": "Parquet", ".pq": "Parquet"}
 
@@ -66,6 +60,4 @@ def reader_for(path: Path) -> Reader:
             return reader
     if name := _BINARY_SUFFIXES.get(plain_suffix(path)):
         raise TargetsError(f"this is not a {name} file, despite its name; fetch it again, or correct its extension")
-    if b"\0" in start:
-        raise TargetsError("this is not FITS, Parquet or UTF-8 text; if it is a table, save it as CSV in UTF-8")
-    return _one_table(read_csv)
+    return read_text

@@ -12,10 +12,10 @@ from targets.errors import TargetsError
 from targets.formats.arrays import (
     TEXT,
     cell_elements,
+    declarations,
     decoded,
     described,
     element_type,
-    properties,
     shaped,
     unusable,
     vector_size,
@@ -51,7 +51,7 @@ def normalised(part: Part) -> Part:
 
         conversion = _conversion(name, field.type, scan)
         conversions.append(conversion)
-        fields.append(described(name, conversion.type, **{"unit": conversion.unit, **properties(field)}))
+        fields.append(described(name, conversion.type, **{"unit": conversion.unit, **declarations(field)}))
         if conversion.note:
             notes.append(f"column {name!r} {conversion.note}")
     schema = pa.schema(fields)

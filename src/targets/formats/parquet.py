@@ -1,23 +1,21 @@
 """Parquet files."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from targets.errors import TargetsError
-from targets.formats.arrays import TEXT, elements, shaped, vector_size
-from targets.formats.astropy_header import HEADER_KEY, astropy_header
-from targets.formats.compression import is_gzipped
-from targets.formats.parts import BATCH_BYTES, Part, rows_per_batch
+from targets.formats.compression import is_compressed
+from targets.formats.parts import Part, rows_per_batch
 
 
 def read_parquet(path: Path) -> Part:
-    if is_gzipped(path):
-        raise TargetsError("a gzipped Parquet file cannot be read in pieces; unpack it first")
+    if is_compressed(path):
+        raise TargetsError("a compressed Parquet file cannot be read in pieces; unpack it first")
     with _open(path) as file:
         schema, rows, batch_rows = file.schema_arrow, file.metadata.num_rows, rows_per_batch(_row_bytes(file))
     index = _named_range_index(schema, rows)
@@ -59,21 +57,3 @@ def _named_range_index(schema: pa.Schema, rows: int) -> dict[str, Any] | None:
         ):
             return {**index, "name": str(index["name"])}
     return None
-
-
-def write_parquet(stream: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    schema = schema.with_metadata({**(schema.metadata or {}), HEADER_KEY: astropy_header(schema)})
-    # Building dictionaries of measurements takes most of the time of writing, and saves nothing.
-    repetitive = [field.name for field in schema if field.type == TEXT or pa.types.is_integer(field.type)]
-    with pq.ParquetWriter(stream, schema, use_dictionary=repetitive, write_page_checksum=True) as writer:
-        group, size = [], 0
-        for batch in batches:
-            # Some versions of pyarrow write a null vector that they cannot read back.
-            columns = [shaped(elements(column), vector_size(column.type)) for column in batch.columns]
-            group.append(pa.record_batch(columns, schema=schema))
-            size += batch.nbytes
-            if size >= BATCH_BYTES:
-                writer.write_table(pa.Table.from_batches(group))
-                group, size = [], 0
-        if group:
-            writer.write_table(pa.Table.from_batches(group))

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from zlib import error as CompressionError
 
 import pyarrow as pa
 
 from targets.errors import TargetsError
+from targets.formats.compression import DAMAGE
 
 BATCH_BYTES = 32 << 20
 BATCH_ROWS = 1 << 20
@@ -63,5 +63,5 @@ def blaming(label: str) -> Iterator[None]:
         raise TargetsError(f"{label}: {error}") from error.__cause__
     except (PermissionError, FileNotFoundError) as error:
         raise TargetsError(f"{label}: {error}; check that the file is there and that you may read it") from error
-    except (OSError, EOFError, CompressionError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+    except (OSError, *DAMAGE, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise TargetsError(f"{label}: damaged or truncated ({error}); fetch or write it again") from error

@@ -13,7 +13,7 @@ import pyarrow as pa
 from targets.errors import TargetsError, suggestion, user_path
 from targets.formats.compression import plain_suffix
 from targets.formats.fits_writer import check_fits, write_fits
-from targets.formats.parquet import write_parquet
+from targets.formats.parquet_writer import write_parquet
 from targets.formats.spooling import spooled
 from targets.formats.text_writers import write_csv, write_ecsv
 from targets.formats.votable_writer import write_votable
