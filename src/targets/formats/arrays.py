@@ -26,6 +26,11 @@ def declarations(field: pa.Field) -> dict[str, str]:
     return {key: value.decode(errors="replace") for key in DECLARATIONS if (value := metadata.get(key.encode()))}
 
 
+def with_declarations(field: pa.Field, **more: object) -> pa.Field:
+    """The field with `more` where it declares nothing itself."""
+    return described(field.name, field.type, **more | declarations(field))
+
+
 def properties(field: pa.Field) -> dict[str, str]:
     """Whichever of unit, ucd and description the field has."""
     return {key: value for key, value in declarations(field).items() if key in PROPERTIES}
@@ -62,16 +67,24 @@ def shaped(values: pa.Array, size: int | None) -> pa.Array:
 def elements(array: pa.Array) -> pa.Array:
     """A column's values, row after row. A null vector gives null elements."""
     size = vector_size(array.type)
-    return array if size is None else cell_elements(array, size)
+    return array if size is None else padded_elements(array, size)
 
 
-def cell_elements(lists: pa.Array, size: int) -> pa.Array:
-    """The elements of lists that are null or `size` long, with `size` nulls for each null list."""
+def padded_elements(lists: pa.Array, size: int) -> pa.Array:
+    """The elements of lists of up to `size`, each list filled with nulls to that length."""
     values = lists.flatten()
-    if not lists.null_count:
+    if len(values) == size * len(lists):
         return values
-    absent = np.repeat(is_null(lists), size)
+    lengths = np.asarray(pc.list_value_length(lists).fill_null(0))
+    absent = (np.arange(size) >= lengths[:, None]).reshape(-1)
     return values.take(pa.array(np.cumsum(~absent) - 1, mask=absent))
+
+
+def offsets_of(lengths: NDArray[Any]) -> NDArray[np.int64]:
+    """Where each of these runs starts when they lie end to end, and where the last one ends."""
+    offsets = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
+    return offsets
 
 
 def is_null(array: pa.Array) -> NDArray[np.bool_]:
@@ -102,6 +115,20 @@ def from_numpy(values: NDArray[Any], mask: NDArray[np.bool_] | None = None) -> p
     for size in reversed(values.shape[1:]):
         array = shaped(array, size)
     return array
+
+
+def text_cells(name: str, cells: NDArray[np.uint8]) -> pa.Array:
+    """Text from rows of bytes that end at a NUL or in blanks. Blank text is null."""
+    return null_if_empty(pc.ascii_rtrim_whitespace(decoded(name, from_numpy(cells.view(f"S{cells.shape[1]}")[:, 0]))))
+
+
+def text_runs(name: str, data: NDArray[np.uint8], offsets: NDArray[np.int64]) -> pa.Array:
+    """Text from bytes that lie end to end. A NUL ends a value, and empty text is null."""
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    values = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+    if not data.all():
+        values = pc.list_element(pc.split_pattern(values, b"\0", max_splits=1), 0)
+    return null_if_empty(decoded(name, values))
 
 
 def decoded(name: str, array: pa.Array) -> pa.Array:

@@ -6,8 +6,20 @@ import numpy as np
 import pyarrow as pa
 
 from targets.errors import TargetsError
-from targets.formats.arrays import TEXT, declarations, described, element_type, numpy_type, shaped_type, vector_size
-from targets.formats.parts import Part, Reading, blaming, bounded
+from targets.formats.arrays import (
+    TEXT,
+    declarations,
+    described,
+    element_type,
+    numpy_type,
+    padded_elements,
+    shaped,
+    shaped_type,
+    vector_size,
+)
+from targets.formats.limits import check_padding
+from targets.formats.normalising import PADDED
+from targets.formats.parts import Part, Reading, blaming, bounded, vector_bytes
 
 _CURE = "ingest them as separate catalogs, or make them agree"
 
@@ -19,43 +31,69 @@ def combined(parts: list[Part]) -> Reading:
             if extra := sorted(set(has.schema.names) - set(lacks.schema.names)):
                 names = ", ".join(map(repr, extra[:8]))
                 raise TargetsError(f"{has.label} has columns that {lacks.label} lacks ({names}); {_CURE}")
-    schema = pa.schema(_common_field(name, parts) for name in first.schema.names)
+    notes = [(note, part.label) for part in parts for note in part.notes]
+    fields = []
+    for name in first.schema.names:
+        found = [(part.schema.field(name), part) for part in parts]
+        fields.append(described(name, _common_type(name, found, notes), **_common_declarations(name, found, notes)))
+    schema = pa.schema(fields)
     counts = [part.rows for part in parts if part.rows is not None]
-    return Reading(schema, sum(counts) if len(counts) == len(parts) else None, _batches(parts, schema), _notes(parts))
+    return Reading(schema, sum(counts) if len(counts) == len(parts) else None, _batches(parts, schema), _once(notes))
 
 
-def _notes(parts: list[Part]) -> tuple[str, ...]:
+def _once(notes: list[tuple[str, str]]) -> tuple[str, ...]:
     """Each note once, however many files gave it."""
-    labels: dict[str, list[str]] = {}
-    for part in parts:
-        for note in part.notes:
-            labels.setdefault(note, []).append(part.label)
+    labels: dict[str, dict[str, None]] = {}
+    for note, label in notes:
+        labels.setdefault(note, {})[label] = None
     return tuple(
         f"{first}{f' and {len(others)} more' if others else ''}: {note}" for note, (first, *others) in labels.items()
     )
 
 
-def _common_field(name: str, parts: list[Part]) -> pa.Field:
-    kind, known = pa.null(), dict[str, str]()
-    type_from = unit_from = ""
-    for part in parts:
-        field = part.schema.field(name)
-        wider = _wider(kind, field.type)
+def _common_type(name: str, found: list[tuple[pa.Field, Part]], notes: list[tuple[str, str]]) -> pa.DataType:
+    longest = max(vector_size(field.type) or 0 for field, _ in found)
+    kind, type_from = pa.null(), ""
+    for field, part in found:
+        own = field.type
+        if name in part.padded and 0 < (vector_size(own) or 0) < longest:
+            own = pa.list_(own.value_type, longest)
+            notes.append((f"column {name!r} {PADDED}", part.label))
+        wider = _wider(kind, own)
         if wider is None:
             raise TargetsError(
                 f"column {name!r} is {_spoken(kind)} in {type_from} but {_spoken(field.type)} in {part.label}; {_CURE}"
             )
         if wider != kind:
             kind, type_from = wider, part.label
-        own = declarations(field)
-        known = own | known
-        if unit := own.get("unit"):
-            unit_from = unit_from or part.label
-            if unit.replace(" ", "") != known["unit"].replace(" ", ""):
+    counts = [part.padded[name] for _, part in found if name in part.padded]
+    check_padding(name, sum(values for values, _ in counts), longest * sum(cells for _, cells in counts))
+    return pa.float64() if kind == pa.null() else kind
+
+
+def _common_declarations(name: str, found: list[tuple[pa.Field, Part]], notes: list[tuple[str, str]]) -> dict[str, str]:
+    declared = [(declarations(field), part.label) for field, part in found]
+    units = [(own["unit"], label) for own, label in declared if "unit" in own]
+    for said in (units, [(_frame(own), label) for own, label in declared]):
+        for value, label in said[1:]:
+            if value.replace(" ", "") != said[0][0].replace(" ", ""):
                 raise TargetsError(
-                    f"column {name!r} is in {known['unit']} in {unit_from} but in {unit} in {part.label}; {_CURE}"
+                    f"column {name!r} is in {said[0][0]} in {said[0][1]} but in {value} in {label}; {_CURE}"
                 )
-    return described(name, pa.float64() if kind == pa.null() else kind, **known)
+    common = {key: value for own, _ in reversed(declared) for key, value in own.items()}
+    if len({own.get("epoch") for own, _ in declared}) > 1:
+        del common["epoch"]
+        notes += [("the files declare different epochs, so none is taken", label) for _, label in declared]
+    return common
+
+
+def _frame(declared: dict[str, str]) -> str:
+    """Positions in FK5 at J2000, or in no declared frame, go together with those in ICRS."""
+    frame = declared.get("frame", "icrs")
+    equinox = declared.get("equinox", {"fk4": "B1950"}.get(frame, "J2000"))
+    if frame == "icrs" or (frame, equinox) == ("fk5", "J2000"):
+        return "ICRS"
+    return frame if frame.endswith("galactic") else f"{frame.upper()} {equinox}"
 
 
 def _wider(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
@@ -78,17 +116,19 @@ def _spoken(kind: pa.DataType) -> str:
 
 
 def _batches(parts: list[Part], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    row_bytes = sum(map(vector_bytes, schema.types))
     for part in parts:
         with blaming(part.label):
-            for batch in part.batches():
-                yield from bounded(pa.record_batch([_cast(batch[each.name], each) for each in schema], schema=schema))
+            for batch in (each for whole in part.batches() for each in bounded(whole, row_bytes)):
+                yield pa.record_batch([_cast(batch[each.name], each) for each in schema], schema=schema)
 
 
 def _cast(array: pa.Array, field: pa.Field) -> pa.Array:
     if array.type == field.type:
         return array
-    if array.type == pa.null() and (size := vector_size(field.type)):
-        return pa.FixedSizeListArray.from_arrays(pa.nulls(len(array) * size, field.type.value_type), size)
+    if size := vector_size(field.type):
+        values = pa.nulls(len(array) * size) if array.type == pa.null() else padded_elements(array, size)
+        array = shaped(values, size)
     try:
         return array.cast(field.type)
     except pa.ArrowInvalid:

@@ -4,10 +4,13 @@ import bz2
 import gzip
 import lzma
 import re
+import shutil
 import sys
+import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from io import BufferedIOBase
 from pathlib import Path
 from typing import Any
@@ -63,6 +66,19 @@ def open_bytes(path: Path) -> BufferedIOBase:
     """The file's content, unpacked. The stream can seek, but backwards in a compressed file that is slow."""
     opener = _opener(path)
     return opener(path) if opener else path.open("rb")
+
+
+@contextmanager
+def unpacked(path: Path) -> Iterator[Path]:
+    """For a reader that jumps about: the file itself, or a temporary copy if it is compressed."""
+    if not is_compressed(path):
+        yield path
+        return
+    with tempfile.TemporaryDirectory(prefix="targets-") as folder:
+        copy = Path(folder, "unpacked")
+        with open_bytes(path) as source, copy.open("wb") as sink:
+            shutil.copyfileobj(source, sink, 1 << 20)
+        yield copy
 
 
 def plain_suffix(path: Path) -> str:

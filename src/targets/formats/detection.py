@@ -5,50 +5,63 @@ from collections.abc import Callable
 from pathlib import Path
 
 from targets.errors import TargetsError
+from targets.formats.choosing import only_table
 from targets.formats.compression import open_bytes, plain_suffix
 from targets.formats.fits_reader import read_fits
+from targets.formats.hats_reader import PROPERTY_FILES, is_hats, read_hats
 from targets.formats.parquet import read_parquet
 from targets.formats.parts import Part
 from targets.formats.text_detection import read_text
+from targets.formats.votable_reader import read_votable
 
 # A reader takes the file and the user's choice among its tables.
 Reader = Callable[[Path, str | int | None], list[Part]]
 
-_USE_ASTROPY = "read it with astropy (Table.read) and pass the table"
 
-
-def _refusal(name: str, cure: str = _USE_ASTROPY) -> Reader:
+def _refusal(name: str, cure: str) -> Reader:
     def refuse(path: Path, table: str | int | None) -> list[Part]:
         raise TargetsError(f"this is {name}, which cannot be read directly; {cure}")
 
     return refuse
 
 
-def _one_table(reader: Callable[[Path], Part]) -> Reader:
-    def read(path: Path, table: str | int | None) -> list[Part]:
-        if table is not None:
-            raise TargetsError("`table` picks among the tables of a FITS file; leave it out for this file")
-        return [reader(path)]
-
-    return read
+def _read_parquet(path: Path, table: str | int | None) -> list[Part]:
+    only_table(table)
+    return [read_parquet(path)]
 
 
+def _read_hdf5(path: Path, table: str | int | None) -> list[Part]:
+    from targets.formats.hdf5_reader import read_hdf5
+
+    return read_hdf5(path, table)
+
+
+_HDF5 = rb"\x89HDF\r\n\x1a\n"
+_WEB_PAGE = _refusal("a web page", "if it is a login or error page, fetch the table itself")
 # The first pattern that matches the start of a file decides. Text has no signature, so it is what remains.
 _SIGNATURES: list[tuple[bytes, Reader]] = [
     (rb"SIMPLE  =", read_fits),
-    (rb"PAR1.*\0", _one_table(read_parquet)),
-    (rb"\x89HDF", _refusal("HDF5")),
+    (rb"PAR1.*\0", _read_parquet),
+    (rb"(.{512}|.{1024}|.{2048}|.{4096}|.{8192})?" + _HDF5, _read_hdf5),
     (rb"ARROW1\0", _refusal("an Arrow file", "read it with pyarrow.feather and pass the table")),
     (rb"\xd0\xcf\x11\xe0", _refusal("a workbook", "save it as CSV")),
-    (rb"\s*<(\?xml|!|(?i:votable|html|table))", _refusal("a VOTable or other markup")),
+    (rb"SQLite format 3\0", _refusal("an SQLite database", "read a table with pandas and pass the DataFrame")),
+    (rb"\s*(?=<).*?<([\w.-]+:)?VOTABLE[\s>]|\s*<([\w.-]+:)?VOTABLE", read_votable),
+    (rb"(?i)\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|table|head|body)\b", _WEB_PAGE),
+    (rb"\s*<(\?xml|!)", read_votable),
+    (rb"(\xff\xfe|\xfe\xff\0)<\0(\?\0x|V\0O)", _refusal("XML in UTF-16", "save it as UTF-8")),
     (rb'\s*(\[\s*)?\{\s*"', _refusal("JSON", "read it with pandas and pass the DataFrame")),
 ]
-_BINARY_SUFFIXES = {".fits": "FITS", ".fit": "FITS", ".fts": "FITS", ".parquet": "Parquet", ".pq": "Parquet"}
+_SUFFIXES = {"FITS": ".fits .fit .fts", "Parquet": ".parquet .pq", "HDF5": ".hdf5 .h5", "VOTable": ".vot .votable"}
 
 
 def reader_for(path: Path) -> Reader:
+    if is_hats(path) if path.is_dir() else path.name in PROPERTY_FILES:
+        return read_hats
     if path.is_dir():
-        raise TargetsError(f"this is a folder; name the files in it, as in {str(path / '*.fits')!r}")
+        raise TargetsError(
+            f"this is a folder, and no HATS catalog; name the files in it, as in {str(path / '*.fits')!r}"
+        )
     if not path.is_file():
         raise TargetsError("this is a pipe or device; save its content to a file first")
     with open_bytes(path) as stream:
@@ -58,6 +71,10 @@ def reader_for(path: Path) -> Reader:
     for pattern, reader in _SIGNATURES:
         if re.match(pattern, start, re.DOTALL):
             return reader
-    if name := _BINARY_SUFFIXES.get(plain_suffix(path)):
-        raise TargetsError(f"this is not a {name} file, despite its name; fetch it again, or correct its extension")
+    for name, suffixes in _SUFFIXES.items():
+        if plain_suffix(path) in suffixes.split():
+            raise TargetsError(
+                f"this is not a {name} file, despite its name, or it is truncated; "
+                "fetch it again, or correct its extension"
+            )
     return read_text

@@ -4,6 +4,7 @@ import math
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from io import BufferedIOBase
 from pathlib import Path
@@ -14,10 +15,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from targets.errors import TargetsError
+from targets.formats import parts
+from targets.formats.arrays import declarations
 from targets.formats.astropy_header import HEADER_KEY
-from targets.formats.compression import open_bytes
+from targets.formats.choosing import Listed, choose, matching
+from targets.formats.compression import open_bytes, unpacked
 from targets.formats.fits_columns import BLOCK, FitsColumn, Header, column_oriented_rows, fits_columns
+from targets.formats.frames import declared_frame, with_table_frame
+from targets.formats.limits import check_cell
 from targets.formats.parts import Part, row_ranges
+from targets.formats.votable_reader import with_embedded_votable
 
 _TRUNCATED = "the file is truncated; fetch or write it again"
 
@@ -37,16 +44,20 @@ class _Hdu:
         # A compressed image is stored as a table.
         return self.header.get("XTENSION") in ("BINTABLE", "A3DTABLE", "TABLE") and not self.header.get("ZIMAGE")
 
-    def __str__(self) -> str:
-        return f"{self.number} ({self.name or 'no name'}, {self.header['NAXIS2']} rows)"
-
 
 def read_fits(path: Path, table: str | int | None) -> list[Part]:
     try:
         with open_bytes(path) as stream:
-            tables = [hdu for hdu in _hdus(stream) if hdu.is_table]
-        chosen = _choose(tables, table)
-        return [_part(path, hdu, f"{path}[{hdu.number}]" if len(chosen) > 1 else str(path)) for hdu in chosen]
+            hdus = list(_hdus(stream))
+            primary, votable = hdus[0].header, None
+            if primary.get("VOTMETA") and primary["NAXIS"] == 1:  # FITS-plus
+                stream.seek(hdus[0].data_offset)
+                votable = stream.read(primary["NAXIS1"])
+        chosen = _choose([hdu for hdu in hdus if hdu.is_table], table)
+        return [
+            _part(path, hdu, f"{path}[{hdu.number}]" if len(chosen) > 1 else str(path), primary, votable)
+            for hdu in chosen
+        ]
     except (KeyError, TypeError, ValueError) as error:
         raise TargetsError(f"a FITS header is damaged or truncated ({error}); fetch or write the file again") from error
 
@@ -89,46 +100,77 @@ def _header(stream: BufferedIOBase) -> Header:
 def _choose(tables: list[_Hdu], wanted: str | int | None) -> list[_Hdu]:
     if not tables:
         raise TargetsError("this FITS file holds no table; an image cannot be ingested, so give a catalog")
+    if tables[-1].name == "LDAC_IMHEAD" and wanted is None:
+        raise TargetsError(f"the last chip has no table of sources: {_TRUNCATED}")
     if wanted is None:
-        chosen = [hdu for hdu in tables if hdu.name != "LDAC_IMHEAD"]
-    else:
-        chosen = [hdu for hdu in tables if str(wanted).upper() in (str(hdu.number), hdu.name.upper())]
+        tables = [hdu for hdu in tables if hdu.name != "LDAC_IMHEAD"]
+    listed = [Listed(hdu.number, hdu.name, hdu.header["NAXIS2"]) for hdu in tables]
+    found = [tables[place] for place in matching(listed, wanted)]
     # FITS_LDAC has one table of sources for each chip.
-    if len(chosen) == 1 or {hdu.name for hdu in chosen} == {"LDAC_OBJECTS"}:
-        return chosen
-    problem = "there are several tables" if chosen else f"there is no table {wanted!r}"
-    raise TargetsError(f"{problem}; pick one by number or name with `table`: {', '.join(map(str, tables))}")
+    return found if {hdu.name for hdu in found} == {"LDAC_OBJECTS"} else [tables[choose(listed, wanted)]]
 
 
-def _part(path: Path, hdu: _Hdu, label: str) -> Part:
+def _part(path: Path, hdu: _Hdu, label: str, primary: Header, votable: bytes | None) -> Part:
     header = hdu.header
     if header.get("ZTABLE"):
         raise TargetsError("the table is tile-compressed; unpack it with funpack first")
-    folded_rows = column_oriented_rows(header)
-    rows = folded_rows or header["NAXIS2"]
+    folded_rows = column_oriented_rows(header, is_declared=primary.get("COLFITS") is True)
+    rows = header["NAXIS2"] if folded_rows is None else folded_rows
     row_bytes = header["NAXIS1"] // (folded_rows or 1)
     columns = fits_columns(header, folded_rows)
     notes = [f"column {column.name!r} has no width, and is left out" for column in columns if not column.width]
-    if folded_rows:
+    if folded_rows and not primary.get("COLFITS"):
         notes.append(f"the table's one row is read as {rows} rows stored by column (colfits)")
     columns = [column for column in columns if column.width]
     schema = pa.schema([column.field() for column in columns], metadata=_astropy_header(header))
+    schema = with_embedded_votable(schema, votable, hdu.number - 1)
+    if frame := _frame(primary | header if header.get("INHERIT") else header):
+        fields = [each if "frame" in declarations(each) else with_table_frame(each, frame) for each in schema]
+        schema = pa.schema(fields, schema.metadata)
+    table_bytes = header["NAXIS1"] * header["NAXIS2"]
+    heap = range(
+        hdu.data_offset + header.get("THEAP", table_bytes), hdu.data_offset + table_bytes + header.get("PCOUNT", 0)
+    )
+    jumps = folded_rows or any(column.descriptor for column in columns)
 
     def batches() -> Iterator[pa.RecordBatch]:
-        with open_bytes(path) as stream:
-
-            def cells(column: FitsColumn, start: int, length: int) -> NDArray[np.uint8]:
-                return _read(stream, hdu.data_offset + column.offset + start * column.width, length, column.width)
-
-            for start, length in row_ranges(rows, row_bytes):
+        with unpacked(path) if jumps else nullcontext(path) as source, open_bytes(source) as stream:
+            for start, length in row_ranges(rows, row_bytes + len(heap) / max(rows, 1)):
                 if folded_rows:
-                    arrays = [each.decode(cells(each, start, length)) for each in columns]
+                    places = [hdu.data_offset + each.offset + start * each.width for each in columns]
+                    cells = [_read(stream, at, length, each.width) for at, each in zip(places, columns, strict=True)]
                 else:
                     block = _read(stream, hdu.data_offset + start * row_bytes, length, row_bytes)
-                    arrays = [each.decode(block[:, each.offset : each.offset + each.width]) for each in columns]
+                    cells = [block[:, each.offset : each.offset + each.width] for each in columns]
+                arrays = [
+                    _from_heap(stream, heap, each, *each.pointers(own)) if each.descriptor else each.decode(own)
+                    for each, own in zip(columns, cells, strict=True)
+                ]
                 yield pa.record_batch(arrays, schema=schema)
 
     return Part(label, schema, rows, batches, tuple(notes))
+
+
+def _frame(header: Header) -> dict[str, str]:
+    # EPOCH is the old name of EQUINOX, but catalogs also use it for the date of their positions.
+    system = header.get("RADESYS") or header.get("RADECSYS")
+    equinox = header.get("EQUINOX") or (1950 if header.get("EPOCH") == 1950 and not system else None)
+    return declared_frame(system, equinox)
+
+
+def _from_heap(
+    stream: BufferedIOBase, heap: range, column: FitsColumn, counts: NDArray[np.int64], starts: NDArray[np.int64]
+) -> pa.Array:
+    used = counts != 0
+    sizes = column.heap_bytes(counts)
+    if (used & ((counts < 0) | (counts > 8 * len(heap)) | (starts < 0) | (starts > len(heap) - sizes))).any():
+        raise TargetsError(f"column {column.name!r} points outside the table's heap; fetch or write the file again")
+    check_cell(column.name, int(sizes.max()))
+    first, last = (int(starts[used].min()), int((starts + sizes)[used].max())) if used.any() else (0, 0)
+    if last - first > max(2 * parts.BATCH_BYTES, sizes.max()):  # The heap need not be in the order of the rows.
+        halves = zip(np.array_split(counts, 2), np.array_split(starts, 2), strict=True)
+        return pa.concat_arrays([_from_heap(stream, heap, column, *half) for half in halves])
+    return column.from_heap(_read(stream, heap.start + first, 1, last - first)[0], counts, starts - first)
 
 
 def _read(stream: BufferedIOBase, offset: int, rows: int, width: int) -> NDArray[np.uint8]:

@@ -1,6 +1,7 @@
 """Parquet files."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,37 +10,53 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from targets.errors import TargetsError
-from targets.formats.compression import is_compressed
+from targets.formats.compression import unpacked
+from targets.formats.limits import check_columns
 from targets.formats.parts import Part, rows_per_batch
+from targets.formats.votable_reader import with_embedded_votable
+
+_VOTABLE_KEY = b"IVOA.VOTable-Parquet.content"
 
 
 def read_parquet(path: Path) -> Part:
-    if is_compressed(path):
-        raise TargetsError("a compressed Parquet file cannot be read in pieces; unpack it first")
-    with _open(path) as file:
-        schema, rows, batch_rows = file.schema_arrow, file.metadata.num_rows, rows_per_batch(_row_bytes(file))
+    with _opened(path) as file:
+        check_columns(file.metadata.num_columns)
+        schema, rows = described_schema(file.schema_arrow), file.metadata.num_rows
     index = _named_range_index(schema, rows)
 
     def batches() -> Iterator[pa.RecordBatch]:
         done = 0
-        with _open(path) as file:
-            for batch in file.iter_batches(batch_rows):
+        with _opened(path) as file:
+            for batch in file.iter_batches(rows_per_batch(_row_bytes(file))):
                 if index:
                     values = index["start"] + index["step"] * np.arange(done, done + batch.num_rows)
                     batch = batch.add_column(0, index["name"], pa.array(values))
                 done += batch.num_rows
                 yield batch
+        if done != rows:
+            raise TargetsError(f"the file declares {rows} rows and holds {done}; fetch or write it again")
 
     return Part(str(path), schema.insert(0, pa.field(index["name"], pa.int64())) if index else schema, rows, batches)
 
 
-def _open(path: Path) -> pq.ParquetFile:
+def described_schema(schema: pa.Schema) -> pa.Schema:
+    """With what a VOTable in the file's metadata (VOParquet) says of the columns."""
+    return with_embedded_votable(schema, (schema.metadata or {}).get(_VOTABLE_KEY))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[pq.ParquetFile]:
     # Pre-buffering keeps all that it has read, and without a buffer size a whole column chunk is loaded at once.
-    return pq.ParquetFile(path, pre_buffer=False, buffer_size=1 << 18, page_checksum_verification=True)
+    options = {"pre_buffer": False, "buffer_size": 1 << 18, "page_checksum_verification": True}
+    with unpacked(path) as plain, pq.ParquetFile(plain, **options) as file:
+        yield file
 
 
 def _row_bytes(file: pq.ParquetFile) -> float:
     """About the size of a row in memory. The stored size alone misses what dictionaries and runs expand to."""
+    types = file.schema_arrow.types
+    if all(map(pa.types.is_primitive, types)):
+        return float(sum(kind.bit_width for kind in types) / 8)
     sample = next(file.iter_batches(1024), None)
     if sample is None:
         return 1

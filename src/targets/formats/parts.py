@@ -1,8 +1,9 @@
 """What readers yield, and how large a batch may be."""
 
-from collections.abc import Callable, Iterator
+import errno
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
@@ -35,6 +36,8 @@ class Part:
     rows: int | None
     batches: Callable[[], Iterator[pa.RecordBatch]]
     notes: tuple[str, ...] = ()
+    # Once normalised, for each vector that was made of arrays of any length: how many values and arrays there were.
+    padded: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
 
 def row_ranges(rows: int, row_bytes: float) -> Iterator[tuple[int, int]]:
@@ -48,10 +51,15 @@ def rows_per_batch(row_bytes: float) -> int:
     return max(1, min(BATCH_ROWS, int(BATCH_BYTES / max(row_bytes, 1))))
 
 
-def bounded(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    """The batch in slices of the allowed size, none of them empty."""
-    for start, length in row_ranges(batch.num_rows, batch.nbytes / max(batch.num_rows, 1)):
+def bounded(batch: pa.RecordBatch, least_row_bytes: int = 0) -> Iterator[pa.RecordBatch]:
+    """The batch in slices of the allowed size, none of them empty. `least_row_bytes` allows for padding to come."""
+    for start, length in row_ranges(batch.num_rows, max(batch.nbytes / max(batch.num_rows, 1), least_row_bytes)):
         yield batch.slice(start, length)
+
+
+def vector_bytes(kind: pa.DataType) -> int:
+    """What a cell takes if it is a vector, even one of nulls; otherwise 0."""
+    return int(kind.list_size * max(kind.value_type.bit_width // 8, 1)) if pa.types.is_fixed_size_list(kind) else 0
 
 
 @contextmanager
@@ -64,4 +72,6 @@ def blaming(label: str) -> Iterator[None]:
     except (PermissionError, FileNotFoundError) as error:
         raise TargetsError(f"{label}: {error}; check that the file is there and that you may read it") from error
     except (OSError, *DAMAGE, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise TargetsError(f"{label}: no room for a temporary copy; set TMPDIR to a larger disk") from error
         raise TargetsError(f"{label}: damaged or truncated ({error}); fetch or write it again") from error

@@ -2,21 +2,24 @@
 
 import glob
 import os
+import re
 from pathlib import Path
 
 from targets.errors import TargetsError
 from targets.formats.astropy_header import with_astropy_header
 from targets.formats.combining import combined
 from targets.formats.detection import reader_for
+from targets.formats.downloads import download, file_name, is_url, shown
 from targets.formats.memory_readers import read_memory
 from targets.formats.normalising import normalised
 from targets.formats.parts import Part, Reading, blaming
+from targets.formats.scratch import ScratchFile
 
 
 def read(source: object, table: str | int | None = None) -> Reading:
-    """Open a path, a glob, a list of paths, an astropy or Arrow table, or a DataFrame.
+    """Open a path, a glob, a URL, a list of those, an astropy or Arrow table, or a DataFrame.
 
-    `table` picks a FITS HDU by name or number. Faults in the data may be raised while the batches are iterated.
+    `table` picks one of a file's tables by name or number. Faults in the data may be raised as batches are read.
     """
     if isinstance(source, str | os.PathLike):
         source = [source]
@@ -26,12 +29,19 @@ def read(source: object, table: str | int | None = None) -> Reading:
         return combined([_prepared(read_memory(source))])
     if not source:
         raise TargetsError("the list of files is empty; give at least one path")
-    parts: list[Part] = []
-    for path in [path for entry in source for path in _paths(entry)]:
-        with blaming(str(path)):
-            found = reader_for(path)(path, table)
-        parts += map(_prepared, found)
-    return combined(parts)
+    places = [place for entry in source for place in _places(entry)]
+    return combined([_prepared(part) for place in places for part in _parts(place, table)])
+
+
+def _parts(place: Path | str, table: str | int | None) -> list[Part]:
+    if isinstance(place, Path):
+        with blaming(str(place)):
+            return reader_for(place)(place, table)
+    with blaming(shown(place)):
+        copy = ScratchFile(file_name(place), shown(place))
+        with copy.filling() as path:
+            download(place, path)
+            return [copy.held_by(part) for part in reader_for(path)(path, table)]
 
 
 def _prepared(part: Part) -> Part:
@@ -39,14 +49,17 @@ def _prepared(part: Part) -> Part:
         return normalised(with_astropy_header(part))
 
 
-def _paths(entry: object) -> list[Path]:
+def _places(entry: object) -> list[Path] | list[str]:
+    """Files, or a URL."""
     if not isinstance(entry, str | os.PathLike):
         raise TargetsError(f"a list must hold paths, not {type(entry).__name__}; stack tables in memory into one first")
     name = os.path.expanduser(os.fsdecode(entry))
     if os.path.exists(name):
         return [Path(name)]
-    if "://" in name:
-        raise TargetsError(f"{name} is a URL; download the file and give its path")
+    if is_url(name):
+        return [name]
+    if re.match(r"(?i)https?:/", name):  # What `Path` makes of a URL. Not repeated, since it may hold a password.
+        raise TargetsError("give a URL as text that starts with http:// or https://, not as a Path")
     if glob.escape(name) == name:
         raise TargetsError(f"no file {name!r}; check the path (the current folder is {os.getcwd()})")
     if matches := sorted(glob.glob(name, recursive=True)):
