@@ -131,7 +131,7 @@ def ucd(text, unit=None):
             {"ra": "a", "dec": "d"},
         ),
         ({"m": ucd("pos.pm;pos.eq.ra"), "e": ucd("stat.error;pos.parallax")}, {"pmra": "m", "parallax_error": "e"}),
-        ({"RAB1950": ucd("pos.eq.ra"), "DEB1950": ucd("pos.eq.dec")}, {}),
+        ({"RAB1950": ucd("pos.eq.ra"), "DEB1950": ucd("pos.eq.dec")}, {"ra": "RAB1950", "dec": "DEB1950"}),
         ({"ra": [1.0]}, {}),
     ],
 )

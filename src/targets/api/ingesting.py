@@ -1,13 +1,13 @@
 """Ingesting under a name: new, the same again, replaced or appended to."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from targets.errors import TargetsError, warn
 from targets.model.catalogs import Ingested
 from targets.model.graph import Target
-from targets.model.segments import Segment
+from targets.model.segments import Role, Segment
 from targets.storage.folder import Storage
 
 if TYPE_CHECKING:
@@ -16,13 +16,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Request:
-    roles: Mapping[str, str | None] | None = None
+    roles: Mapping[str, str | Sequence[str] | None] | None = None
     units: Mapping[str, Any] | None = None
     nulls: Mapping[str, Any] | None = None
     epoch: float | str | None = None
     table: str | int | None = None
     append: bool = False
     replace: bool = False
+    frame: str | None = None
 
 
 @dataclass(frozen=True)
@@ -32,22 +33,44 @@ class IngestReport:
     roles: dict[str, str]
     rows_without_position: int
     epoch: float | str | None
+    conversions: dict[str, str]  # how each role that its column does not give as it stands was made
 
     @staticmethod
     def of(catalog: Ingested) -> "IngestReport":
         unplaced = (
             sum(each.rows_without_position for each in catalog.segments) if "ra" in catalog.roles else catalog.rows
         )
-        return IngestReport(catalog.rows, len(catalog.outputs), dict(catalog.roles), unplaced, catalog.epoch)
+        made = {role.attribute.name: _conversion(role, catalog) for role in catalog.segments[0].roles if role.converted}
+        conversions = {role: how for role, how in made.items() if how}
+        return IngestReport(
+            catalog.rows, len(catalog.outputs), dict(catalog.roles), unplaced, catalog.epoch, conversions
+        )
 
     def __str__(self) -> str:
         lines = [f"{self.rows:,} rows, {self.columns:,} columns"]
         lines.append("roles: " + (", ".join(f"{role}={column}" for role, column in self.roles.items()) or "none"))
+        lines += [f"  {role}: {how}" for role, how in self.conversions.items()]
         if "ra" not in self.roles:
             lines.append("no positions, so no regions on the sky")
         elif self.rows_without_position:
             lines.append(f"rows without a position, kept but in no region: {self.rows_without_position:,}")
         return "\n".join(lines + [f"epoch: {self.epoch}"] * (self.epoch is not None))
+
+
+def _conversion(role: Role, catalog: Ingested) -> str:
+    from targets.ingest.units import plain_unit
+
+    unit = role.form or catalog.attribute(role.source).unit
+    steps = []
+    if role.parts:
+        steps.append(f"joined from {', '.join(name for name, _ in role.parts)}")
+    elif catalog.attribute(role.source).type.is_text:
+        steps.append(f"read from text in {unit}")
+    elif plain_unit(unit) not in ("", plain_unit(role.attribute.unit)):
+        steps.append(f"converted from {unit} to {role.attribute.unit or 'a number'}")
+    if role.frame:
+        steps.append(f"transformed from {role.frame} to ICRS")
+    return ", ".join(steps) or ("brought into 0 to 360" if role.attribute.name == "ra" else "")
 
 
 def check_name(name: Any) -> str:
@@ -65,7 +88,7 @@ def ingest(
     origin: Target | None = None,
 ) -> Ingested:
     from targets import formats
-    from targets.ingest.description import Description, Options
+    from targets.ingest.description import Description, Options, sampled
     from targets.ingest.feed import Feed
     from targets.ingest.pipeline import write_segment
 
@@ -78,11 +101,9 @@ def ingest(
             raise TargetsError(f"{option} is a dict, not {value!r}")
     existing = None if name is None else storage.registry.named(check_name(name))
     extended = _extensible(existing, name) if append else None
-    reading = formats.read(source, request.table)
-    description = Description(reading.schema, Options(**declared), extended)
-    epoch, nulls = description.epoch(request.epoch), tuple(description.nulls.items())
-    if extended and epoch not in (None, extended.epoch):
-        raise TargetsError(f"cannot append: the catalog's epoch is {extended.epoch}; give each row's in a column")
+    sample, reading = sampled(formats.read(source, request.table))
+    description = Description(sample, Options(**declared, epoch=request.epoch, frame=request.frame), extended)
+    epoch, nulls = description.epoch, tuple(description.nulls.items())
     taken = TargetsError(f"the name {name!r} is in use for other content; choose another, or ask to replace or append")
     guarded = existing is not None and not (append or replace)
     if guarded and not (isinstance(existing, Ingested) and reading.rows in (None, existing.rows)):

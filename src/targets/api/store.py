@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
@@ -46,16 +46,17 @@ class Store:
         source: Any,
         name: str | None = None,
         *,
-        roles: Mapping[str, str | None] | None = None,
+        roles: Mapping[str, str | Sequence[str] | None] | None = None,
         units: Mapping[str, Any] | None = None,
         nulls: Mapping[str, Any] | None = None,
         epoch: float | str | None = None,
+        frame: str | None = None,
         table: str | int | None = None,
         append: bool = False,
         replace: bool = False,
     ) -> Catalog:
-        """Copy a catalog into the store, from a path, a glob, a list of paths, or a table in memory."""
-        request = ingesting.Request(roles, units, nulls, epoch, table, append, replace)
+        """Copy a catalog into the store, from a path, a URL, a glob, a list of paths, or a table in memory."""
+        request = ingesting.Request(roles, units, nulls, epoch, table, append, replace, frame)
         return Catalog(self._session, ingesting.ingest(self._storage, source, name, request))
 
     def start_ingest(self, source: Any, name: str | None = None, **options: Any) -> "Ingestion":

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from targets.cli.options import address, open_store, pairs, parameters, set_option, value_of
+from targets.cli.options import address, open_store, pairs, parameters, set_option, split_list, value_of
 from targets.cli.terminal import note, say
 from targets.errors import TargetsError
 
@@ -21,10 +21,13 @@ if TYPE_CHECKING:
 @click.command()
 @click.argument("files", nargs=-1, required=True)
 @click.option("--name", "-n", required=True, help="What to call the catalog.")
-@click.option("--role", multiple=True, metavar="ROLE=COLUMN", callback=pairs, help="Such as redshift=Z. Repeatable.")
+@click.option("--role", multiple=True, metavar="ROLE=COLUMN", callback=pairs, help="Such as redshift=Z, or ra=H,M,S.")
 @click.option("--unit", multiple=True, metavar="COLUMN=UNIT", callback=pairs, help="A unit that the file omits.")
-@click.option("--null", multiple=True, metavar="COLUMN=VALUE", callback=pairs, help="A value that stands for none.")
+@click.option(
+    "--null", multiple=True, metavar="COLUMN=VALUE", callback=pairs, help="A value for none; * is all columns."
+)
 @click.option("--epoch", metavar="YEAR|COLUMN", help="The epoch of the positions.")
+@click.option("--frame", help="Of the positions, if the file omits it: galactic, B1950, 'FK5 J1975'.")
 @click.option("--table", metavar="NAME|NUMBER", help="Which of several tables in a file.")
 @click.option("--append", is_flag=True, help="Add the rows to the catalog of this name.")
 @click.option("--replace", is_flag=True, help="Move the name to the new catalog.")
@@ -35,23 +38,31 @@ def ingest(
     unit: list[tuple[str, str]],
     null: list[tuple[str, str]],
     epoch: str | None,
+    frame: str | None,
     table: str | None,
     append: bool,
     replace: bool,
 ) -> None:
-    """Copy FITS, Parquet or CSV files into the store, as one catalog."""
+    """Copy catalog files or URLs into the store, as one catalog. --role, --unit and --null may be repeated."""
     catalog = open_store(create=True).ingest(
         list(files) if len(files) > 1 else files[0],
         name,
-        roles={key: column or None for key, column in role},
+        roles={key: _role_columns(key, text) for key, text in role},
         units=dict(unit),
         nulls={column: [text for key, text in null if key == column] for column, _ in null},
         epoch=epoch and value_of(epoch),
+        frame=frame,
         table=int(table) if table and table.isdecimal() else table,
         append=append,
         replace=replace,
     )
     say(f"{name} ({catalog.id[:12]}): {catalog.report}")
+
+
+def _role_columns(role: str, text: str) -> str | list[str] | None:
+    if role in ("ra", "dec") and "," in text:
+        return [name.strip('"') for name in split_list((text,)) or ()]
+    return text or None
 
 
 @click.command(context_settings={"ignore_unknown_options": True})  # an expression may start with a minus

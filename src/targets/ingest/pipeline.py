@@ -15,8 +15,10 @@ from targets.columns import FLOAT, Array, Column
 from targets.errors import TargetsError
 from targets.expressions.selection import GROUP_ROWS
 from targets.formats import Reading
+from targets.ingest.angles import limit_of
 from targets.ingest.description import Description, Planned
 from targets.ingest.feed import Feed
+from targets.ingest.positions import POSITION, Extent
 from targets.ingest.runs import SortedRun
 from targets.ingest.sorting import Stretch, stretches, write_sorted
 from targets.ingest.zones import zones
@@ -42,6 +44,7 @@ class _Spilled:
     run: SortedRun
     converted: set[str]  # roles whose values had to be changed
     without_position: int
+    extent: Extent
 
 
 def write_segment(
@@ -68,6 +71,7 @@ def write_segment(
             spills = list(ordered_map(spill, _groups(reading, feed), threads=threads))
         runs, written = [each.run for each in spills], staging / "segment"
         rows = sum(run.rows for run in runs)
+        description.check_extent(Extent.around([each.extent for each in spills]))
         planned, roles = description.plan(description.scaled_roles.union(*(each.converted for each in spills)))
         contents = _merge(runs, planned, description, written, threads, first_row, feed)
         columns = (
@@ -104,23 +108,26 @@ def _groups(reading: Reading, feed: Feed) -> Iterator[tuple[int, list[pa.RecordB
 
 
 def _spill(folder: Path, description: Description, start: int, batches: list[pa.RecordBatch]) -> _Spilled:
-    columns, assigned = description.columns(batches), description.roles.assigned
+    columns, assigned = description.columns(batches, start), description.roles.assigned
     rows = sum(map(len, batches))
     batches.clear()
-    cells, converted, unplaced = np.zeros(rows, np.int64), set(), 0
+    cells, converted, unplaced, extent = np.zeros(rows, np.int64), set(), 0, Extent()
     if "ra" in assigned:
-        position = {role: assigned[role].convert(role, columns[assigned[role].column]) for role in ("ra", "dec")}
-        converted = {role for role, column in position.items() if column is not columns[assigned[role].column]}
+        given = {role: columns[description.place_of(role)] for role in POSITION}
+        position = {role: assigned[role].convert(role, column) for role, column in given.items()}
+        converted = {role for role, column in position.items() if column is not given[role]}
         ra, dec = (_checked(role, column, assigned[role].column, start) for role, column in position.items())
+        extent = Extent.of(given["ra"].cast(FLOAT).values, dec)
         cells = healpix.cells(ra, dec)
         unplaced = int(np.count_nonzero(cells == healpix.NO_CELL))
     numbers = Column.of(np.arange(start, start + rows, dtype=np.uint32))
-    return _Spilled(write_sorted(folder / f"{start}.run", [*columns.values(), numbers], cells), converted, unplaced)
+    run = write_sorted(folder / f"{start}.run", [*columns.values(), numbers], cells)
+    return _Spilled(run, converted, unplaced, extent)
 
 
 def _checked(role: str, column: Column, name: str, first_row: int) -> Array:
     degrees = column.cast(FLOAT).frozen()
-    limit = 360 if role == "ra" else 90
+    limit = limit_of(role)
     if np.fmin.reduce(degrees, initial=0) < -limit or np.fmax.reduce(degrees, initial=0) > limit:
         row = int(np.flatnonzero(np.abs(degrees) > limit)[0])
         raise TargetsError(
@@ -142,7 +149,7 @@ def _merge(
     """Gives each column's hash."""
     rows = sum(run.rows for run in runs)
     block_rows = max(min(layout.BLOCK_ROWS, rows), 1)
-    position = [_place_of(role, planned, description) for role in ("ra", "dec") if role in description.roles.assigned]
+    position = [_place_of(role, planned, description) for role in POSITION if role in description.roles.assigned]
     ungrouped = (
         range(len(planned))
         if rows < layout.GROUPED_FROM_ROWS or block_rows % GROUP_ROWS
@@ -194,6 +201,6 @@ def _merge(
 
 def _place_of(role: str, planned: list[Planned], description: Description) -> int:
     """Of the column that holds a role's values."""
-    source = list(description.attributes).index(description.roles.assigned[role].column)
+    source = description.place_of(role)
     holders = [(each.role, each.place) for each in planned]
     return holders.index((role, source) if (role, source) in holders else (None, source))

@@ -25,6 +25,9 @@ class Role:
     attribute: Attribute  # under the role's name, in its unit
     source: str  # the input's column
     converted: bool = False  # stored under the role's name; otherwise the source column serves
+    form: str | None = None  # the source's unit, such as "h:m:s", where it is text or had to be inferred
+    parts: tuple[tuple[str, float], ...] = ()  # of an angle split over columns, each with its worth in degrees
+    frame: str | None = None  # of a position that was not given in ICRS
 
 
 @record
