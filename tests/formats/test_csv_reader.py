@@ -1,11 +1,20 @@
+import csv
 import gzip
+import io
+import random
+import shutil
+import subprocess
+import tempfile
 
+import numpy as np
 import pyarrow as pa
 import pytest
+from astropy.table import Table
 
 from targets import formats
 from targets.errors import TargetsError
-from targets.formats import csv_reader
+from targets.formats import text_files, text_spool, text_tables
+from targets.formats.text_types import Evidence, examined, parsed
 
 CLEAN = "id,name,mag\n1,Boötes I,8.5\n2,M 31,\n"
 SAVED = {
@@ -29,7 +38,35 @@ SAVED = {
     "null word": CLEAN.replace("31,", "31,null"),
     "no last newline": CLEAN.rstrip(),
     "gzip": gzip.compress(CLEAN.encode()),
+    "windows-1252": CLEAN.encode("cp1252"),
+    "excel's unicode text": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "utf-16, big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "utf-32": CLEAN.encode("utf-32"),
+    "title with a comma": "Stars, bright\n" + CLEAN.replace(",", ";").replace(".", ","),
+    "title as wide as most of the table": "Stars, bright\n" + CLEAN,
+    "no-break spaces": CLEAN.replace("8.5", "\xa08.5"),
+    "files joined": "id,name,mag\n1,Boötes I,8.5\nid,name,mag\n2,M 31,\n",
+    "units": CLEAN.replace("mag\n", "mag\n,,[mag]\n"),
+    "markdown": "| id | name | mag |\n|---|:---|---|\n| 1 | Boötes I | 8.5 |\n| 2 | M 31 | |\n",
+    "boxed": "+----+\n| id | name | mag |\n+----+\n| 1 | Boötes I | 8.5 |\n| 2 | M 31 | |\n+----+\n",
+    "rdb": "id\tname\tmag\nN\t8S\tN\n1\tBoötes I\t8.5\n2\tM 31\t\n",
+    "fortran": CLEAN.replace("8.5", "0.85D+01"),
+    "spaces": 'id name mag\n1 "Boötes I" 8.5\n2 "M 31" nan\n',
+    "spaces, aligned": ' id  name        mag \r\n --  ----  ---\r\n  1  "Boötes I"  8.5 \r\n\r\n  2  "M 31"  ""\r\n',
+    "spaces, single quotes": "id name mag\n1 'Boötes I' 8.5\n2 'M 31' --\n",
+    "spaces, title": "Bright stars, and a galaxy\nid name mag\n1 'Boötes I' 8.5\n2 'M 31' --\n",
+    "spaces, decimal commas": "id name mag\n1 'Boötes I' 8,5\n2 'M 31' --\n",
+    "spaces, comments": "# id name mag\n# - - mag\n1 'Boötes I' 8.5 # sure\n#3 x 1\n2 'M 31' --\n",
+    "tabs to line up": 'id\tname\t\tmag\n1\t"Boötes I"\t8.5\n2\t"M 31"\t\tnan\n',
+    "tabs below a spaced comment": "# id name mag\n1\tBoötes I\t8.5\n2\tM 31\t\n",
 }
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    monkeypatch.setattr(text_files, "_CHUNK_BYTES", 64)
+    monkeypatch.setattr(text_files, "_BLOCK_BYTES", 64)
+    monkeypatch.setattr(text_files, "_COLUMN_BYTES", 1)
 
 
 @pytest.mark.parametrize("content", SAVED.values(), ids=SAVED)
@@ -90,13 +127,154 @@ def test_a_comment_that_might_be_a_row_is_noted(text_file, content):
     assert "'#'" in formats.read(text_file(content)).notes[0]
 
 
+def test_numbers_without_any_mark_leave_commas_decimal(load, text_file):
+    assert load(text_file("a;b\n1,5;1E-05\n-0;inf\n")).to_pydict() == {"a": [1.5, 0], "b": [1e-5, float("inf")]}
+
+
 def test_commas_beside_decimal_points_are_not_decimal_marks(load, text_file):
     assert load(text_file("mag;refs\n1.5;1,2\n2.5;3\n"))["refs"].to_pylist() == ["1,2", "3"]
 
 
-def test_quoted_line_breaks_survive_across_blocks(load, text_file, monkeypatch):
-    monkeypatch.setattr(csv_reader, "_BLOCK_BYTES", 64)
+def test_quoted_line_breaks_survive_across_blocks(load, text_file, tiny_blocks):
     assert load(text_file("n,note\n" + '1,"one,\ntwo"\n' * 50))["note"].to_pylist() == ["one,\ntwo"] * 50
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_cells_are_those_that_pythons_csv_reads(load, text_file, tiny_blocks, seed):
+    choose = random.Random(seed).choice
+    cells = ['12"', "a b", '"a,"', '"""x"""', '"p\nq"', '"r,\n"" s"', '""', "", "é", '  "t, u"', "it's", '"v\r\nw"']
+    end = choose(["\n", "\r\n", "\r"])
+    content = "n,a,b,c" + end + "".join(f"{n},x,{choose(cells)},{choose(cells)}{end}" for n in range(150))
+    _, *rows = csv.reader(io.StringIO(content, newline=""), skipinitialspace=True)
+    table = load(text_file(content))
+    assert [[str(cell or "") for cell in row.values()][1:] for row in table.to_pylist()] == [row[1:] for row in rows]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_quick_look_at_a_column_gives_what_a_look_at_every_cell_does(seed):
+    rng = random.Random(seed)
+    kinds = [
+        "1",
+        "-2",
+        "0",
+        "-0",
+        "+3",
+        "007",
+        "1.0",
+        "2.5",
+        "12.345",
+        "1e3",
+        "-inf",
+        "nan",
+        "-nan",
+        None,
+        "0x1F",
+        "Vega",
+    ]
+    kinds += [str(2**53 + 1), str(2**63), str(-(2**63)), str(2**64), f"{2**60}.0", "true", "--", "1,5", "1.5D+02", "-"]
+    for _ in range(300):
+        cells = pa.array(rng.choices(rng.sample(kinds, rng.randint(1, 3)), k=12), pa.large_string())
+        thorough, quick = Evidence(), Evidence()
+        thorough.add(cells)
+        for piece in (cells[:5], cells[5:]):
+            quick.merge(examined(piece, pa.null(), True)[0])
+        kind, note = thorough.verdict()
+        assert quick.verdict() == (kind, note), cells
+        assert quick.word or quick.point_is_decimal == thorough.point_is_decimal, cells
+        if kind != pa.null():
+            assert str(examined(cells, pa.null(), True)[1].to_pylist()) == str(parsed(cells, kind).to_pylist())
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "values"),
+    [
+        ("1", "2.5", [1.0, 2.5]),
+        ("+1", "x", ["+1", "x"]),
+        ("1.50", "007", ["1.50", "007"]),
+        ("NA", "Vega", ["NA", "Vega"]),
+        ("NA", "3", [None, 3]),
+        ("true", "1", ["true", "1"]),
+        ("1", str(2**63), [1, 2**63]),
+        ("-1", str(2**63), ["-1", str(2**63)]),
+        ("1.0", str(2**62 + 1), [1, 2**62 + 1]),
+        (str(2**62 + 1), "0.5", [str(2**62 + 1), "0.5"]),
+        ("1", "2,5", [1.0, 2.5]),
+    ],
+)
+def test_a_late_cell_changes_the_type_and_no_early_value(load, text_file, tiny_blocks, early, late, values):
+    column = load(text_file("n;x\n" + f"1;{early}\n" * 60 + f"1;{late}\n" * 30))["x"]
+    assert repr(column.to_pylist()) == repr([values[0]] * 60 + [values[1]] * 30)
+
+
+def test_a_file_is_parsed_once_unless_there_is_no_room_to_spool(load, text_file, tiny_blocks, monkeypatch, tmp_path):
+    path, parses, cells = text_file("n,x\n" + "1,2\n" * 99 + "1,2.5\n"), [], text_tables.TextTable._cells
+    monkeypatch.setattr(text_tables.TextTable, "_cells", lambda *given: parses.append(1) or cells(*given))
+    expected, once = load(path), len(parses)
+    monkeypatch.setattr(text_spool, "_SHARE_OF_FREE_SPACE", 0)
+    assert (load(path), len(parses)) == (expected, 3 * once)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "absent"))
+    assert load(path) == expected
+
+
+def test_many_files_hold_few_descriptors(text_file, tmp_path):
+    paths = [text_file(f"n,x\n{number},2\n", f"{number}.csv") for number in range(80)]
+    reading = formats.read(paths)
+    assert len(text_spool._open) <= 64
+    assert pa.Table.from_batches(reading.batches)["n"].to_pylist() == list(range(80))
+
+
+@pytest.mark.parametrize("word", ["°", "×", "±0.3", "12°30′15″", "北极星", "😀"])  # noqa: RUF001
+def test_utf_8_is_never_taken_for_another_encoding(load, text_file, tiny_blocks, word):
+    for shift in range(57, 61):  # across the end of a chunk
+        assert load(text_file(f"a,b\n{'x' * (shift - 1)},{word}\n"))["b"].to_pylist() == [word]
+
+
+def test_windows_1252_is_known_far_down_and_noted(text_file, tiny_blocks):
+    reading = formats.read(text_file(("a,b\n" + "1,x\n" * 90 + "1,Ångström±µ\n").encode("cp1252")))
+    assert pa.Table.from_batches(reading.batches)["b"][-1].as_py() == "Ångström±µ"
+    assert "Windows-1252; if 'Ångström±µ' looks wrong" in reading.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [(b"1,\xf6\n", "line 93 is not UTF-8"), (b"1,\xc3", "line 93 is not UTF-8"), (b"1,2,3\n", "line 93 has 3 cells")],
+)
+def test_a_fault_in_a_later_block_names_its_line(load, text_file, tiny_blocks, last, message):
+    with pytest.raises(TargetsError, match=message):
+        load(text_file(("a,b\r\n1,ö\r\n" + "1,x\r\n" * 90).encode() + last))
+
+
+def test_an_endless_quote_is_refused_at_the_limit_on_rows(load, text_file, tiny_blocks, monkeypatch):
+    monkeypatch.setattr(text_files, "_MOST_ROW_BYTES", 2000)
+    with pytest.raises(TargetsError, match="line 302 starts a row of over"):
+        load(text_file("a,b\n" + "1,x\n" * 300 + '1,"x\n' + "1,x\n" * 900))
+
+
+def test_a_row_of_units_gives_the_units(load, text_file):
+    table = load(text_file("name,ra,v\n,(deg),km/s\nVega,1,2\n"))
+    assert [field.metadata for field in table.schema] == [None, {b"unit": b"deg"}, {b"unit": b"km/s"}]
+
+
+@pytest.mark.parametrize("delimiter", [" ", "\t", ","])
+def test_numpys_savetxt_is_read(load, tmp_path, delimiter):
+    values = np.random.default_rng(1).normal(size=(30, 3))
+    np.savetxt(tmp_path / "a.txt", values, delimiter=delimiter, header="made by hand today\nra dec g", footer="end")
+    assert load(tmp_path / "a.txt").to_pydict() == dict(zip(["ra", "dec", "g"], values.T.tolist(), strict=True))
+
+
+@pytest.mark.parametrize("form", ["basic", "commented_header", "tab", "csv", "rdb", "fixed_width"])
+def test_astropys_plain_tables_are_read(load, tmp_path, form):
+    columns = {"id": [2**62 + 1, 2], "name": ["M 31", 'a, "b"'], "refs": ["1,a", "c"], "mag": [0.1, -2.5e-30]}
+    Table(columns).write(tmp_path / "a.txt", format=f"ascii.{form}")
+    assert load(tmp_path / "a.txt").to_pydict() == columns
+
+
+@pytest.mark.skipif(not shutil.which("stilts"), reason="needs STILTS")
+def test_topcats_ascii_is_read(load, text_file, tmp_path):
+    source = text_file('a,b,c\n1,"x ""y"" z",\n2,it\'s,3\n3,#a\\b c,4\n')
+    subprocess.run(["stilts", "tcopy", source, tmp_path / "a.txt", "ifmt=csv", "ofmt=ascii"], check=True)
+    expected = {"a": [1, 2, 3], "b": ['x "y" z', "it's", "#a\\b c"], "c": [None, 3, 4]}
+    assert load(tmp_path / "a.txt").to_pydict() == expected
 
 
 @pytest.mark.parametrize("content", ["a,b", "a,b\n", "a,b\n\n\n"])
@@ -122,14 +300,16 @@ def test_names_stay_as_written(load, text_file):
         ("1,2.5\n3,4.5\n", "line 1 holds numbers where the column names should be"),
         ("a;b\nx;1,234\n", "may mark decimals or thousands .*'1,234' on line 2"),
         ('n,name\n1,a\n2,"b\n3,c\n4,d\n', "line 3 opens a quote"),
-        ("a,b\n1,Boötes\n".encode("cp1252"), "line 2 is not UTF-8"),
-        (("a,b\n" + "1,x\n" * 9000 + "1,ö\n").encode("cp1252"), "line 9002 is not UTF-8"),
-        (CLEAN.encode("utf-16"), "save it as CSV in UTF-8"),
+        (CLEAN.encode("utf-16-le"), "save it as CSV in UTF-8"),
+        ('n,name\n1,"a"\n2,"cut sh', "line 3 opens a quote that is not closed"),
+        ("n,mag\n" + "1,12.345\n" * 30 + "2,12.3", "line 32 is shorter than those above .* truncated"),
+        ("ra dec\n1.5 2.5\n\n  3.5\n1 2\n", "line 4 has 1 cells where the header has 2"),
+        ("My stars\nname mag\nVega 0.03\n", "line 2 looks like units or a second header"),
         ("a;b\n1,5;1.200\n", "may mark decimals or thousands"),
-        ("ra,dec\ndeg,deg\n1,2\n", "line 2 looks like units"),
+        ("Position,Place\nra,dec\n1,2\n", "line 2 looks like units"),
         ('a,"b\n1,2\n', "line 1 opens a quote"),
         ("Vega,18:36:56\nDeneb,20:41:25\n", "line 1 holds numbers"),
-        ("ra dec\n1.5 2.5\n", "no comma, semicolon, tab or bar"),
+        ("1.5 2.5\n3 4\n", "line 1 holds numbers"),
         ("# nothing\n\n", "only comments"),
         (gzip.compress(("a,b\n" + "".join(f"{n},2\n" for n in range(50_000))).encode())[:-200], "truncated"),
     ],

@@ -1,31 +1,36 @@
-"""Where a CSV file's header is, and what separates its cells."""
+"""Where the header of a plain table is, and what separates its cells."""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from io import TextIOWrapper
-from itertools import islice
-from pathlib import Path
+from itertools import pairwise
 
 from targets.errors import TargetsError
-from targets.formats.compression import open_bytes, plain_suffix
+from targets.formats.compression import plain_suffix
+from targets.formats.delimited import RULER, WHITESPACE, Dialect
+from targets.formats.text_files import TextFile, byte_length, is_comment
 from targets.formats.text_types import NULL_WORDS
 
 # In order of preference, since a column's name is likelier to hold a comma than a tab.
 _DELIMITERS = "\t;,|"
 _SAMPLE_LINES = 200
 # Loose enough for decimal commas, sexagesimal angles and dates: none of them is likely to name a column.
-_NUMBER = re.compile(r"[+-]?\.?\d[\d.,: -]*([eE][+-]?\d+)?")
-_UNDECODED = re.compile("[\udc80-\udcff]")
+_NUMBER = re.compile(r"[+\N{MINUS SIGN}-]?\.?\d[\d.,: -]*([eEdD][+-]?\d+)?")
+_UNIT = re.compile(
+    r"deg(rees?)?|rad|hours?|hms|dms|arc(min|sec)|[mu]as|[mA]?B?mag|[kMG]?pc|[kcnu]m|[munMk]?Jy|[kMG]?Hz|[kMG]?eV|erg"
+    r"|[MG]?yr|days?|sec|min|pix(els?)?|[MLR]_?sun|sol(Mass|Lum|Rad)|AU|dex|Angstrom|AA|micron|ct|counts|sr",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
 class Layout:
-    delimiter: str
+    dialect: Dialect
     names: list[str]
-    data_offset: int  # in bytes, after unpacking
+    units: list[str]
+    data_offset: int
     notes: tuple[str, ...]
 
 
@@ -35,124 +40,191 @@ class _Row:
     last_line: int
     cells: list[str]
 
-
-def lines(path: Path) -> Iterator[str]:
-    """The file's lines with their ends, checked to be UTF-8."""
-    with TextIOWrapper(open_bytes(path), "utf-8", "surrogateescape", newline="") as stream:  # type: ignore[type-var]
-        for number, line in enumerate(stream, 1):
-            if _UNDECODED.search(line):
-                raise TargetsError(f"line {number} is not UTF-8 text; save the file as CSV in UTF-8")
-            yield line
+    @property
+    def where(self) -> str:
+        return f"line {self.first_line}"
 
 
-def is_comment(line: str) -> bool:
-    return line.lstrip().startswith("#")
-
-
-def find_layout(path: Path) -> Layout:
-    raw = _head(path)
-    head = [line.removeprefix("\ufeff") for line in raw]
+def find_layout(file: TextFile) -> Layout:
+    comments, sample = file.head(is_comment, _SAMPLE_LINES)
+    head = [*comments, *sample]
     content = ["\n" if is_comment(line) else line for line in head]
-    delimiter = _delimiter(content)
-    rows = list(_rows(content, delimiter))
+    dialect = _dialect(head, content, plain_suffix(file.path) in (".csv", ".tsv"))
+    rows = list(_rows(content, dialect))
     if not rows:
         raise TargetsError("there are only comments and blank lines; a table needs a line of column names")
-    widths = Counter(len(row.cells) for row in rows)
-    width = max(widths, key=lambda each: (widths[each] * (each > 1), each))
-    start = next((place for place, row in enumerate(rows) if not _is_title(row.cells, width)), 0)
-    header, body = rows[start], rows[start + 1 :]
-    notes = [f"line {row.first_line} ({row.cells[0][:40]!r}) is taken for a title, and skipped" for row in rows[:start]]
-    if width == 1:
-        _check_single_column(path, rows)
-    header = _checked_header(header, body, _commented_header(head, header, delimiter), notes)
-    offset = sum(len(line.encode()) for line in raw[: header.last_line])
-    return Layout(delimiter, header.cells, offset, tuple(notes))
+    rulers = {row.first_line for row in rows if _is_ruler(head[row.first_line - 1], row, dialect)}
+    rows = [row for row in rows if row.first_line not in rulers] or rows
+    width = _usual_width([row.cells for row in rows])
+    start = next((place for place in range(len(rows)) if not _is_title(rows[place:], width)), 0)
+    notes = [f"{row.where} ({row.cells[0][:40]!r}) is taken for a title, and skipped" for row in rows[:start]]
+    first = rows[start]
+    commented = _commented_rows(head[: first.first_line - 1], len(first.cells), dialect)
+    header = _header(rows[start:], commented, dialect, notes)
+    below = [row for row in (*reversed(commented), *rows[start:]) if row.first_line > header.last_line]
+    units = _units_row(header, below, bool(below) and below[0].last_line + 1 in rulers, dialect)
+    if units:
+        notes.append(f"{units.where} is taken for the columns' units")
+    end = max((units or header).last_line, first.first_line - 1)
+    given = list(map(_unit, units.cells)) if units else [""] * len(header.cells)
+    return Layout(dialect, header.cells, given, byte_length(head[: end + (end + 1 in rulers)]), tuple(notes))
 
 
-def _head(path: Path) -> list[str]:
-    """All the leading comments, however many, and a sample of what follows."""
-    source, head = lines(path), []
-    for line in source:
-        head.append(line)
-        if line.strip() and not is_comment(line.removeprefix("\ufeff")):
-            break
-    return [*head, *islice(source, _SAMPLE_LINES)]
+def _is_ruler(line: str, row: _Row, dialect: Dialect) -> bool:
+    """A line of dashes that cannot be a row of nulls."""
+    if dialect.delimiter == "\t" and len(row.cells) > 1 and all(re.fullmatch(r"\d*[NS]", cell) for cell in row.cells):
+        return row.first_line > 1  # An RDB table has its types there.
+    return bool(RULER.fullmatch(line)) and (dialect.delimiter == "|" or not set(row.cells) <= {"", *NULL_WORDS})
 
 
-def _delimiter(content: list[str]) -> str:
-    """Sniffed on the first line that has any: in data, decimal commas and free text would mislead."""
-    unquoted = (re.sub(r'"[^"]*"|\'', "", line) for line in content)
-    sample = next((line for line in unquoted if set(line) & set(_DELIMITERS) and line.strip()), ",")
+def _dialect(head: list[str], content: list[str], named_csv: bool) -> Dialect:
+    """Sniffed on the first line whose delimiter goes on: in data, decimal commas and free text would mislead."""
+    marks = {
+        number: set(bare) & set(_DELIMITERS)
+        for number, line in enumerate(content)
+        if (bare := re.sub(r'"[^"]*"', "x", line)).strip()
+    }
+    words = {number: WHITESPACE.cells(content[number][:100_000]) for number in marks}
+    for number, following in pairwise([*marks, max(marks, default=0)]):
+        below = [each for later, each in marks.items() if later >= number]
+        shared = {mark for mark in marks[number] & marks[following] if 2 * sum(mark in e for e in below) > len(below)}
+        if shared:
+            dialect = _sniffed(content[number], shared)
+            spaced = _heads_words(head, number, words) or _aligned_by_tabs(content[number:], dialect)
+            return WHITESPACE if spaced else dialect
+    rows = list(words.values())
+    if rows and (width := _usual_width(rows)) > 1:
+        # In a file named so, these may be the words of a single column.
+        numbers = [bool(_NUMBER.fullmatch(word)) for word in rows[-1]]
+        if not named_csv or (any(numbers) and min(map(len, rows)) > 1) or (all(numbers) and len(rows[0]) == width):
+            return WHITESPACE
+    return next((_sniffed(content[number], each) for number, each in marks.items() if each), Dialect(","))
+
+
+def _sniffed(line: str, candidates: set[str]) -> Dialect:
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_DELIMITERS)
-    return sniffer.sniff(sample.replace('"', ""), _DELIMITERS).delimiter
+    return Dialect(sniffer.sniff(re.sub(r"""".*?"|['"]""", "", line), "".join(candidates)).delimiter)
 
 
-def _rows(content: list[str], delimiter: str) -> Iterator[_Row]:
-    reader, first_line = csv.reader(content, delimiter=delimiter, skipinitialspace=True), 1
+def _heads_words(head: list[str], number: int, words: dict[int, list[str]]) -> bool:
+    """Whether the first line with a delimiter is only a row of a whitespace table, whose names are above it."""
+    above = next((line for line in reversed(head[:number]) if line.strip()), "")
+    rows = [cells for later, cells in words.items() if later >= number]
+    return (
+        not set(above) & set(_DELIMITERS)
+        and {len(row) for row in rows} == {len(WHITESPACE.cells(above.lstrip("# ")))} != {1}
+        and any(map(_NUMBER.fullmatch, rows[0]))
+        and not any(word[-1:] in tuple(_DELIMITERS) for word in rows[0])
+        and "\t" not in head[number]
+    )
+
+
+def _aligned_by_tabs(content: list[str], dialect: Dialect) -> bool:
+    """Typed tables take as many tabs as it needs to line their columns up."""
+    if dialect.delimiter != "\t":
+        return False
+    by_tabs, by_blanks = ({len(row.cells) for row in _rows(content, each)} for each in (dialect, WHITESPACE))
+    return len(by_tabs) > 1 and len(by_blanks) == 1
+
+
+def _rows(content: list[str], dialect: Dialect) -> Iterator[_Row]:
+    if dialect is WHITESPACE:
+        content = [dialect.tidied(line.encode()).decode() for line in content]
+    reader, first_line = csv.reader(content, delimiter=dialect.delimiter, skipinitialspace=dialect is not WHITESPACE), 1
     try:
         for cells in reader:
             if any(cells := [cell.strip() for cell in cells]):
                 yield _Row(first_line, reader.line_num, cells)
             first_line = reader.line_num + 1
     except csv.Error as error:
-        raise TargetsError(f"line {first_line} is not CSV ({error}); look for a quote that is not closed") from None
+        if first_line == 1:  # Further down it is only a very long cell, which ends the sample.
+            raise TargetsError(f"line 1 is not CSV ({error}); look for a quote that is not closed") from None
 
 
-def _is_title(cells: list[str], width: int) -> bool:
-    """Far narrower than the table, or one cell that a spreadsheet has padded to the table's width."""
-    return width > 1 and (2 * len(cells) <= width or not any(cells[1:]))
+def _usual_width(rows: list[list[str]]) -> int:
+    widths = Counter(map(len, rows))
+    return max(widths, key=lambda each: (widths[each] * (each > 1), each))
 
 
-def _checked_header(first: _Row, body: list[_Row], commented: _Row | None, notes: list[str]) -> _Row:
-    """The row of names: the first row, or the comment above it if the first row is data."""
-    where = f"line {first.first_line}"
+def _is_title(rows: list[_Row], width: int) -> bool:
+    """Whether the first is far narrower than the table, is one cell padded by a spreadsheet, or precedes names."""
+    cells = rows[0].cells
+    if width > 1 and (2 * len(cells) <= width or not any(cells[1:])):
+        return True
+    fitting = [row for row in rows if len(row.cells) == width]
+    if len(cells) == width or len(fitting) < 2:
+        return False
+    above_numbers = _above_numbers(fitting[0], fitting[1])
+    return bool(above_numbers) and not any(_NUMBER.fullmatch(cell) or cell in NULL_WORDS for cell in above_numbers)
+
+
+def _header(rows: list[_Row], commented: list[_Row], dialect: Dialect, notes: list[str]) -> _Row:
+    """The row of names: the first row, or a comment above it if the first row is data."""
+    first, *body = rows
     if first.last_line > first.first_line and not body:
-        raise TargetsError(f"{where} opens a quote that is not closed; close or remove it")
-    above_numbers = _above_numbers(first, body[0] if body else first)
-    # A few names such as 3.6 do not make a row data.
-    if above_numbers and all(map(_NUMBER.fullmatch, above_numbers)):
-        if commented:
-            return commented
+        raise TargetsError(f"{first.where} opens a quote that is not closed; close or remove it")
+    below = next((row for row in body if _has_numbers(row)), first)
+    telling = [cell for cell in _above_numbers(first, below) if cell not in NULL_WORDS]
+    numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in telling)
+    names = next((row for row in commented if not _are_units(row.cells)), None)
+    adjacent = names and names.last_line + 1 == first.first_line
+    if names and (2 * numbers > len(telling) or (adjacent and not telling and dialect is WHITESPACE)):
+        if not (adjacent and telling) or sum(not _are_units(row.cells) for row in commented) > 1:
+            notes.append(f"the comment on {names.where} is taken for the column names")
+        return names
+    if telling and numbers == len(telling):  # A few names such as 3.6 do not make a row data.
         raise TargetsError(
-            f"{where} holds numbers where the column names should be; "
-            f"put a line of {len(first.cells)} names above the data"
+            f"{first.where} holds numbers where the column names should be; put a line of {len(first.cells)} names "
+            "above the data or, for a table from CDS, its ReadMe beside the file"
         )
-    if commented and not above_numbers and len(first.cells) > 1:
-        notes.append(f"{where} is taken for the column names; if they are in the comment above, remove its '#'")
-    if len(body) > 1 and _is_second_header(*body[:2]):
-        raise TargetsError(
-            f"line {body[0].first_line} looks like units or a second header ({', '.join(body[0].cells)[:60]}); "
-            "remove it, and give any units with `units`"
-        )
+    if adjacent and not telling and len(first.cells) > 1:
+        notes.append(f"{first.where} is taken for the column names; if they are in the comment above, remove its '#'")
     return first
+
+
+def _units_row(header: _Row, below: list[_Row], underlined: bool, dialect: Dialect) -> _Row | None:
+    """The first row below the header, if it holds units. Other words there are refused."""
+    if not below or len(below[0].cells) != len(header.cells) or _has_numbers(below[0]):
+        return None
+    above_numbers = _above_numbers(*below[:2]) if len(below) > 1 else []
+    words = [word for word in above_numbers if word not in NULL_WORDS and re.search("[a-zA-Z]", word)]
+    if _are_units(below[0].cells) and (underlined or words):
+        return below[0]
+    if len(words) > (dialect is not WHITESPACE) and below[0].cells != header.cells:
+        raise TargetsError(
+            f"{below[0].where} looks like units or a second header ({', '.join(below[0].cells)[:60]}); "
+            "keep one line of names, and give any units with `units`"
+        )
+    return None
+
+
+def _has_numbers(row: _Row) -> bool:
+    return any(map(_NUMBER.fullmatch, row.cells))
 
 
 def _above_numbers(row: _Row, below: _Row) -> list[str]:
     return [cell for cell, under in zip(row.cells, below.cells, strict=False) if cell and _NUMBER.fullmatch(under)]
 
 
-def _is_second_header(row: _Row, below: _Row) -> bool:
-    """Whether the row has no number, and several words above numbers."""
-    words = [word for word in _above_numbers(row, below) if word not in NULL_WORDS and re.search("[a-zA-Z]", word)]
-    return len(words) > 1 and not any(map(_NUMBER.fullmatch, row.cells))
+def _unit(cell: str) -> str:
+    return re.sub(r"^[\[(](.*)[\])]$", r"\1", cell).strip("-")
 
 
-def _commented_header(head: list[str], first: _Row, delimiter: str) -> _Row | None:
-    """A comment just above `first` with as many cells, which is how numpy.savetxt writes the names."""
-    number = first.first_line - 1
-    if number and is_comment(head[number - 1]):
-        for row in _rows([head[number - 1].lstrip().removeprefix("#")], delimiter):
-            if len(row.cells) == len(first.cells):
-                return _Row(number, number, row.cells)
-    return None
+def _are_units(cells: list[str]) -> bool:
+    """Some unit that names no column, and nothing but units. A letter alone, such as K, may be either."""
+    words = [word for cell in cells for word in re.findall(r"[^\W\d_]+", cell)]
+    return any(map(_UNIT.fullmatch, words)) and all(len(word) == 1 or _UNIT.fullmatch(word) for word in words)
 
 
-def _check_single_column(path: Path, rows: list[_Row]) -> None:
-    words = [row.cells[0].split() for row in rows]
-    spaced = all(len(each) > 1 for each in words) and any(_NUMBER.fullmatch(word) for word in words[-1])
-    if spaced or plain_suffix(path) not in (".csv", ".tsv"):
-        raise TargetsError(
-            "no comma, semicolon, tab or bar separates the columns; read the file with astropy (Table.read) "
-            "and pass the table"
-        )
+def _commented_rows(comments: list[str], width: int, dialect: Dialect) -> list[_Row]:
+    """Those that have a cell for each column, the last first. TOPCAT and numpy.savetxt put the names in one."""
+    worded = [
+        (number, line) for number, line in enumerate(comments, 1) if is_comment(line) and re.search(r"[^\W\d]", line)
+    ]
+    found = []
+    for number, line in reversed(dict.fromkeys(worded[:1] + worded[-2:])):  # Units or a remark may follow the names.
+        text = line.lstrip().removeprefix("#")
+        splits = (row.cells for each in (dialect, Dialect(","), WHITESPACE) for row in _rows([text], each))
+        found += [_Row(number, number, cells) for cells in splits if len(cells) == width][:1]
+    return found

@@ -2,12 +2,37 @@
 
 from pathlib import Path
 
-from targets.errors import TargetsError
+from targets.formats.cds_reader import has_description, read_beside_readme, read_described
+from targets.formats.choosing import only_table
 from targets.formats.csv_reader import read_csv
+from targets.formats.ecsv_reader import is_ecsv, read_ecsv
+from targets.formats.ipac_reader import is_ipac, read_ipac
 from targets.formats.parts import Part
+from targets.formats.sextractor_reader import is_sextractor, read_sextractor
+from targets.formats.text_files import TextFile, is_comment, not_a_table
+from targets.formats.vizier_reader import is_vizier, read_vizier
+
+_SAMPLE_LINES = 2000  # A ReadMe may say much before its first description.
 
 
 def read_text(path: Path, table: str | int | None) -> list[Part]:
-    if table is not None:
-        raise TargetsError("`table` picks among the tables of a file that has several; leave it out for this file")
-    return [read_csv(path)]
+    file = TextFile(path)
+    comments, rest = file.head(is_comment, _SAMPLE_LINES)
+    if any("\0" in line for line in (*comments[:10], *rest[:10])):
+        raise not_a_table()
+    if is_ecsv(comments):
+        reader = read_ecsv
+    elif is_vizier(comments) and (part := read_vizier(file, table)):
+        return [part]
+    elif has_description(rest):
+        return read_described(file, table)
+    elif is_ipac(rest):
+        reader = read_ipac
+    elif is_sextractor(comments, rest):
+        reader = read_sextractor
+    elif parts := read_beside_readme(file, table):
+        return parts
+    else:
+        reader = read_csv
+    only_table(table)
+    return [reader(file)]

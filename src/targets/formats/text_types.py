@@ -1,11 +1,13 @@
 """The type of a column of text cells, decided on all of its values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from targets.formats.arrays import TEXT, null_where
+from targets.formats.arrays import TEXT, null_where, text_bytes
 
 # These mean null only among numbers or booleans: in a column of names, "NA" is a name.
 NULL_WORDS = (
@@ -30,8 +32,12 @@ _BOOLEANS = (*_TRUE, "false", "False", "FALSE")
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:inf|infinity|nan))$"
 _COMMA_NUMBER = r"^[+-]?\d*,\d+([eE][+-]?\d+)?$"
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_FORTRAN = r"^([+-]?\d*\.\d*)[dD]([+-]\d+)$"
 _ZERO_FRACTION = r"\.0*$"
 _EXACT_IN_FLOAT = 2**53
+_PROBE = 8  # cells that are tried first, since a cast or a match that fails on many is slow
+# No number, boolean or null word starts with one of these.
+_STARTS_A_WORD = np.isin(np.arange(256), list(b"ABCDEGHJKLMOPQRSUVWXYZabcdeghjklmopqrsuvwxyz[("))
 
 
 @dataclass
@@ -46,13 +52,14 @@ class Evidence:
     comma: str | None = None  # such as 1,5 or 1,500
     comma_is_decimal: bool = False  # some comma cannot be one between thousands
     point_is_decimal: bool = False  # likewise
+    has_points: bool = False
     has_floats: bool = False
     has_fractions: bool = False  # some float is not written like 12.0
     integers: tuple[int, int] = (0, 0)  # the lowest and the highest
     whole_floats: tuple[int, int] = (0, 0)
 
     def add(self, text: pa.Array) -> None:
-        text = _as_numbers(text).drop_null()
+        text = as_numbers(text).drop_null()
         self.cells += len(text)
         digits = pc.ascii_ltrim(text, "+-")
         whole = pc.and_(pc.ascii_is_decimal(digits), pc.less(pc.subtract(*map(pc.binary_length, (text, digits))), 2))
@@ -61,6 +68,14 @@ class Evidence:
             text = text.filter(pc.invert(whole))
         if len(text) and not self._add_floats(text):
             self._add_others(text)
+
+    def merge(self, later: "Evidence") -> None:
+        for name in (field.name for field in fields(self)):
+            own, other = getattr(self, name), getattr(later, name)
+            if isinstance(own, tuple):
+                setattr(self, name, (min(own + other), max(own + other)))
+            else:
+                setattr(self, name, own + other if type(own) is int else own or other)
 
     def _add_integers(self, text: pa.Array, digits: pa.Array) -> None:
         zero = pc.starts_with(digits, "0")
@@ -74,23 +89,28 @@ class Evidence:
         if self.word:  # A cast that fails is slow.
             return False
         try:
-            text[:8].cast(pa.float64())
+            text[:_PROBE].cast(pa.float64())
             text.cast(pa.float64())
         except pa.ArrowInvalid:
             return False
         self.has_floats = True
-        self.point_is_decimal = self.point_is_decimal or not _all_match(text, _THOUSANDS)
+        self.add_points(text)
         self.has_fractions = self.has_fractions or not _all_match(text, r"^[+-]?\d+" + _ZERO_FRACTION)
         if not self.has_fractions:
             self.whole_floats = _extremes(pc.replace_substring_regex(text, _ZERO_FRACTION, ""), self.whole_floats)
         return True
+
+    def add_points(self, numbers: pa.Array) -> None:
+        if not self.point_is_decimal and holds(numbers, "."):
+            self.has_points, self.point_is_decimal = True, not _all_match(numbers, _THOUSANDS + r"|^[^.]*$")
 
     def _add_others(self, text: pa.Array) -> None:
         number, comma = (pc.match_substring_regex(text, pattern) for pattern in (_NUMBER, _COMMA_NUMBER))
         boolean = _among(text, _BOOLEANS)
         word = pc.invert(pc.or_(pc.or_(number, comma), boolean))
         if number.true_count:
-            self.has_floats = self.has_fractions = self.point_is_decimal = True
+            self.has_floats = self.has_fractions = True
+            self.add_points(text.filter(number))
         self.comma = self.comma or _first(text, comma)
         self.comma_is_decimal |= not _all_match(text.filter(comma), _THOUSANDS)
         self.booleans += boolean.true_count
@@ -123,16 +143,77 @@ class Evidence:
         return TEXT, _because(f"no numeric type holds {extreme} and the other values exactly")
 
 
+def examined(text: pa.Array, declared: pa.DataType, watch_points: bool) -> tuple[Evidence, pa.Array]:
+    """The evidence of some cells, and their values in the type that it gives; or their text, if it gives none.
+
+    Most cells can change no verdict, so only those that may are looked at closely. Without `watch_points`,
+    `point_is_decimal` may miss a point.
+    """
+    if declared == TEXT:
+        return Evidence(cells=len(text) - text.null_count), text
+    cells, evidence = as_numbers(text), Evidence()
+    numbers = _plain_numbers(cells)
+    if numbers is None:
+        words = _STARTS_A_WORD[_edge_bytes(cells, last=False)] & np.asarray(cells.is_valid())
+        words[words.argmax()] = False  # The first is the example.
+        evidence.add(cells.filter(~words))
+        evidence.words += int(words.sum())
+    else:
+        evidence.add(_telling(cells, numbers))
+        if watch_points and evidence.has_floats:
+            evidence.add_points(cells)
+    evidence.cells = len(cells) - cells.null_count
+    if declared != pa.null():
+        evidence.padded = None
+        evidence.word = evidence.word or _first(cells, _among(cells, _BOOLEANS)) if evidence.booleans else evidence.word
+    if declared == pa.float64():
+        evidence.has_floats, evidence.has_fractions, evidence.integers = True, True, (0, 0)
+    kind, _ = evidence.verdict()
+    if numbers is not None and numbers.type == kind:
+        return evidence, numbers
+    return evidence, text if kind == pa.null() else parsed(text, kind)
+
+
+def _plain_numbers(cells: pa.Array) -> pa.Array | None:
+    """The values, if Arrow reads every cell as a decimal number."""
+    # Arrow would take 0x1F for an integer.
+    integral = not any(holds(each, mark) for each in (cells[:_PROBE], cells) for mark in ".xX")
+    for kind in (pa.int64(), pa.uint64(), pa.float64())[0 if integral else 2 :]:
+        try:
+            cells[: 64 * _PROBE].drop_null()[:_PROBE].cast(kind)
+            return cells.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def _telling(cells: pa.Array, numbers: pa.Array) -> pa.Array:
+    """A few of the cells, which give the same evidence as all."""
+    if numbers.type == pa.float64():
+        values = np.asarray(numbers)
+        fractional = values > np.floor(values)
+        return pa.concat_arrays([cells.slice(int(fractional.argmax()), 1), cells.filter(~fractional).unique()])
+    extremes = pa.array([str(each) for each in pc.min_max(numbers).as_py().values() if each is not None], TEXT)
+    zeros = cells.filter(pc.or_(pc.starts_with(cells, "0"), pc.starts_with(cells, "-0")))
+    return pa.concat_arrays([extremes, zeros.unique()])
+
+
+def _edge_bytes(text: pa.Array, last: bool) -> NDArray[np.uint8]:
+    """The first or last byte of each cell. That of an empty cell is a neighbour's."""
+    offsets = np.frombuffer(text.buffers()[1], np.int64)[text.offset : text.offset + len(text) + 1]
+    return np.frombuffer(text.buffers()[2], np.uint8).take(offsets[1:] - 1 if last else offsets[:-1], mode="clip")
+
+
 def parsed(text: pa.Array, kind: pa.DataType, decimal_comma: bool = False) -> pa.Array:
     """The cells in the type that their evidence gave."""
     if kind == TEXT:
         return text
     if kind == pa.null():
         return pa.nulls(len(text))
-    text = _as_numbers(text)
+    text = as_numbers(text)
     if kind == pa.bool_():
         return null_where(_among(text, _TRUE), text.is_null())
-    if kind != pa.float64():
+    if pa.types.is_integer(kind):
         if pc.match_substring(text, ".").true_count:
             text = pc.replace_substring_regex(text, _ZERO_FRACTION, "")
         return pc.ascii_ltrim(text, "+").cast(kind)
@@ -143,12 +224,23 @@ def _because(reason: str) -> str:
     return f"is read as text, because {reason}"
 
 
-def _as_numbers(text: pa.Array) -> pa.Array:
-    """The cells without null words, and with the typographic minus of a table copied from a paper made plain."""
-    if pc.starts_with(text, "\N{MINUS SIGN}").true_count:
+def as_numbers(text: pa.Array) -> pa.Array:
+    """The cells without null words, and with typographic minus signs and Fortran's exponents made plain."""
+    codes = np.frombuffer(text_bytes(text), np.uint8)
+    if not len(codes):
+        return text
+    if (highest := codes.max()) > 127 and pc.starts_with(text, "\N{MINUS SIGN}").true_count:
         text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
-    short = pc.less_equal(pc.binary_length(text), 4)
-    return null_where(text, _among(text, NULL_WORDS)) if short.true_count else text
+    if highest > ord("9") and np.isin(codes[1:][codes[:-1] | 0x20 == ord("d")], list(b"+-")).any():
+        text = pc.replace_substring_regex(text, _FORTRAN, r"\1e\2")
+    ends_in_digits = (_edge_bytes(text, last=True) - ord("0") < 10).all()
+    if ends_in_digits or not pc.less_equal(pc.binary_length(text), max(map(len, NULL_WORDS))).true_count:
+        return text
+    return null_where(text, _among(text, NULL_WORDS))
+
+
+def holds(text: pa.Array, character: str) -> bool:
+    return bool((np.frombuffer(text_bytes(text), np.uint8) == ord(character)).any())
 
 
 def _among(text: pa.Array, words: tuple[str, ...]) -> pa.Array:
@@ -156,7 +248,7 @@ def _among(text: pa.Array, words: tuple[str, ...]) -> pa.Array:
 
 
 def _all_match(text: pa.Array, pattern: str) -> bool:
-    return not pc.match_substring_regex(text, pattern).false_count
+    return not any(pc.match_substring_regex(each, pattern).false_count for each in (text[:_PROBE], text))
 
 
 def _first(text: pa.Array, where: pa.Array) -> str | None:
