@@ -1,9 +1,12 @@
+import re
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
 from targets import formats
+from targets.errors import TargetsError
 
 
 @pytest.fixture
@@ -14,10 +17,41 @@ def load():
         reading = formats.read(source, table)
         result = pa.Table.from_batches(reading.batches, reading.schema)
         result.validate(full=True)
-        assert reading.rows == len(result)
+        assert reading.rows in (None, len(result))
         return result
 
     return load
+
+
+@pytest.fixture
+def equals_astropy():
+    """Asserts that a table has the columns and values of astropy's. NaN, empty text and null are alike."""
+
+    def plain(value):
+        if isinstance(value, np.ndarray | list):
+            return [plain(each) for each in (value.tolist() if isinstance(value, np.ndarray) else value)]
+        if isinstance(value, str | bytes):
+            return (value.decode() if isinstance(value, bytes) else value).strip() or None
+        return None if value != value else value
+
+    def equals_astropy(table, expected):
+        assert table.column_names == expected.colnames
+        for name in expected.colnames:
+            assert plain(table[name].to_pylist()) == plain(np.ma.asarray(expected[name]).tolist()), name
+
+    return equals_astropy
+
+
+@pytest.fixture
+def cuts_are_errors(load, text_file):
+    """Asserts that a file is refused, by name, when it is cut to any of these lengths."""
+
+    def cuts_are_errors(content, name, lengths=None):
+        for length in lengths or [*range(1, len(content), len(content) // 25 + 1), len(content) - 2]:
+            with pytest.raises(TargetsError, match=rf"{re.escape(name)}: .*truncated"):
+                load(text_file(content[:length], name))
+
+    return cuts_are_errors
 
 
 @pytest.fixture

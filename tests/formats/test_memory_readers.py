@@ -30,6 +30,13 @@ TEXT = pa.large_string()
         (pa.nulls(2), pa.nulls(2, pa.float64())),
         (pa.array([Decimal("0.3"), None]), pa.array([0.3, None])),
         (pa.array([Decimal(12345678901234567890)]), pa.array([12345678901234567890], pa.uint64())),
+        (pa.array([Decimal(-1), Decimal(2**63)]), pa.array(["-1", str(2**63)], TEXT)),
+        (
+            pa.array([[1], None, [], [2, 3]]),
+            pa.array([[1, None], [None] * 2, [None] * 2, [2, 3]], pa.list_(pa.int64(), 2)),
+        ),
+        (pa.array([[[1], [2, 3]], [[4]]]), pa.array([[1, None, 2, 3], [4, None, None, None]], pa.list_(pa.int64(), 4))),
+        (pa.array([['ö"', None], None, []]), pa.array(['["ö\\"", null]', None, "[]"], TEXT)),
         (pa.array([None, [1, None], [3, 4]]), pa.array([[None, None], [1, None], [3, 4]], pa.list_(pa.int64(), 2))),
         (pa.array([[[1, 2], None]]), pa.array([[1, 2, None, None]], pa.list_(pa.int64(), 4))),
         (pa.array([[1], None, [3]], pa.list_(pa.int8(), 1))[1:], pa.array([[None], [3]], pa.list_(pa.int8(), 1))),
@@ -42,9 +49,7 @@ def test_arrow_types_are_normalised(load, given, expected):
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (pa.table({"x": [[1], [2, 3]]}), "lists of different lengths"),
-        (pa.table({"x": [{"a": 1}]}), "values of type struct"),
-        (pa.table({"x": [["a"]]}), "lists of text"),
+        (pa.table({"x": pa.array([[("a", 1)]], pa.map_(TEXT, pa.int8()))}), "values of type map"),
         (pa.table({"x": [b"\xff"]}), "bytes that are not UTF-8"),
         (pd.DataFrame({"x": [1, "a"]}), "values of mixed"),
         (Table({"x": [1j]}), "values of type complex"),
@@ -53,6 +58,20 @@ def test_arrow_types_are_normalised(load, given, expected):
 def test_other_types_are_refused_by_column(load, source, message):
     with pytest.raises(TargetsError, match=f"column 'x' holds {message}.*drop or convert"):
         load(source)
+
+
+def test_members_of_structs_become_columns(load):
+    nested = {
+        "at": [{"x": 1, "deep": {"y": "a"}}, None],
+        "curve": [{"mag": [1.5, 2.5]}, {"mag": [3.5]}],
+        "visits": [None, [{"n": 1}, {"n": 2}]],
+    }
+    assert load(pa.table(nested)).to_pydict() == {
+        "at.x": [1, None],
+        "at.deep.y": ["a", None],
+        "curve.mag": [[1.5, 2.5], [3.5, None]],
+        "visits.n": [[None, None], [1, 2]],
+    }
 
 
 def test_empty_and_repeated_names_are_replaced_with_a_note():

@@ -1,12 +1,14 @@
-"""The YAML in which astropy describes columns, in ECSV, Parquet and FITS files alike."""
+"""The YAML in which astropy describes columns, in ECSV, Parquet, HDF5 and FITS files alike."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 import yaml  # type: ignore[import-untyped, unused-ignore]
 
+from targets.errors import TargetsError
 from targets.formats.arrays import (
     TEXT,
     declarations,
@@ -20,6 +22,7 @@ from targets.formats.arrays import (
     target_id,
     vector_size,
 )
+from targets.formats.ecsv_header import parse_header
 from targets.formats.parts import Part
 
 # Its place in a schema's metadata, as in the Parquet files that astropy writes.
@@ -50,9 +53,8 @@ def with_astropy_header(part: Part) -> Part:
     if not text:
         return part
     try:
-        # BaseLoader builds only strings, lists and maps, whatever the tags.
-        entries = {entry["name"]: _properties(entry) for entry in yaml.load(text, yaml.BaseLoader)["datatype"]}
-    except (yaml.YAMLError, KeyError, TypeError, ValueError):
+        entries = _entries(text)
+    except (yaml.YAMLError, KeyError, TypeError, ValueError, RecursionError, TargetsError):
         return replace(part, notes=(*part.notes, "astropy's description of the columns is damaged, and was ignored"))
     names = part.schema.names
     masks = {
@@ -74,6 +76,19 @@ def with_astropy_header(part: Part) -> Part:
             yield pa.record_batch(columns, schema=schema)
 
     return replace(part, schema=schema, batches=batches)
+
+
+@lru_cache(maxsize=1)  # The files of one catalog tend to have the same header.
+def _entries(text: bytes) -> dict[str, dict[str, Any]]:
+    # BaseLoader builds only strings, lists and maps, whatever the tags.
+    entries = {entry["name"]: _properties(entry) for entry in yaml.load(text, yaml.BaseLoader)["datatype"]}
+    if b"astropy.coordinates" in text:
+        # A SkyCoord is spread over columns such as `target.ra`. A plain `ra` beside them remains the position.
+        skipped = {"ucd"} if "ra" in map(str.lower, entries) else set()
+        for column in parse_header([f"# {line}" for line in text.decode().splitlines()]).columns:
+            if "frame" in column.declarations:
+                entries[column.name] |= {key: value for key, value in column.declarations.items() if key not in skipped}
+    return entries
 
 
 def _properties(entry: dict[str, Any]) -> dict[str, Any]:

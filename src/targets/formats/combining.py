@@ -74,12 +74,12 @@ def _common_type(name: str, found: list[tuple[pa.Field, Part]], notes: list[tupl
 def _common_declarations(name: str, found: list[tuple[pa.Field, Part]], notes: list[tuple[str, str]]) -> dict[str, str]:
     declared = [(declarations(field), part.label) for field, part in found]
     units = [(own["unit"], label) for own, label in declared if "unit" in own]
-    for said in (units, [(_frame(own), label) for own, label in declared]):
+    frames = [(_frame(own), label) for own, label in declared]
+    for subject, said in ((f"column {name!r} is", units), ("positions are", frames)):
         for value, label in said[1:]:
-            if value.replace(" ", "") != said[0][0].replace(" ", ""):
-                raise TargetsError(
-                    f"column {name!r} is in {said[0][0]} in {said[0][1]} but in {value} in {label}; {_CURE}"
-                )
+            first, first_label = said[0]
+            if value.replace(" ", "") != first.replace(" ", ""):
+                raise TargetsError(f"{subject} in {first} in {first_label} but in {value} in {label}; {_CURE}")
     common = {key: value for own, _ in reversed(declared) for key, value in own.items()}
     if len({own.get("epoch") for own, _ in declared}) > 1:
         del common["epoch"]

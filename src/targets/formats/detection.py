@@ -12,7 +12,7 @@ from targets.formats.hats_reader import PROPERTY_FILES, is_hats, read_hats
 from targets.formats.parquet import read_parquet
 from targets.formats.parts import Part
 from targets.formats.text_detection import read_text
-from targets.formats.votable_reader import read_votable
+from targets.formats.votable_reader import read_utf16_votable, read_votable
 
 # A reader takes the file and the user's choice among its tables.
 Reader = Callable[[Path, str | int | None], list[Part]]
@@ -49,7 +49,7 @@ _SIGNATURES: list[tuple[bytes, Reader]] = [
     (rb"\s*(?=<).*?<([\w.-]+:)?VOTABLE[\s>]|\s*<([\w.-]+:)?VOTABLE", read_votable),
     (rb"(?i)\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|table|head|body)\b", _WEB_PAGE),
     (rb"\s*<(\?xml|!)", read_votable),
-    (rb"(\xff\xfe|\xfe\xff\0)<\0(\?\0x|V\0O)", _refusal("XML in UTF-16", "save it as UTF-8")),
+    (rb"(\xff\xfe|\xfe\xff\0)<\0(\?\0x|V\0O)", read_utf16_votable),
     (rb'\s*(\[\s*)?\{\s*"', _refusal("JSON", "read it with pandas and pass the DataFrame")),
 ]
 _SUFFIXES = {"FITS": ".fits .fit .fts", "Parquet": ".parquet .pq", "HDF5": ".hdf5 .h5", "VOTable": ".vot .votable"}

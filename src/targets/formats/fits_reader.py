@@ -1,8 +1,7 @@
-"""FITS tables, read a slice of rows at a time. astropy parses the headers only."""
+"""FITS tables, read a slice of rows at a time."""
 
 import math
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -16,14 +15,15 @@ from numpy.typing import NDArray
 
 from targets.errors import TargetsError
 from targets.formats import parts
-from targets.formats.arrays import declarations
+from targets.formats.arrays import declarations, with_declarations
 from targets.formats.astropy_header import HEADER_KEY
 from targets.formats.choosing import Listed, choose, matching
 from targets.formats.compression import open_bytes, unpacked
 from targets.formats.fits_columns import BLOCK, FitsColumn, Header, column_oriented_rows, fits_columns
-from targets.formats.frames import declared_frame, with_table_frame
+from targets.formats.fits_header import read_header
+from targets.formats.frames import declared_frame
 from targets.formats.limits import check_cell
-from targets.formats.parts import Part, row_ranges
+from targets.formats.parts import Part, cached_rows, row_ranges
 from targets.formats.votable_reader import with_embedded_votable
 
 _TRUNCATED = "the file is truncated; fetch or write it again"
@@ -67,7 +67,7 @@ def _hdus(stream: BufferedIOBase) -> Iterator[_Hdu]:
     # Whatever follows the last extension is padding, or records that the standard lets a reader ignore.
     while (start := stream.read(8)) and (number == 0 or b"XTENSION".startswith(start)):
         stream.seek(-len(start), 1)
-        header = _header(stream)
+        header = read_header(stream)
         offset = stream.tell()
         axes = [header[f"NAXIS{axis + 1}"] for axis in range(header["NAXIS"])]
         size = abs(header["BITPIX"]) // 8 * header.get("GCOUNT", 1) * (header.get("PCOUNT", 0) + math.prod(axes))
@@ -79,22 +79,6 @@ def _hdus(stream: BufferedIOBase) -> Iterator[_Hdu]:
                 raise TargetsError(_TRUNCATED)
         yield _Hdu(number, header, offset)
         number += 1
-
-
-def _header(stream: BufferedIOBase) -> Header:
-    from astropy.io import fits
-
-    header: Header = {}
-    comments = []
-    # Archives' headers break the standard in many ways that do not touch the table.
-    with warnings.catch_warnings(action="ignore"):
-        for card in fits.Header.fromfile(stream).cards:
-            card.verify("silentfix+ignore")
-            if card.keyword == "COMMENT":
-                comments.append(card.value)
-            elif not isinstance(card.value, fits.Undefined):
-                header.setdefault(card.keyword, card.rawvalue)
-    return header | {"COMMENT": "\n".join(comments)}
 
 
 def _choose(tables: list[_Hdu], wanted: str | int | None) -> list[_Hdu]:
@@ -125,7 +109,7 @@ def _part(path: Path, hdu: _Hdu, label: str, primary: Header, votable: bytes | N
     schema = pa.schema([column.field() for column in columns], metadata=_astropy_header(header))
     schema = with_embedded_votable(schema, votable, hdu.number - 1)
     if frame := _frame(primary | header if header.get("INHERIT") else header):
-        fields = [each if "frame" in declarations(each) else with_table_frame(each, frame) for each in schema]
+        fields = [each if "frame" in declarations(each) else with_declarations(each, **frame) for each in schema]
         schema = pa.schema(fields, schema.metadata)
     table_bytes = header["NAXIS1"] * header["NAXIS2"]
     heap = range(
@@ -135,7 +119,7 @@ def _part(path: Path, hdu: _Hdu, label: str, primary: Header, votable: bytes | N
 
     def batches() -> Iterator[pa.RecordBatch]:
         with unpacked(path) if jumps else nullcontext(path) as source, open_bytes(source) as stream:
-            for start, length in row_ranges(rows, row_bytes + len(heap) / max(rows, 1)):
+            for start, length in row_ranges(rows, row_bytes + len(heap) / max(rows, 1), cached_rows(row_bytes)):
                 if folded_rows:
                     places = [hdu.data_offset + each.offset + start * each.width for each in columns]
                     cells = [_read(stream, at, length, each.width) for at, each in zip(places, columns, strict=True)]

@@ -2,10 +2,6 @@
 
 import re
 
-import pyarrow as pa
-
-from targets.formats.arrays import declarations, with_declarations
-
 _FRAMES = {
     "eq_fk5": "fk5",
     "eq_fk4": "fk4",
@@ -30,19 +26,6 @@ def declared_frame(system: object = None, equinox: object = None, epoch: object 
     prefix = "B" if "fk4" in name else "J"
     known = {"frame": frame, "equinox": _prefixed(since, prefix), "epoch": _prefixed(when, prefix)}
     return {key: value for key, value in known.items() if value}
-
-
-def with_table_frame(field: pa.Field, frame: dict[str, str]) -> pa.Field:
-    """A frame that is declared for a whole table goes to the columns that do not speak of another."""
-    said = f"{field.name} {declarations(field).get('ucd', '')}".lower()
-    if "fk4" in frame.get("frame", "") or frame.get("equinox", "J2000") != "J2000":
-        if re.search("2000|icrs", said):
-            return field
-    elif re.search("19[05]0|fk4", said):
-        return field
-    is_equatorial = re.match("icrs|fk", frame.get("frame", "icrs"))
-    others = r"pos[._](super)?gal|pos[._]ec|^[ge]l(on|at)|^[lb] " if is_equatorial else r"pos[._]eq|^_?(ra|de)"
-    return field if re.search(others, said) else with_declarations(field, **frame)
 
 
 def _year(given: object) -> str | None:

@@ -20,7 +20,7 @@ from targets.formats.astropy_header import HEADER_KEY
 from targets.formats.choosing import Listed, choose
 from targets.formats.compression import unpacked
 from targets.formats.limits import check_cell, check_columns
-from targets.formats.parts import Part, rows_per_batch
+from targets.formats.parts import Part, cached_rows
 
 _ASTROPY_SUFFIX = ".__table_column_meta__"
 _ATTRIBUTES = {"unit": "unit", "units": "unit", "ucd": "ucd", "description": "description"}
@@ -57,12 +57,12 @@ def read_hdf5(path: Path, table: str | int | None) -> list[Part]:
         with _opened(path) as file:
             datasets, start = [file[name] for name in names], 0
             # How much the cells of variable length take shows only in reading them.
-            step = min(_FIRST_ROWS, rows_per_batch(row_bytes))
+            step = min(_FIRST_ROWS, cached_rows(row_bytes))
             while start < chosen.rows:
                 blocks = [(each.name, each[start : start + step]) for each in datasets]
                 batch = pa.record_batch([array for each in blocks for _, array in _columns(*each)], schema=schema)
                 yield batch
-                start, step = start + step, rows_per_batch(max(row_bytes, batch.nbytes / len(batch)))
+                start, step = start + step, cached_rows(max(row_bytes, batch.nbytes // len(batch)))
 
     return [Part(str(path), schema, chosen.rows, batches, notes)]
 

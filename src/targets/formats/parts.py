@@ -12,6 +12,8 @@ from targets.formats.compression import DAMAGE
 
 BATCH_BYTES = 32 << 20
 BATCH_ROWS = 1 << 20
+_CACHE_BYTES = 1 << 22
+_FAIR_ROWS = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -40,15 +42,20 @@ class Part:
     padded: Mapping[str, tuple[int, int]] = field(default_factory=dict)
 
 
-def row_ranges(rows: int, row_bytes: float) -> Iterator[tuple[int, int]]:
+def row_ranges(rows: int, row_bytes: float, most: int | None = None) -> Iterator[tuple[int, int]]:
     """The start and length of each batch of a table."""
-    step = rows_per_batch(row_bytes)
+    step = min(rows_per_batch(row_bytes), most or BATCH_ROWS)
     for start in range(0, rows, step):
         yield start, min(step, rows - start)
 
 
 def rows_per_batch(row_bytes: float) -> int:
     return max(1, min(BATCH_ROWS, int(BATCH_BYTES / max(row_bytes, 1))))
+
+
+def cached_rows(row_bytes: int) -> int:
+    """For splitting rows into columns: few enough to stay in the processor's cache, if that leaves a fair batch."""
+    return min(rows_per_batch(row_bytes), max(_CACHE_BYTES // max(row_bytes, 1), _FAIR_ROWS))
 
 
 def bounded(batch: pa.RecordBatch, least_row_bytes: int = 0) -> Iterator[pa.RecordBatch]:

@@ -55,7 +55,9 @@ class BinaryRows:
 
     def read(self, stream: BufferedIOBase) -> Iterator[list[pa.Array]]:
         width, done = int(self._edges[-1]), 0
-        least = parts.rows_per_batch(width) * width // 2
+        if not width:
+            raise TargetsError("no column has a width, so the rows cannot be told apart; correct their arraysize")
+        least = min(parts.cached_rows(width) * width, self._span.stop - self._span.start)
         data, filled, state = np.empty(0, np.uint8), 0, np.zeros(2, np.int64)
         for text in self._base64(stream):
             if filled + len(text) > len(data):

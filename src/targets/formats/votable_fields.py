@@ -21,7 +21,7 @@ from targets.formats.arrays import (
     unusable,
     with_declarations,
 )
-from targets.formats.frames import declared_frame, with_table_frame
+from targets.formats.frames import declared_frame
 from targets.formats.limits import check_cell, check_columns
 
 # The type of each datatype's elements, and the bits that one takes in a binary stream.
@@ -122,17 +122,16 @@ class Declarations:
         """With names and declarations, but no types."""
         elements = self._elements(table)
         systems = [self._by_id.get(("COOSYS", each.get("ref")), self._listed.get(each.get("ID"))) for each in elements]
-        is_implied = len(self._systems) == 1 and all(system is None for system in systems)
+        if len(self._systems) == 1 and all(system is None for system in systems):
+            # A frame that nothing refers to is meant for the equatorial positions.
+            implied = _frame(self._systems[0]).get("frame", "").startswith(("icrs", "fk"))
+            systems = [self._systems[0] if implied and not each.get("ref") else None for each in elements]
         fields = []
         for element, system in zip(elements, systems, strict=True):
             description = " ".join((element.findtext("DESCRIPTION") or "").split())
             known = {"unit": element.get("unit"), "ucd": element.get("ucd"), "description": description}
             field = described(_name(element), pa.null(), **known)
-            if system is not None:
-                field = with_declarations(field, **_frame(system))
-            elif is_implied and not element.get("ref"):
-                field = with_table_frame(field, _frame(self._systems[0]))
-            fields.append(field)
+            fields.append(field if system is None else with_declarations(field, **_frame(system)))
         return fields
 
     def columns(self, table: Element) -> list[VoColumn]:

@@ -2,6 +2,7 @@
 
 import io
 import re
+import shutil
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -15,6 +16,7 @@ from targets.formats.arrays import declarations, with_declarations
 from targets.formats.choosing import Listed, choose
 from targets.formats.compression import open_bytes
 from targets.formats.parts import Part
+from targets.formats.scratch import ScratchFile
 from targets.formats.votable_document import Document, read_document
 from targets.formats.votable_fields import Declarations, VoColumn
 from targets.formats.votable_tabledata import tabledata_rows
@@ -30,6 +32,8 @@ _OVERFLOW = (
 def read_votable(path: Path, table: str | int | None) -> list[Part]:
     with open_bytes(path) as stream:
         document = read_document(stream)
+    if next(document.root.iter("VOTABLE"), None) is None:
+        raise TargetsError("this XML is not a VOTable; if it is a server's error message, fetch the table again")
     tables = list(document.root.iter("TABLE"))
     if not tables:
         _status(document.root, None)
@@ -57,6 +61,19 @@ def read_votable(path: Path, table: str | int | None) -> list[Part]:
             )
 
     return [Part(str(path), schema, rows, batches, notes)]
+
+
+def read_utf16_votable(path: Path, table: str | int | None) -> list[Part]:
+    """As PowerShell saves what it is piped, whatever encoding the XML declares."""
+    copy = ScratchFile("utf8.vot", str(path))
+    with copy.filling() as file:
+        with io.TextIOWrapper(open_bytes(path), "utf-16") as source, file.open("w", encoding="utf-8") as sink:  # type: ignore[type-var]
+            try:
+                sink.write(re.sub(r"^\s*<\?xml[^>]*>", "", source.read(1 << 10)))
+                shutil.copyfileobj(source, sink)
+            except UnicodeError as error:
+                raise TargetsError(f"the text is damaged or truncated ({error}); fetch or write it again") from None
+        return [copy.held_by(part) for part in read_votable(file, table)]
 
 
 def with_embedded_votable(schema: pa.Schema, content: bytes | None, place: int = 0) -> pa.Schema:

@@ -1,0 +1,55 @@
+"""FITS headers. Importing astropy to parse them would take as long as reading ten million rows."""
+
+import re
+from collections.abc import Iterator
+from io import BufferedIOBase
+from typing import Any
+
+from targets.formats.fits_columns import BLOCK, Header
+
+_CARD = 80
+_ASCII = bytes(code if code < 128 else ord("?") for code in range(256))
+_VALUED = re.compile(r"(?:HIERARCH ([^=]+)=|(.{0,8}?)= ?|(CONTINUE) )(.*)", re.DOTALL)
+# Archives forget to double the quotes within text, so the second form lets any that no comment follows pass.
+_TEXT = re.compile(r"'((?:[^']|'')*)'\s*(?:/|$)|'(.*?)'\s*(?:/|$)|'([^']*)")
+_REAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([ED][+-]?\d+)?", re.IGNORECASE)
+
+
+def read_header(stream: BufferedIOBase) -> Header:
+    """Each keyword's first value, and under "COMMENT" all comments as lines."""
+    pairs: list[tuple[str, Any]] = []
+    comments = []
+    for card in _cards(stream):
+        if card.startswith("COMMENT "):
+            comments.append(card[8:].rstrip())
+        elif found := _VALUED.match(card):
+            keyword, value = (
+                " ".join((found[1] or found[2] or found[3] or "").upper().split()),
+                _value(found[4].strip()),
+            )
+            if keyword == "CONTINUE" and pairs and isinstance(value, str) and isinstance(pairs[-1][1], str):
+                keyword, start = pairs.pop()
+                value = start.removesuffix("&") + value
+            pairs.append((keyword, value))
+    header = {keyword: value for keyword, value in reversed(pairs) if value is not None}
+    return header | {"COMMENT": "\n".join(comments)}
+
+
+def _cards(stream: BufferedIOBase) -> Iterator[str]:
+    while len(block := stream.read(BLOCK)) == BLOCK:
+        text = block.translate(_ASCII).decode()
+        for start in range(0, BLOCK, _CARD):
+            card = text[start : start + _CARD]
+            if card[:8].rstrip(" \0") == "END":
+                return
+            yield card
+    raise ValueError("it has no END")
+
+
+def _value(text: str) -> str | bool | int | float | None:
+    if quoted := _TEXT.match(text):
+        return (quoted[1] or quoted[2] or quoted[3] or "").replace("''", "'").rstrip()
+    plain = text.partition("/")[0].strip()
+    if number := _REAL.fullmatch(plain.replace(" ", "")):
+        return int(number[0]) if number[0].lstrip("+-").isdecimal() else float(number[0].upper().replace("D", "E"))
+    return {"T": True, "F": False, "": None}.get(plain, plain)
