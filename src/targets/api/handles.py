@@ -159,11 +159,10 @@ class Catalog(Target[graph.Catalog], Viewable):
         return formats.to_pandas(self.to_arrow())
 
     def write(self, path: str | os.PathLike[str], format: str | None = None, overwrite: bool = False) -> None:
-        """As FITS, Parquet, CSV, ECSV or VOTable, by the extension."""
-        from targets import formats
+        """As FITS, Parquet, VOTable, ECSV, CSV, HDF5, HATS, MRT or LaTeX, by the extension."""
+        from targets.api.writing import write_catalog
 
-        formats.check_destination(path, format, overwrite)
-        formats.write(path, *self._batches(), format=format, overwrite=overwrite)
+        write_catalog(self, path, format, overwrite)
 
     def _pulled(self, node: graph.Catalog, where: str | None) -> "Catalog":
         pulled = Catalog(self._session, node)

@@ -42,7 +42,8 @@ def _pulled(
 
 @click.command()
 @_request_options
-@click.option("--output", "-o", type=click.Path(path_type=Path), help="A .fits, .parquet, .csv, .ecsv or .vot file.")
+@click.option("--output", "-o", type=click.Path(path_type=Path), help="A file, in the format of its extension.")
+@click.option("--format", help="fits, parquet, votable, ecsv, csv, hdf5, hats, mrt or latex, whatever the extension.")
 @click.option("--overwrite", is_flag=True, help="Replace the file, or move the name, if it exists.")
 @click.option("--save-as", metavar="NAME", help="Give the result a name in the store.")
 @click.option("--send", is_flag=True, help="Send it over SAMP to the viewers that are running.")
@@ -50,6 +51,7 @@ def _pulled(
 @click.option("--max-rows", type=click.IntRange(1), metavar="N", help="Send this many rows at most, or else refuse.")
 def pull(
     output: Path | None,
+    format: str | None,
     overwrite: bool,
     save_as: str | None,
     send: bool,
@@ -60,10 +62,12 @@ def pull(
     """Get attributes of the sources that pass a criterion: a table on a terminal, CSV in a pipe."""
     if max_rows and not (send or to):
         raise click.UsageError("--max-rows goes with --send; to cut a result short, use --limit")
+    if format and not output:
+        raise click.UsageError("--format goes with --output")
     store = open_store()
     result = _pulled(store, **request)
     sender = partial(result.send, to, name=save_as or request["name"], max_rows=max_rows) if send or to else None
-    deliver(store, result, output, overwrite, save_as, sender)
+    deliver(store, result, output, overwrite, save_as, sender, format)
 
 
 def deliver(
@@ -73,11 +77,12 @@ def deliver(
     overwrite: bool,
     save_as: str | None,
     send: Callable[[], list[str]] | None = None,
+    format: str | None = None,
 ) -> None:
     from targets import formats
 
     if output:
-        formats.check_destination(output, overwrite=overwrite)
+        formats.check_destination(output, format, overwrite)
     if save_as is not None and not overwrite and save_as in store and store[save_as] != result:
         raise TargetsError(f"the name {save_as!r} is in use; choose another, or pass --overwrite")
     if send:  # first, so that no work is spent on a result that is refused
@@ -88,7 +93,7 @@ def deliver(
     if save_as is not None:
         store[save_as] = result
     if output:
-        result.write(output, overwrite=overwrite)
+        result.write(output, format, overwrite)
     elif sys.stdout.isatty() and not send:
         say(preview(result, _ROWS_SHOWN))
         if report.rows > _ROWS_SHOWN:

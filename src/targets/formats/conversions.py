@@ -1,6 +1,5 @@
 """Arrow tables as astropy and pandas users expect them."""
 
-import warnings
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from targets.formats.arrays import (
     target_id,
     vector_size,
 )
+from targets.formats.headers import parsed_unit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,13 +51,8 @@ def to_astropy(table: pa.Table) -> "Table":
 def _unit(text: str) -> Any:
     from astropy import units
 
-    with warnings.catch_warnings(action="ignore"):
-        for dialect in ("generic", "cds"):
-            try:
-                return units.Unit(text, format=dialect)
-            except (ValueError, TypeError):
-                continue
-    return units.UnrecognizedUnit(text)
+    unit = parsed_unit(text)
+    return units.UnrecognizedUnit(text) if unit is None else unit
 
 
 def to_pandas(table: pa.Table) -> "pd.DataFrame":

@@ -1,5 +1,7 @@
 """FITS binary tables."""
 
+import textwrap
+from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -8,10 +10,12 @@ from numpy.typing import NDArray
 from targets.errors import TargetsError
 from targets.formats.arrays import numbers_and_mask, padded_bytes, properties, target_id
 from targets.formats.fits_columns import BLOCK, OFFSET_TYPES, STORED_TYPES, flip_top_bit
+from targets.formats.headers import in_dialect, printable, recipe_lines
 from targets.formats.spooling import Profile, Spool, fixed_numbers, packed
 
 _CODES = {stored[-2:]: code for code, stored in STORED_TYPES.items()} | {"b1": "L"}
 _KEYWORDS = {"unit": "TUNIT", "ucd": "TUCD", "description": "TCOMM"}
+_CARD = 80
 
 
 class _Column:
@@ -38,7 +42,8 @@ class _Column:
             keywords |= {"TSCAL": 1, "TZERO": self.zero}
         if self.null is not None:
             keywords["TNULL"] = self.null - self.zero
-        return keywords | {_KEYWORDS[key]: value for key, value in properties(self.profile.field).items()}
+        known = properties(in_dialect(self.profile.field, "fits"))
+        return keywords | {_KEYWORDS[key]: value for key, value in known.items()}
 
     def encode(self, array: pa.Array) -> NDArray[Any]:
         if self.profile.is_text:
@@ -51,7 +56,7 @@ def check_fits(schema: pa.Schema) -> None:
     if len(schema) > 999:
         raise TargetsError(f"FITS holds 999 columns at most, not {len(schema)}; pull fewer, or write Parquet")
     for name in schema.names:
-        if len(_printable(name).replace("'", "''")) > 68:
+        if len(printable(name).replace("'", "''")) > 68:
             raise TargetsError(f"{name!r} is too long for a FITS column; give it a name of up to 68 characters with AS")
 
 
@@ -64,21 +69,19 @@ def write_fits(stream: BinaryIO, schema: pa.Schema, spool: Spool) -> None:
         cards |= {f"{key}{number}": value for key, value in column.keywords().items()}
     if target := target_id(schema):
         cards["TARGET"] = target
-    stream.write(_header({"SIMPLE": True, "BITPIX": 8, "NAXIS": 0, "EXTEND": True}) + _header(cards))
+    stream.write(_header({"SIMPLE": True, "BITPIX": 8, "NAXIS": 0, "EXTEND": True}))
+    stream.write(_header(cards, recipe_lines(schema)))
     for batch in spool.batches(row_bytes):
         stream.write(packed([each.encode(array) for each, array in zip(columns, batch.columns, strict=True)]))
     stream.write(bytes(-spool.rows * row_bytes % BLOCK))
 
 
-def _header(cards: dict[str, str | int]) -> bytes:
+def _header(cards: dict[str, str | int], history: Iterable[str] = ()) -> bytes:
     from astropy.io import fits
 
-    header = fits.Header(
-        [(key, _printable(value) if isinstance(value, str) else value) for key, value in cards.items()]
-    )
+    header = fits.Header([(key, printable(value) if isinstance(value, str) else value) for key, value in cards.items()])
+    if any(len(card.image) > _CARD for card in header.cards):
+        header["LONGSTRN"] = "OGIP 1.0"
+    pieces = (piece for line in history for piece in textwrap.wrap(printable(line), 72, subsequent_indent=" " * 6))
+    header.extend([("HISTORY", piece) for piece in pieces], end=True)
     return str(header.tostring()).encode()
-
-
-def _printable(text: str) -> str:
-    """A header holds printable ASCII only; anything else is written as its Python escape."""
-    return "".join(each if " " <= each <= "~" else each.encode("unicode_escape").decode() for each in text)

@@ -1,29 +1,71 @@
 """Writing Parquet files."""
 
-from collections.abc import Iterable
-from typing import BinaryIO
+import itertools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from targets.formats.arrays import TEXT, elements, shaped, vector_size
-from targets.formats.astropy_header import HEADER_KEY, astropy_header
+from targets.formats.arrays import TEXT, elements, numbers_and_mask, shaped, vector_size
+from targets.formats.astropy_header import HEADER_KEY
+from targets.formats.headers import yaml_header
 from targets.formats.parts import BATCH_BYTES
 
+_SAMPLE_ROWS = 4096
 
-def write_parquet(stream: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
-    schema = schema.with_metadata({**(schema.metadata or {}), HEADER_KEY: astropy_header(schema)})
-    # Building dictionaries of measurements takes most of the time of writing, and saves nothing.
-    repetitive = [field.name for field in schema if field.type == TEXT or pa.types.is_integer(field.type)]
-    with pq.ParquetWriter(stream, schema, use_dictionary=repetitive, write_page_checksum=True) as writer:
-        group, size = [], 0
-        for batch in batches:
-            # Some versions of pyarrow write a null vector that they cannot read back.
-            columns = [shaped(elements(column), vector_size(column.type)) for column in batch.columns]
-            group.append(pa.record_batch(columns, schema=schema))
-            size += batch.nbytes
-            if size >= BATCH_BYTES:
-                writer.write_table(pa.Table.from_batches(group))
-                group, size = [], 0
-        if group:
-            writer.write_table(pa.Table.from_batches(group))
+
+def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
+    schema = with_header(schema)
+    groups = _row_groups(schema, batches)
+    first = next(groups)
+    with pq.ParquetWriter(path, schema, **encodings(first)) as writer:
+        groups = itertools.chain(iter([first]), groups)
+        del first
+        for group in filter(len, groups):
+            writer.write_table(group)
+
+
+def with_header(schema: pa.Schema) -> pa.Schema:
+    return schema.with_metadata({**(schema.metadata or {}), HEADER_KEY: yaml_header(schema)})
+
+
+def writable(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    # Some versions of pyarrow write a null vector that they cannot read back.
+    return pa.record_batch([shaped(elements(each), vector_size(each.type)) for each in batch.columns], schema=schema)
+
+
+def encodings(table: pa.Table) -> dict[str, Any]:
+    """Options that suit these rows. Dictionaries and compression take most of the time, and do nothing for noise."""
+    repetitive, differences, compression = [], {}, {}
+    for name, column in zip(table.column_names, table[:_SAMPLE_ROWS].columns, strict=True):
+        values = elements(column.combine_chunks()).drop_null()
+        path = f"{name}.list.element" if vector_size(column.type) else name
+        compression[path] = "snappy"
+        if pc.count_distinct(values).as_py() <= len(values) / 2:
+            repetitive.append(path)
+        elif pa.types.is_integer(values.type):
+            differences[path], compression[path] = "DELTA_BINARY_PACKED", "none"
+        elif values.type != TEXT and not _shrinks(values):
+            compression[path] = "none"
+    chosen = {"use_dictionary": repetitive, "column_encoding": differences, "compression": compression}
+    return chosen | {"write_page_checksum": True, "write_batch_size": 1 << 14}
+
+
+def _shrinks(numbers: pa.Array) -> bool:
+    plain = numbers_and_mask(numbers)[0].tobytes()
+    return len(pa.compress(plain, "snappy")) < 0.9 * len(plain)
+
+
+def _row_groups(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    """The last may be empty."""
+    group, size = [], 0
+    for batch in batches:
+        group.append(writable(batch, schema))
+        size += batch.nbytes
+        if size >= BATCH_BYTES:
+            yield pa.Table.from_batches(group)
+            group, size = [], 0
+    yield pa.Table.from_batches(group, schema)

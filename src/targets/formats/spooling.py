@@ -85,11 +85,15 @@ class Spool:
 
     def batches(self, row_bytes: int) -> Iterator[pa.RecordBatch]:
         """The batches again, in slices that stay small when each row is padded to `row_bytes`."""
-        step = min(max(_SLICE_BYTES // max(row_bytes, 1), _FEWEST_ROWS), rows_per_batch(row_bytes))
+        step = cached_rows(row_bytes)
         self._file.seek(0)
         for batch in pa.ipc.open_stream(self._file):
             for start in range(0, batch.num_rows, step):
                 yield batch.slice(start, step)
+
+
+def cached_rows(row_bytes: int) -> int:
+    return min(max(_SLICE_BYTES // max(row_bytes, 1), _FEWEST_ROWS), rows_per_batch(row_bytes))
 
 
 @contextmanager

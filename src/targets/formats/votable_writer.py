@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from targets.errors import TargetsError
 from targets.formats.arrays import (
     TEXT,
+    declarations,
     is_null,
     numbers_and_mask,
     padded_bytes,
@@ -19,6 +20,7 @@ from targets.formats.arrays import (
     properties,
     target_id,
 )
+from targets.formats.headers import in_dialect, recipe_lines
 from targets.formats.spooling import Profile, Spool, fixed_numbers, packed
 
 _DATATYPES = {
@@ -31,7 +33,8 @@ _DATATYPES = {
     "f8": "double",
 }
 _UINT64_DIGITS = 20
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f]")
+_SYSTEM = "icrs-system"  # No column's ID has a hyphen.
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 class _Column:
@@ -53,7 +56,9 @@ class _Column:
         return TargetsError(f"column {self.profile.field.name!r} holds {what}, which VOTable cannot; write Parquet")
 
     def declaration(self, number: int) -> str:
-        known = properties(self.profile.field)
+        known = properties(in_dialect(self.profile.field, "vounit"))
+        if "role" in declarations(self.profile.field):
+            known["ref"] = _SYSTEM
         description = known.pop("description", None)
         # Without an ID, astropy makes one from the name, and warns if that holds punctuation.
         name = self.profile.field.name
@@ -81,13 +86,23 @@ class _Column:
         )
 
 
+def _system(schema: pa.Schema) -> str:
+    """For the columns that are the position, which are in ICRS."""
+    for known in map(declarations, schema):
+        if "role" in known:
+            epoch = f" epoch={quoteattr(known['epoch'])}" if "epoch" in known else ""
+            return f'<COOSYS ID="{_SYSTEM}" system="ICRS"{epoch}/>\n'
+    return ""
+
+
 def write_votable(stream: BinaryIO, schema: pa.Schema, spool: Spool) -> None:
     columns = [_Column(profile) for profile in spool.profiles]
-    target = target_id(schema)
+    target, recipe = target_id(schema), "\n".join(recipe_lines(schema))
     head = [
         '<?xml version="1.0" encoding="UTF-8"?>\n',
         '<VOTABLE version="1.4" xmlns="http://www.ivoa.net/xml/VOTable/v1.3">\n',
-        f'<RESOURCE>\n<TABLE nrows="{spool.rows}">\n',
+        f'<RESOURCE>\n{_system(schema)}<TABLE nrows="{spool.rows}">\n',
+        f"<DESCRIPTION>{escape(recipe)}</DESCRIPTION>\n" if recipe else "",
         f'<PARAM name="target" datatype="char" arraysize="*" value={quoteattr(target)}/>\n' if target else "",
         *(column.declaration(number) for number, column in enumerate(columns, 1)),
         '<DATA><BINARY2><STREAM encoding="base64">\n',

@@ -3,6 +3,7 @@
 import gzip
 import os
 import secrets
+import shutil
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,28 +14,55 @@ import pyarrow as pa
 from targets.errors import TargetsError, suggestion, user_path
 from targets.formats.compression import plain_suffix
 from targets.formats.fits_writer import check_fits, write_fits
+from targets.formats.hats_writer import check_hats, is_replaceable, write_hats
+from targets.formats.hdf5_writer import check_hdf5, write_hdf5
+from targets.formats.latex_writer import write_latex
+from targets.formats.mrt_writer import write_mrt
 from targets.formats.parquet_writer import write_parquet
-from targets.formats.spooling import spooled
+from targets.formats.spooling import Spool, spooled
 from targets.formats.text_writers import write_csv, write_ecsv
 from targets.formats.votable_writer import write_votable
 
-_WRITERS: dict[str, Callable[[BinaryIO, pa.Schema, Any], None]] = {
-    "fits": write_fits,
-    "parquet": write_parquet,
-    "csv": write_csv,
-    "ecsv": write_ecsv,
-    "votable": write_votable,
+Batches = Iterable[pa.RecordBatch]
+
+# Each format's extensions, the usual one first.
+_EXTENSIONS = {
+    "fits": ("fits", "fit", "fts"),
+    "parquet": ("parquet", "pq"),
+    "votable": ("vot", "votable", "xml"),
+    "ecsv": ("ecsv",),
+    "csv": ("csv",),
+    "hdf5": ("h5", "hdf5"),
+    "hats": ("hats",),
+    "mrt": ("mrt",),
+    "latex": ("tex", "latex"),
 }
-# These take a spool in place of the batches.
-_TWO_PASS = ("fits", "votable")
-_ALIASES = {"fit": "fits", "fts": "fits", "pq": "parquet", "vot": "votable", "xml": "votable"}
+_CHECKS = {"fits": check_fits, "hdf5": check_hdf5, "hats": check_hats}
+_STREAMED: dict[str, Callable[[BinaryIO, pa.Schema, Batches], None]] = {"csv": write_csv, "ecsv": write_ecsv}
+# Their headers depend on all the rows.
+_SPOOLED: dict[str, Callable[[BinaryIO, pa.Schema, Spool], None]] = {
+    "fits": write_fits,
+    "votable": write_votable,
+    "mrt": write_mrt,
+    "latex": write_latex,
+}
 
 
-def check_destination(path: str | os.PathLike[str], format: str | None = None, overwrite: bool = False) -> None:
-    """Raise what `write` would for this path, before any work is spent on the rows."""
+def check_destination(path: str | os.PathLike[str], format: str | None = None, overwrite: bool = False) -> str:
+    """Raise what `write` would for this path, before any work is spent on the rows. Gives the format's name."""
     file = _expanded(path)
-    _format(file, format)
-    check_path(file, overwrite)
+    name = _format(file, format)
+    if name != "hats" or not os.path.lexists(file):
+        check_path(file, overwrite)
+    elif os.path.islink(file) or not os.path.isdir(file) or file.name in ("", ".."):
+        raise TargetsError(
+            f"HATS makes a folder of its own, which cannot take the place of {file}; choose another name"
+        )
+    elif any(file.iterdir()) and not is_replaceable(file):
+        raise TargetsError(f"{file} holds other files than a HATS catalog from Targets; choose another name")
+    elif any(file.iterdir()) and not overwrite:
+        raise TargetsError(f"{file} exists; choose another name, or ask to overwrite it")
+    return name
 
 
 def check_path(file: Path, overwrite: bool) -> None:
@@ -53,59 +81,86 @@ def check_path(file: Path, overwrite: bool) -> None:
 def write(
     path: str | os.PathLike[str],
     schema: pa.Schema,
-    batches: Iterable[pa.RecordBatch],
+    batches: Batches,
     *,
     format: str | None = None,
     overwrite: bool = False,
 ) -> None:
-    """Write FITS, Parquet, CSV, ECSV or VOTable, as `format` or else the extension says; gzipped after ".gz"."""
-    check_destination(path, format, overwrite)
-    file = _expanded(path)
-    name = _format(file, format)
+    """In the format that `format` or else the extension says; gzipped after ".gz".
+
+    The schema's metadata may hold b"target" and b"recipe". Fields with a b"role" are the position, in ICRS degrees.
+    """
+    file, name = _expanded(path), check_destination(path, format, overwrite)
     if not len(schema):
         raise TargetsError("there are no columns to write; pull at least one attribute")
-    if name == "fits":
-        check_fits(schema)
+    if name in _CHECKS:
+        _CHECKS[name](schema)
     with replacing(file) as temporary:
-        with ExitStack() as stack:
-            stream: Any = stack.enter_context(temporary.open("xb"))
-            if _is_gzip_name(file):
-                stream = stack.enter_context(gzip.GzipFile(file.stem, "wb", 6, stream))
-            rows = stack.enter_context(spooled(file.parent, schema, batches)) if name in _TWO_PASS else batches
-            _WRITERS[name](stream, schema, rows)
+        if name == "hats":
+            write_hats(temporary, schema, batches, file.name.removesuffix(".hats"))
+        elif name in ("parquet", "hdf5"):
+            (write_parquet if name == "parquet" else write_hdf5)(temporary, schema, batches)
+        else:
+            _write_stream(name, file, temporary, schema, batches)
         check_destination(path, format, overwrite)  # The file may have appeared while the rows were computed.
+
+
+def _write_stream(name: str, file: Path, temporary: Path, schema: pa.Schema, batches: Batches) -> None:
+    with ExitStack() as stack:
+        stream: Any = stack.enter_context(temporary.open("xb"))
+        if file.suffix.lower() == ".gz":
+            stream = stack.enter_context(gzip.GzipFile(file.stem, "wb", 6, stream))
+        if name in _SPOOLED:
+            _SPOOLED[name](stream, schema, stack.enter_context(spooled(file.parent, schema, batches)))
+        else:
+            _STREAMED[name](stream, schema, batches)
 
 
 @contextmanager
 def replacing(file: Path) -> Iterator[Path]:
-    """A path to write to, which takes the file's place if all goes well."""
-    temporary = file.with_name(f".{secrets.token_hex(8)}.part")
+    """A path to write a file or a folder to, which takes this one's place if all goes well."""
+    temporary = file.absolute().with_name(f".{secrets.token_hex(8)}.part")
     try:
         yield temporary
-        temporary.replace(file)
+        if temporary.is_dir() and file.is_dir():
+            _swap(temporary, file)
+        else:
+            temporary.replace(file)
     except OSError as error:
         raise TargetsError(f"cannot write {file} ({error}); check the name, the disk's room and your rights") from error
     finally:
-        temporary.unlink(missing_ok=True)
+        if temporary.is_dir():
+            shutil.rmtree(temporary, ignore_errors=True)
+        else:
+            temporary.unlink(missing_ok=True)
+
+
+def _swap(new: Path, old: Path) -> None:
+    """A folder that holds something cannot be renamed over."""
+    aside = old.rename(new.with_suffix(".old"))
+    try:
+        new.rename(old)
+    except BaseException:
+        aside.rename(old)
+        raise
+    aside.rename(new)
 
 
 def _expanded(path: object) -> Path:
     return user_path(path, "a table is written to a file")
 
 
-def _is_gzip_name(file: Path) -> bool:
-    return file.suffix.lower() == ".gz"
-
-
 def _format(file: Path, format: str | None) -> str:
     given = plain_suffix(file)[1:] if format is None else str(format).lower()
-    name = _ALIASES.get(given, given)
-    if name not in _WRITERS and format is not None:
-        raise TargetsError(f"cannot write the format {format!r}{suggestion(given, _WRITERS)}")
-    if name not in _WRITERS:
-        raise TargetsError(
-            f"cannot tell a format from {file.name!r}; end the name in .fits, .parquet, .csv, .ecsv or .vot"
-        )
-    if name == "parquet" and _is_gzip_name(file):
-        raise TargetsError(f"Parquet is compressed already; leave '.gz' off {file.name!r}")
+    name = next((name for name, extensions in _EXTENSIONS.items() if given in extensions), None)
+    if name is None and format is not None:
+        raise TargetsError(f"cannot write the format {format!r}{suggestion(given, _EXTENSIONS)}")
+    if name is None:
+        endings = ", ".join(f".{extensions[0]}" for extensions in _EXTENSIONS.values())
+        raise TargetsError(f"cannot tell a format from {file.name!r}; end the name in one of {endings}")
+    if (packing := file.suffix.lower()) != plain_suffix(file):
+        if name in ("parquet", "hats"):
+            raise TargetsError(f"Parquet is compressed already; leave {packing!r} off {file.name!r}")
+        if name == "hdf5" or packing != ".gz":
+            raise TargetsError(f"cannot write {name} as {packing!r}; leave that off {file.name!r}")
     return name

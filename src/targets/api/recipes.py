@@ -1,0 +1,71 @@
+"""How a Target was made, as text that may be published with its rows."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from targets.expressions.text import render
+from targets.expressions.tree import Ref
+from targets.model.calculations import Calculate
+from targets.model.catalogs import Ingested
+from targets.model.definitions import Formula
+from targets.model.graph import Catalog, Target, dependencies_first
+from targets.passwords import without_password
+
+_MOST_CHARACTERS = 10_000  # of a line; a criterion may list a million ids
+_HIDDEN = "***"
+_SECRET = r"pass(?:word|wd|phrase)|pwd|secret|token|api_?key|access_?key|credential"
+_SECRET_IN_TEXT = re.compile(rf"(?i)(\w*(?:{_SECRET})\w*=)[^\s&;,'\"]+")
+_FOLDERS = re.compile(r"""(?:(?<![\w:/.)\]])~?/(?=[^\s/])|(?<=://)/|\b[A-Za-z]:\\)[^'",]*[/\\]""")
+
+
+def recipe(root: Target, names: Mapping[str, str]) -> str:
+    """A step for each Target of the graph. `names` gives the id of each name in the store."""
+    steps = {target: number for number, target in enumerate(dependencies_first(root), 1)}
+    lines = [f"Target {root.id}"]
+    for target, number in steps.items():
+        inputs = ", ".join(str(steps[each]) for each in target.dependencies)
+        lines.append(f"{number}. {target.label}" + (f" (from {inputs})" if inputs else ""))
+        if not inputs:
+            called = "".join(f", named {name!r}" for name, own in names.items() if own == target.id)
+            lines.append(f"   id {target.id}{called}")
+        lines += [f"   {detail}" for detail in _details(target)]
+    parameters = {(name, repr(value)) for target in steps for name, value in target.parameter_values.items()}
+    secrets = [f"{name}={value}" for name, value in parameters if re.search(_SECRET, name, re.IGNORECASE)]
+    return "\n".join(_publishable(line, secrets) for line in lines)
+
+
+def _details(target: Target) -> Iterator[str]:
+    """What its label leaves out."""
+    if isinstance(target, Ingested):
+        if target.roles:
+            yield "roles: " + ", ".join(f"{role}={column}" for role, column in target.roles.items())
+        if target.epoch is not None:
+            yield f"epoch: {target.epoch}"
+        if target.nulls:
+            yield "nulls: " + ", ".join(f"{name}={list(values)}" for name, values in target.nulls)
+        return
+    expressions = {expr: "in full:" for expr in target.expressions if not isinstance(expr, Ref)}
+    if isinstance(target, Calculate):
+        # Its code stays in the store, since code may hold anything.
+        yield f"definition {target.definition.id}"
+        expressions = {target.definition.expression: "in full:"} if isinstance(target.definition, Formula) else {}
+    elif isinstance(target, Catalog) and target.expressions:
+        own = set(target.expressions)
+        for name, expr in target.outputs.items():
+            if expr in own and not (isinstance(expr, Ref) and expr.name == name):
+                expressions[expr] = f"{name} ="
+    label = target.label
+    for expr, title in expressions.items():
+        if "..." in (short := render(expr)) or short not in label:
+            yield f"{title} {render(expr, whole=True)}"
+
+
+def _publishable(line: str, secrets: list[str]) -> str:
+    """On one line, without passwords or the folders of paths."""
+    for secret in sorted(secrets, key=len, reverse=True):
+        line = line.replace(secret, f"{secret.partition('=')[0]}={_HIDDEN}")
+    if len(line) > _MOST_CHARACTERS:
+        line = line[:_MOST_CHARACTERS].rpartition(" ")[0] + " ..."
+    line = re.sub(r"\S*://\S*", lambda url: without_password(url[0]), line)
+    line = _FOLDERS.sub(".../", _SECRET_IN_TEXT.sub(rf"\1{_HIDDEN}", line))
+    return "".join(each if each.isprintable() else " " for each in line)

@@ -1,0 +1,50 @@
+"""A catalog's rows to a file, with its id, its recipe, and a mark on the columns that are its position."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from targets import formats
+from targets.api.recipes import recipe
+from targets.expressions.tree import Ref
+from targets.formats.arrays import with_declarations
+from targets.model import graph
+from targets.model.catalogs import population
+
+if TYPE_CHECKING:
+    from targets.api.handles import Catalog
+    from targets.api.target import Target
+
+_POSITION = ("ra", "dec")
+
+
+def write_catalog(catalog: "Catalog", path: str | os.PathLike[str], format: str | None, overwrite: bool) -> None:
+    rows = catalog
+    if formats.check_destination(path, format, overwrite) == "hats" and "ra" in catalog.roles:
+        held = [*_position_columns(catalog._node).values(), *catalog.attributes]
+        rows = catalog.pull([*catalog.attributes, *(role for role in _POSITION if role not in held)], save=False)
+    schema, batches = rows._batches()
+    epoch = getattr(population(rows._node), "epoch", None)
+    for name, role in _position_columns(rows._node).items():
+        marked = with_declarations(
+            schema.field(name), role=role, epoch=f"J{epoch}" if isinstance(epoch, float) else None
+        )
+        schema = schema.set(schema.get_field_index(name), marked)
+    formats.write(path, with_recipe(schema, catalog), batches, format=format, overwrite=overwrite)
+
+
+def with_recipe(schema: pa.Schema, target: "Target[Any]") -> pa.Schema:
+    text = recipe(target._node, target._session.storage.registry.names())
+    return schema.with_metadata({"target": target.id, "recipe": text})
+
+
+def _position_columns(node: graph.Catalog) -> dict[str, str]:
+    """The roles ra and dec, by the first attribute that holds each unchanged."""
+    sources = population(node)
+    places = {sources.places[role]: role for role in _POSITION if role in sources.roles}
+    found: dict[str, str] = {}
+    for name, expr in node.outputs.items():
+        if isinstance(expr, Ref) and expr.owner == sources and (role := places.pop(sources.places[expr.name], None)):
+            found[name] = role
+    return found
