@@ -47,6 +47,7 @@ SAVED = {
     "no-break spaces": CLEAN.replace("8.5", "\xa08.5"),
     "files joined": "id,name,mag\n1,Boötes I,8.5\nid,name,mag\n2,M 31,\n",
     "units": CLEAN.replace("mag\n", "mag\n,,[mag]\n"),
+    "dashes for units": CLEAN.replace("mag\n", "mag\n-,,-\n"),
     "markdown": "| id | name | mag |\n|---|:---|---|\n| 1 | Boötes I | 8.5 |\n| 2 | M 31 | |\n",
     "boxed": "+----+\n| id | name | mag |\n+----+\n| 1 | Boötes I | 8.5 |\n| 2 | M 31 | |\n+----+\n",
     "rdb": "id\tname\tmag\nN\t8S\tN\n1\tBoötes I\t8.5\n2\tM 31\t\n",
@@ -129,6 +130,11 @@ def test_a_comment_that_might_be_a_row_is_noted(text_file, content):
 
 def test_numbers_without_any_mark_leave_commas_decimal(load, text_file):
     assert load(text_file("a;b\n1,5;1E-05\n-0;inf\n")).to_pydict() == {"a": [1.5, 0], "b": [1e-5, float("inf")]}
+
+
+@pytest.mark.parametrize("cells", ["1,234,567.5;2.5", "1.234.567,5;2,5", "1\xa0234\xa0567,5;2,5"])
+def test_thousands_are_read_where_they_cannot_be_decimals(load, text_file, cells):
+    assert load(text_file(f"a;b\n{cells}\n")).to_pylist() == [{"a": 1234567.5, "b": 2.5}]
 
 
 def test_commas_beside_decimal_points_are_not_decimal_marks(load, text_file):
@@ -310,6 +316,7 @@ def test_names_stay_as_written(load, text_file):
         ('a,"b\n1,2\n', "line 1 opens a quote"),
         ("Vega,18:36:56\nDeneb,20:41:25\n", "line 1 holds numbers"),
         ("1.5 2.5\n3 4\n", "line 1 holds numbers"),
+        ("a,b\n1,x\0\n", "line 2 holds NUL bytes"),
         ("# nothing\n\n", "only comments"),
         (gzip.compress(("a,b\n" + "".join(f"{n},2\n" for n in range(50_000))).encode())[:-200], "truncated"),
     ],

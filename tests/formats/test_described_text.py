@@ -191,6 +191,8 @@ def test_astropys_fixed_width_tables_are_read(load, tmp_path, form):
 def test_a_readme_describes_the_files_beside_it(load, text_file):
     readme, stars = text_file(README, "ReadMe"), text_file(ROWS, "stars.dat")
     assert load(stars).to_pydict() == load(readme).to_pydict() == STARS
+    assert load(text_file(ROWS, "STARS.DAT")).to_pydict() == STARS
+    stars.with_name("STARS.DAT").unlink()
     more = text_file(gzip.compress(ROWS.encode() * 2), "more1.dat.gz")
     assert [len(each) for each in (load(more), load(readme, "more1"), load(readme, 1))] == [6, 6, 3]
     with pytest.raises(TargetsError, match=r"1 \(stars.dat, 3 rows\), 2 \(more1.dat\)"):

@@ -120,6 +120,13 @@ def test_an_edited_file_gives_the_clean_result(load, text_file, delimiter):
         assert load(text_file(saved)).to_pydict() == {"n": [1, 2], "s": [" ö ", "b"]}
 
 
+def test_a_file_that_went_through_a_spreadsheet_keeps_its_types(load, text_file):
+    content = "sep=;\n" + ecsv("7.0;07\n", s="string", n="int16").replace("s,n", "n;s")
+    assert load(text_file(content)) == pa.table(
+        {"n": pa.array([7], pa.int16()), "s": pa.array(["07"], pa.large_string())}
+    )
+
+
 def test_the_first_rows_come_before_the_last_are_read(text_file, monkeypatch):
     for name in ("_CHUNK_BYTES", "_BLOCK_BYTES", "_COLUMN_BYTES"):
         monkeypatch.setattr(text_files, name, 256)
@@ -132,13 +139,16 @@ def test_the_first_rows_come_before_the_last_are_read(text_file, monkeypatch):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (ecsv("1\n300\n", n="int8"), "line 8 has '300' in column 'n', where the header declares int8"),
+        (
+            ecsv("300,1\n\n1,300\n", m="int16", n="int8"),
+            "line 10 has '300' in column 'n', where the header declares int8",
+        ),
         (ecsv('"[1,2]"\n"[1,2,3]"\n', n="int8[2]"), r"line 8 has '\[1,2,3\]' .* declares int8\[2\]"),
         (ecsv('"[1,2]"\n"[1,', n="int8[2]"), "line 8 opens a quote that is not closed"),
         (ecsv("1,2\n3", a="int8", b="int8"), "line 9 has 1 cells where the header has 2"),
         (ecsv("1,2.25\n" * 30 + "1,2.", a="int8", b="float64"), "line 38 is shorter"),
         (ecsv("", a="int8", b="int8")[:-4], "column names is missing"),
-        (ecsv("1,2\n", a="int8", b="int8").replace("a,b", "b,a"), "line 7 does not hold the header's 2 column names"),
+        (ecsv("1,2\n", a="int8", b="int8").replace("a,b", "a,c"), "line 7 does not hold the header's 2 column names"),
         (ecsv("1\n", a="int8").replace("}", ""), "does not describe the columns .see line"),
         ("# %ECSV 1.0\na\n1\n", "does not describe the columns"),
     ],

@@ -37,7 +37,7 @@ class Description:
     start: int  # of its table of columns
 
     def describes(self, name: str) -> bool:
-        return any(fnmatchcase(name, pattern) or fnmatchcase(name, pattern + ".dat") for pattern in self.patterns)
+        return any(fnmatchcase(name.lower(), each.lower() + end) for each in self.patterns for end in ("", ".dat"))
 
     def columns(self) -> tuple[list[Column], int]:
         """With the number of the line that closes them. Parsed on demand: a fault in one table spoils no other."""

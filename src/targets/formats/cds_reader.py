@@ -51,7 +51,8 @@ def read_beside_readme(file: TextFile, table: str | int | None) -> list[Part] | 
     only_table(table)
     with blaming(readme.name):
         columns, _ = description.columns()
-    return _counted([_read(file, columns, 0)], [file.path], record_counts(lines).get(name))
+    counts = record_counts(lines)
+    return _counted([_read(file, columns, 0)], [file.path], counts.get(name) or counts.get(name.lower()))
 
 
 def _description_of(name: str, found: list[Description]) -> Description | None:

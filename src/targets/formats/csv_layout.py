@@ -189,7 +189,8 @@ def _units_row(header: _Row, below: list[_Row], underlined: bool, dialect: Diale
         return None
     above_numbers = _above_numbers(*below[:2]) if len(below) > 1 else []
     words = [word for word in above_numbers if word not in NULL_WORDS and re.search("[a-zA-Z]", word)]
-    if _are_units(below[0].cells) and (underlined or words):
+    only_dashes = "-" in above_numbers and set(below[0].cells) <= {"", "-"}
+    if only_dashes or (_are_units(below[0].cells) and (underlined or words)):
         return below[0]
     if len(words) > (dialect is not WHITESPACE) and below[0].cells != header.cells:
         raise TargetsError(

@@ -10,6 +10,7 @@ import yaml  # type: ignore[import-untyped, unused-ignore]
 from targets.errors import TargetsError
 from targets.formats.arrays import TEXT
 
+DELIMITERS = (" ", ",", "\t", ";", "|")
 # It builds only strings, lists and maps, whatever the tags.
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _TYPES = {
@@ -55,7 +56,7 @@ def parse_header(comments: list[str]) -> EcsvHeader:
         mixins = _mixins(header.get("meta") or {})
         columns = [_column(entry, mixins) for entry in header["datatype"]]
         delimiter = header.get("delimiter") or " "
-        if not columns or delimiter not in (" ", ",", "\t", ";", "|"):
+        if not columns or delimiter not in DELIMITERS:
             raise ValueError
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)

@@ -10,37 +10,32 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.errors import TargetsError
-from targets.formats.arrays import TEXT, described, null_if_empty, offsets_of
+from targets.formats.arrays import TEXT, described, null_if_empty, null_where, offsets_of
 from targets.formats.astropy_header import HEADER_KEY
 from targets.formats.delimited import LINE_COMMENT, Dialect
-from targets.formats.ecsv_header import EcsvColumn, parse_header
+from targets.formats.ecsv_header import DELIMITERS, EcsvColumn, EcsvHeader, parse_header
 from targets.formats.parts import Part
 from targets.formats.text_files import Block, TextFile, byte_length, is_comment
 from targets.formats.text_tables import not_as_declared, parsing_threads
-from targets.formats.text_types import as_numbers, holds
+from targets.formats.text_types import as_numbers, holds, parsed
 from targets.threads import ordered_map
 
 _SAMPLE_ROWS = 200
 
 
-def is_ecsv(comments: list[str]) -> bool:
-    return bool(re.match(r"\s*#\s*%ECSV", "".join(comments[:10])))
+def ecsv_start(lines: list[str]) -> int | None:
+    """How many lines, such as a title, stand above the signature."""
+    return next((number for number, line in enumerate(lines[:10]) if re.match(r"\s*#\s*%ECSV", line)), None)
 
 
-def read_ecsv(file: TextFile) -> Part:
-    comments, rows = file.head(is_comment, _SAMPLE_ROWS)
+def read_ecsv(file: TextFile, start: int) -> Part:
+    above = list(islice(file.lines(), start))
+    comments, rows = file.head(lambda line: is_comment(line) or line in above, _SAMPLE_ROWS)
     file.encoding = file.encoding or "utf_8"  # Notes are given before the rows are read, so no guess may follow.
     if not rows:
         raise TargetsError("the line of column names is missing, so the file is truncated; fetch or write it again")
-    header = parse_header(comments)
-    columns = header.columns
-    # astropy writes text that starts with "#" as it is.
-    dialect = Dialect(header.delimiter, comment=LINE_COMMENT + rb"(?![^\s#])", exact=True)
-    if [name.strip() for name in dialect.cells(rows[0])] != [column.name.strip() for column in columns]:
-        raise TargetsError(
-            f"line {len(comments) + 1} does not hold the header's {len(columns)} column names, separated by "
-            f"{header.delimiter!r}; make them agree, or fetch the file again if it is truncated"
-        )
+    header = parse_header([""] * start + comments[start:])
+    dialect, columns = _arrangement(header, rows[0], len(comments) + 1)
     if _writes_null(rows[1:], dialect, columns):
         dialect = replace(dialect, nulls=("", "null"))
     fields = (described(column.name, column.type, **column.declarations) for column in columns)
@@ -57,6 +52,21 @@ def read_ecsv(file: TextFile) -> Part:
     return Part(str(file.path), schema, None, batches, file.notes)
 
 
+def _arrangement(header: EcsvHeader, line: str, number: int) -> tuple[Dialect, list[EcsvColumn]]:
+    """By the line of names, since a spreadsheet may have changed the delimiter or the order and left the header."""
+    by_name = {column.name.strip(): column for column in header.columns}
+    for delimiter in (header.delimiter, *DELIMITERS):
+        # astropy writes text that starts with "#" as it is.
+        dialect = Dialect(delimiter, comment=LINE_COMMENT + rb"(?![^\s#])", exact=True)
+        names = [name.strip() for name in dialect.cells(line)]
+        if len(names) == len(header.columns) and sorted(names) == sorted(by_name):
+            return dialect, [by_name[name] for name in names]
+    raise TargetsError(
+        f"line {number} does not hold the header's {len(header.columns)} column names; "
+        "make them agree, or fetch the file again if it is truncated"
+    )
+
+
 def _writes_null(rows: list[str], dialect: Dialect, columns: list[EcsvColumn]) -> bool:
     """Gaia's bulk files have the word for every missing cell. Elsewhere it may be a text."""
     for row in islice((row for row in rows if "null" in row), 20):
@@ -70,24 +80,23 @@ def _checked(block: Block, column: EcsvColumn, cells: pa.Array) -> pa.Array:
     try:
         return _values(cells, column.type)
     except pa.ArrowInvalid:
-        pass
+        row = 0
     while len(cells) > 1:  # Halving finds the first cell at fault.
         half = cells[: len(cells) // 2]
         try:
             _values(half, column.type)
-            cells = cells[len(half) :]
+            cells, row = cells[len(half) :], row + len(half)
         except pa.ArrowInvalid:
             cells = half
-    raise not_as_declared(block, column.name, cells[0].as_py(), column.declared)
+    raise not_as_declared(block, row, column.name, cells[0].as_py(), column.declared)
 
 
 def _values(cells: pa.Array, kind: pa.DataType) -> pa.Array:
     if kind == TEXT:
         return cells
-    cells = as_numbers(cells)
     if pa.types.is_nested(kind):
-        return _arrays(cells, kind)
-    return (pc.ascii_ltrim(cells, "+") if pa.types.is_integer(kind) and holds(cells, "+") else cells).cast(kind)
+        return _arrays(null_where(cells, pc.equal(cells, "null")), kind)
+    return as_numbers(cells).cast(kind) if kind == pa.bool_() else parsed(cells, kind)
 
 
 def _arrays(cells: pa.Array, kind: pa.DataType) -> pa.Array:

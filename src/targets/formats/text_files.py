@@ -149,12 +149,12 @@ class Block:
         """The words for a message. Lines are counted only then, since that takes a pass over the file."""
         return f"line {self.file.line_at(self.offset) + _line_ends(self.data[:position])}"
 
-    def line_with(self, text: str, whole_line: bool = False) -> str:
-        """Arrow counts rows, not lines, so a faulty line is found again by its text."""
+    def line_with(self, text: str, row: int = 0, whole_line: bool = False) -> str:
+        """Arrow counts rows, not lines, so a faulty line is found again by its text, from its row's number on."""
         first = re.escape(text.encode().splitlines()[0]).replace(b'"', b'"+')
-        pattern = rb"(?<![^\r\n])%b(?![^\r\n])" if whole_line else rb"(?<![\w.])%b(?![\w.])"
-        found = re.search(pattern % first, self.data)
-        return self.line(found.start()) if found else f"a line from {self.line(0)} on"
+        start = sum(map(len, self.data.splitlines(keepends=True)[:row]))
+        found = re.compile(rb"(?<![^\r\n])%b(?![^\r\n])" % first if whole_line else first).search(self.data, start)
+        return self.line(found.start()) if found else f"a line from {self.line(start)} on"
 
     def cut_short(self) -> TargetsError:
         return TargetsError(

@@ -89,7 +89,7 @@ class TextTable:
         for field, cells in zip(self.fields, self._cells(block), strict=True):
             found, values = examined(cells, field.type, self.may_have_decimal_commas)
             if field.type != UNDECLARED and (word := found.word or found.comma):
-                raise not_as_declared(block, field.name, word, "a number")
+                raise not_as_declared(block, max(pc.index(cells, word).as_py(), 0), field.name, word, "a number")
             evidence.append(found)
             arrays.append(values)
         return _Surveyed(pa.record_batch(arrays, names=[""] * len(arrays)), evidence, block.is_open_ended)
@@ -109,9 +109,9 @@ class TextTable:
         return True
 
 
-def not_as_declared(block: Block, name: str, cell: str, expected: str) -> TargetsError:
+def not_as_declared(block: Block, row: int, name: str, cell: str, expected: str) -> TargetsError:
     return TargetsError(
-        f"{block.line_with(cell)} has {cell[:60]!r} in column {name!r}, where the header declares {expected}; "
+        f"{block.line_with(cell, row)} has {cell[:60]!r} in column {name!r}, where the header declares {expected}; "
         "mend that line or the header, or fetch the file again if it is truncated"
     )
 

@@ -32,6 +32,12 @@ _BOOLEANS = (*_TRUE, "false", "False", "FALSE")
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:inf|infinity|nan))$"
 _COMMA_NUMBER = r"^[+-]?\d*,\d+([eE][+-]?\d+)?$"
 _THOUSANDS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+# Separators of thousands that the decimal mark after them, or their being no ordinary space, shows to be such.
+_GROUPED = {
+    ",": r"^[+-]?[1-9]\d{0,2}(,\d{3})+\.\d+$",
+    ".": r"^[+-]?[1-9]\d{0,2}(\.\d{3})+,\d+$",
+    "\xa0": "^[+-]?[1-9]\\d{0,2}(\xa0\\d{3})+([.,]\\d+)?$",
+}
 _FORTRAN = r"^([+-]?\d*\.\d*)[dD]([+-]\d+)$"
 _ZERO_FRACTION = r"\.0*$"
 _EXACT_IN_FLOAT = 2**53
@@ -214,9 +220,9 @@ def parsed(text: pa.Array, kind: pa.DataType, decimal_comma: bool = False) -> pa
     if kind == pa.bool_():
         return null_where(_among(text, _TRUE), text.is_null())
     if pa.types.is_integer(kind):
-        if pc.match_substring(text, ".").true_count:
+        if holds(text, "."):
             text = pc.replace_substring_regex(text, _ZERO_FRACTION, "")
-        return pc.ascii_ltrim(text, "+").cast(kind)
+        return (pc.ascii_ltrim(text, "+") if holds(text, "+") else text).cast(kind)
     return (pc.replace_substring(text, ",", ".") if decimal_comma else text).cast(kind)
 
 
@@ -225,7 +231,7 @@ def _because(reason: str) -> str:
 
 
 def as_numbers(text: pa.Array) -> pa.Array:
-    """The cells without null words, and with typographic minus signs and Fortran's exponents made plain."""
+    """The cells without null words, and with typographic minus signs, thousands and Fortran's exponents made plain."""
     codes = np.frombuffer(text_bytes(text), np.uint8)
     if not len(codes):
         return text
@@ -233,6 +239,9 @@ def as_numbers(text: pa.Array) -> pa.Array:
         text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
     if highest > ord("9") and np.isin(codes[1:][codes[:-1] | 0x20 == ord("d")], list(b"+-")).any():
         text = pc.replace_substring_regex(text, _FORTRAN, r"\1e\2")
+    for mark, pattern in _GROUPED.items() if highest > 127 or holds(text, ",") else ():
+        if (grouped := pc.match_substring_regex(text, pattern)).true_count:
+            text = pc.if_else(grouped, pc.replace_substring(text, mark, ""), text)
     ends_in_digits = (_edge_bytes(text, last=True) - ord("0") < 10).all()
     if ends_in_digits or not pc.less_equal(pc.binary_length(text), max(map(len, NULL_WORDS))).true_count:
         return text
