@@ -30,6 +30,7 @@ class Case:
     against_parquet: float | None = None
 
 
+_POSITION = {name: {"role": name, "unit": "deg"} for name in ("ra", "dec")}
 _FAST_CSV = {"format": "ascii.csv", "guess": False, "fast_reader": {"use_fast_converter": True}}
 CASES = {
     "parquet": Case("Parquet"),
@@ -53,12 +54,7 @@ def _write(folder, rows, seed, format):
         write_survey(survey, rows, seed)
     if format != "parquet":
         reading = formats.read(survey)
-        fields = [
-            each.with_metadata({"ucd": f"pos.eq.{each.name};meta.main", "unit": "deg"})
-            if each.name in ("ra", "dec")
-            else each
-            for each in reading.schema
-        ]
+        fields = [each.with_metadata(_POSITION.get(each.name, {})) for each in reading.schema]
         formats.write(folder / f"survey.{format}", pa.schema(fields), reading.batches, format=format)
 
 

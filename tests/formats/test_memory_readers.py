@@ -27,6 +27,7 @@ TEXT = pa.large_string()
         (pa.array([dt.date(2020, 1, 2)]), pa.array(["2020-01-02"], TEXT)),
         (pa.array([0], pa.timestamp("s", "Asia/Tokyo")), pa.array(["1970-01-01T00:00:00Z"], TEXT)),
         (pa.array([1], pa.timestamp("ns")), pa.array(["1970-01-01T00:00:00.000000001"], TEXT)),
+        (pa.array([b"\xff" * 16, None], pa.uuid()), pa.array(["ffffffff-ffff-ffff-ffff-ffffffffffff", None], TEXT)),
         (pa.nulls(2), pa.nulls(2, pa.float64())),
         (pa.array([Decimal("0.3"), None]), pa.array([0.3, None])),
         (pa.array([Decimal(12345678901234567890)]), pa.array([12345678901234567890], pa.uint64())),
@@ -64,12 +65,14 @@ def test_members_of_structs_become_columns(load):
     nested = {
         "at": [{"x": 1, "deep": {"y": "a"}}, None],
         "curve": [{"mag": [1.5, 2.5]}, {"mag": [3.5]}],
+        "grid": pa.FixedShapeTensorArray.from_numpy_ndarray(np.arange(4).reshape(2, 1, 2)),
         "visits": [None, [{"n": 1}, {"n": 2}]],
     }
     assert load(pa.table(nested)).to_pydict() == {
         "at.x": [1, None],
         "at.deep.y": ["a", None],
         "curve.mag": [[1.5, 2.5], [3.5, None]],
+        "grid": [[0, 1], [2, 3]],
         "visits.n": [[None, None], [1, 2]],
     }
 

@@ -111,20 +111,20 @@ def _without_structs(part: Part) -> Part:
     if not any(map(_has_members, part.schema.types)):
         return part
 
-    def flat(batch: pa.RecordBatch) -> list[tuple[pa.Field, pa.Array]]:
-        return [each for pair in zip(part.schema, batch.columns, strict=True) for each in _members(*pair)]
+    def flat(columns: list[pa.Array]) -> list[tuple[pa.Field, pa.Array]]:
+        return [each for pair in zip(part.schema, columns, strict=True) for each in _members(*pair)]
 
-    schema = pa.schema(field for field, _ in flat(pa.RecordBatch.from_pylist([], part.schema)))
+    schema = pa.schema(field for field, _ in flat([pa.nulls(0, kind) for kind in part.schema.types]))
 
     def batches() -> Iterator[pa.RecordBatch]:
-        return (pa.record_batch([array for _, array in flat(batch)], schema=schema) for batch in part.batches())
+        return (pa.record_batch([array for _, array in flat(batch.columns)], schema=schema) for batch in part.batches())
 
     return replace(part, schema=schema, batches=batches)
 
 
 def _has_members(kind: pa.DataType) -> bool:
-    is_list = types.is_list(kind) or types.is_large_list(kind)
-    return bool(types.is_struct(kind.value_type if is_list else kind))
+    element = kind.value_type if types.is_list(kind) or types.is_large_list(kind) else kind
+    return bool(types.is_struct(element) and element.num_fields)
 
 
 def _members(field: pa.Field, array: pa.Array) -> Iterator[tuple[pa.Field, pa.Array]]:
@@ -185,6 +185,8 @@ def _conversion(name: str, kind: pa.DataType, extent: _Extent) -> _Conversion:
     if types.is_timestamp(kind):
         universal = pa.timestamp(kind.unit, kind.tz and "UTC")
         return _Conversion(TEXT, lambda array: pc.replace_substring(array.cast(universal).cast(TEXT), " ", "T"))
+    if kind == pa.uuid():
+        return _Conversion(TEXT, lambda array: pa.array([each and str(each) for each in array.to_pylist()], TEXT))
     if types.is_duration(kind):
         return _Conversion(pa.int64(), lambda array: array.cast(pa.int64()), unit=kind.unit)
     if types.is_decimal(kind):

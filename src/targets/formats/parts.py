@@ -78,7 +78,7 @@ def blaming(label: str) -> Iterator[None]:
         raise TargetsError(f"{label}: {error}") from error.__cause__
     except (PermissionError, FileNotFoundError) as error:
         raise TargetsError(f"{label}: {error}; check that the file is there and that you may read it") from error
-    except (OSError, *DAMAGE, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+    except (OSError, *DAMAGE, UnicodeDecodeError, NotImplementedError, pa.ArrowInvalid) as error:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise TargetsError(f"{label}: no room for a temporary copy; set TMPDIR to a larger disk") from error
         raise TargetsError(f"{label}: damaged or truncated ({error}); fetch or write it again") from error
