@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -44,12 +43,16 @@ def read_hats(path: Path, table: str | int | None) -> list[Part]:
     roles = {properties[key]: role for role in ("ra", "dec") if (key := f"hats_col_{role}") in properties}
     for name, role in roles.items():
         known.setdefault(name, {})["role"] = role
-    parts = [_partition(file, folder) for file in _files(folder, properties.get("hats_npix_suffix", ".parquet"))]
+    left_out = _FILING_COLUMNS if roles else ()
+    files = _files(folder, properties.get("hats_npix_suffix", ".parquet"))
+    parts = [_partition(file, folder, left_out) for file in files]
     rows, declared = sum(part.rows or 0 for part in parts), properties.get("hats_nrows", "")
     if declared.isdecimal() and int(declared) != rows:
         raise TargetsError(f"the catalog declares {declared} rows and its partitions hold {rows}; {_CURE}")
-    parts = parts or [Part(str(folder), schema, 0, lambda: iter(()))]
-    return [_described(part, known, schema, _FILING_COLUMNS if roles else ()) for part in parts]
+    parts = parts or [
+        Part(str(folder), pa.schema(each for each in schema if each.name not in left_out), 0, lambda: iter(()))
+    ]
+    return [_described(part, known, schema) for part in parts]
 
 
 def _properties(file: Path) -> dict[str, str]:
@@ -85,18 +88,11 @@ def _files(folder: Path, suffix: str) -> list[Path]:
     return files
 
 
-def _partition(file: Path, folder: Path) -> Part:
+def _partition(file: Path, folder: Path, left_out: tuple[str, ...]) -> Part:
     with blaming(str(file.relative_to(folder))):
-        return read_parquet(file)
+        return read_parquet(file, left_out)
 
 
-def _described(part: Part, known: dict[str, dict[str, str]], common: pa.Schema, left_out: tuple[str, ...]) -> Part:
-    kept = [place for place, name in enumerate(part.schema.names) if name not in left_out]
-    fields = [with_declarations(field, **known.get(field.name, {})) for field in map(part.schema.field, kept)]
-
-    def batches() -> Iterator[pa.RecordBatch]:
-        return (batch.select(kept) for batch in part.batches())
-
-    return replace(
-        part, schema=pa.schema(fields, (common.metadata or {}) | (part.schema.metadata or {})), batches=batches
-    )
+def _described(part: Part, known: dict[str, dict[str, str]], common: pa.Schema) -> Part:
+    fields = [with_declarations(field, **known.get(field.name, {})) for field in part.schema]
+    return replace(part, schema=pa.schema(fields, (common.metadata or {}) | (part.schema.metadata or {})))

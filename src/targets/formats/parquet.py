@@ -18,16 +18,19 @@ from targets.formats.votable_reader import with_embedded_votable
 _VOTABLE_KEY = b"IVOA.VOTable-Parquet.content"
 
 
-def read_parquet(path: Path) -> Part:
+def read_parquet(path: Path, left_out: tuple[str, ...] = ()) -> Part:
     with _opened(path) as file:
         check_columns(file.metadata.num_columns)
         schema, rows = described_schema(file.schema_arrow), file.metadata.num_rows
+    kept = [field for field in schema if field.name not in left_out]
+    names = [field.name for field in kept] if len(kept) < len(schema) else None
+    schema = pa.schema(kept, schema.metadata)
     index = _named_range_index(schema, rows)
 
     def batches() -> Iterator[pa.RecordBatch]:
         done = 0
         with _opened(path) as file:
-            for batch in file.iter_batches(rows_per_batch(_row_bytes(file))):
+            for batch in file.iter_batches(rows_per_batch(_row_bytes(file)), columns=names):
                 if index:
                     values = index["start"] + index["step"] * np.arange(done, done + batch.num_rows)
                     batch = batch.add_column(0, index["name"], pa.array(values))
