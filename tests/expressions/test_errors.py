@@ -67,6 +67,10 @@ TOO_LARGE = {
     "long": "x" + " " * MOST_CHARACTERS + "> 0",
     "sum": " + ".join(["x"] * 5000) + " > 0",
     "signs": "-" * 5000 + "x > 0",
+    "longest sum": "x+" * (MOST_CHARACTERS // 2 - 2) + "x>0",
+    "longest signs": "-" * (MOST_CHARACTERS - 3) + "x>0",
+    "longest brackets": "(" * (MOST_CHARACTERS // 2 - 2) + "x>0" + ")" * (MOST_CHARACTERS // 2 - 2),
+    "longest sum in a list": "i IN (1, " + "x+" * (MOST_CHARACTERS // 2 - 6) + "x)",
     "calls": nested("abs(@)", 2000, "x") + " > 0",
     "points": f"CONTAINS({nested('POINT(@, 1)', 2000, 'x')}, CIRCLE(1, 1, 1)) = 1",
     "betweens": nested("(@ BETWEEN 0 AND 1)", 18, "x"),
@@ -136,6 +140,27 @@ def test_long_flat_expressions_are_accepted(sample):
     assert sample.pull(where=f"i IN ({', '.join(map(str, range(20_000)))})").count() == 1
     assert sample.pull(where=" OR ".join(f"i = {each}" for each in range(1000))).count() == 1
     assert sample.pull(where=nested("(@)", 2000, "flag")).count() == 1
+
+
+def test_long_chains_of_conditions_and_branches_are_saved_explained_and_computed(store):
+    cat, many = store.ingest(pa.table({"x": [1, 2]})), range(2, 1200)
+    for where in (
+        " AND ".join(f"x != {each}" for each in many),
+        f"x IN ({', '.join(f'{each} - x' for each in many if each != 4)})",
+        f"CASE {' '.join(f'WHEN x = {each} THEN 0' for each in many)} ELSE 1 END = 1",
+    ):
+        pulled = store[cat.pull(where=where).id]
+        assert pulled.to_arrow()["x"].to_pylist() == [1]
+        assert "filter" in pulled.explain()
+
+
+def test_a_chain_of_definitions_is_computed_or_refused_by_name(store):
+    for level in range(1, 121):
+        store.define(f"x{level}", f"x{level - 1} + 1")
+    cat = store.ingest(pa.table({"x0": [0]}))
+    assert cat.pull("x95").to_arrow()[0].to_pylist() == [95]
+    with pytest.raises(TargetsError, match="'x120' rests on a chain of over 100 definitions"):
+        cat.pull("x120")
 
 
 def test_a_calculators_type_is_checked_once_it_shows(store):

@@ -14,6 +14,8 @@ from targets.expressions.tree import Call, Expr, Literal, Name, walk
 
 MOST_CHARACTERS = 2_000_000
 MOST_DEPTH = 160
+_MOST_OPEN = 10_000  # brackets, signs and operands that wait for the rest of their expression
+_TOKENS_BETWEEN_CHECKS = 2048
 _SPARE_NODES, _NODES_PER_CHARACTER = 5000, 4
 _SPELLINGS = {"==": "=", "<>": "!=", "**": "power", "%": "mod", "pow": "power", "ln": "log", "ceil": "ceiling"}
 _SPELLINGS |= {"trunc": "truncate", "intersects": "contains", "ivo_healpix_index": "healpix_index"}
@@ -52,12 +54,36 @@ def _parse_text(text: str, start: str) -> Any:
     if broken := re.search("[\ud800-\udfff]", text):
         raise TargetsError(f"character {broken.start() + 1} of the expression is not valid Unicode; check its encoding")
     try:
-        parsed: Any = _parser().parse(text, start=start)
+        parsed = _parse_watched(text, start)
     except UnexpectedInput as error:
         ended = getattr(getattr(error, "token", None), "type", "") == "$END"
         raise TargetsError(_syntax_message(text, len(text) if ended else error.pos_in_stream or 0)) from None
     _check(parsed if start == "expression" else parsed[0], len(text))
     return parsed
+
+
+def _parse_watched(text: str, start: str) -> Any:
+    """Stops as soon as the nesting is certainly too deep, since the longest text takes many seconds to parse."""
+    parser = _parser().parse_interactive(text, start)
+    for count, _ in enumerate(parser.iter_parse(), 1):
+        if count % _TOKENS_BETWEEN_CHECKS == 0:
+            waiting = parser.parser_state.value_stack
+            if len(waiting) > _MOST_OPEN or any(map(_leans_too_far, waiting)):
+                raise _too_deep()
+    return parser.feed_eof()  # type: ignore[no-untyped-call]
+
+
+def _leans_too_far(expr: object) -> bool:
+    """A chain such as a + b + c deepens to the left, with nothing left open."""
+    for _ in range(MOST_DEPTH):
+        if not (isinstance(expr, Call) and expr.args):
+            return False
+        expr = expr.args[0]
+    return True
+
+
+def _too_deep() -> TargetsError:
+    return TargetsError(f"an expression may nest {MOST_DEPTH} deep; define its parts as attributes")
 
 
 @cache
@@ -87,7 +113,7 @@ def _check(root: Expr, characters: int) -> None:
     level, depth, size = [root], 0, 0
     while level:
         if (depth := depth + 1) > MOST_DEPTH:
-            raise TargetsError(f"an expression may nest {MOST_DEPTH} deep; define its parts as attributes")
+            raise _too_deep()
         below: list[Expr] = []
         for expr in level:
             if isinstance(expr, Call) and expr.op in geometry.SHAPES:
