@@ -157,8 +157,9 @@ def examined(text: pa.Array, declared: pa.DataType, watch_points: bool) -> tuple
     """
     if declared == TEXT:
         return Evidence(cells=len(text) - text.null_count), text
-    cells, evidence = as_numbers(text), Evidence()
-    numbers = _plain_numbers(cells)
+    cells, evidence, numbers = text, Evidence(), _plain_numbers(text)
+    if numbers is None and (cells := as_numbers(text)) is not text:
+        numbers = _plain_numbers(cells)
     if numbers is None:
         words = _STARTS_A_WORD[_edge_bytes(cells, last=False)] & np.asarray(cells.is_valid())
         words[words.argmax()] = False  # The first is the example.
@@ -182,15 +183,27 @@ def examined(text: pa.Array, declared: pa.DataType, watch_points: bool) -> tuple
 
 def _plain_numbers(cells: pa.Array) -> pa.Array | None:
     """The values, if Arrow reads every cell as a decimal number."""
-    # Arrow would take 0x1F for an integer.
-    integral = not any(holds(each, mark) for each in (cells[:_PROBE], cells) for mark in ".xX")
+    probe = cells[: 64 * _PROBE].drop_null()[:_PROBE]
+    integral = not (holds(probe, ".") or _may_be_other_than_integers(cells))
     for kind in (pa.int64(), pa.uint64(), pa.float64())[0 if integral else 2 :]:
         try:
-            cells[: 64 * _PROBE].drop_null()[:_PROBE].cast(kind)
-            return cells.cast(kind)
+            probe.cast(kind)
+            numbers = cells.cast(kind)
         except pa.ArrowInvalid:
             continue
+        return None if kind == pa.float64() and _has_nan(numbers) else numbers
     return None
+
+
+def _has_nan(numbers: pa.Array) -> bool:
+    return int(np.count_nonzero(np.isnan(np.asarray(numbers)))) > int(
+        numbers.null_count
+    )  # NumPy has NaN for nulls too.
+
+
+def _may_be_other_than_integers(cells: pa.Array) -> bool:
+    """Letters count too, since Arrow would take 0x1F for an integer."""
+    return bool(np.frombuffer(text_bytes(cells), np.uint8).max(initial=0) > ord("9")) or holds(cells, ".")
 
 
 def _telling(cells: pa.Array, numbers: pa.Array) -> pa.Array:
@@ -198,16 +211,20 @@ def _telling(cells: pa.Array, numbers: pa.Array) -> pa.Array:
     if numbers.type == pa.float64():
         values = np.asarray(numbers)
         fractional = values > np.floor(values)
-        return pa.concat_arrays([cells.slice(int(fractional.argmax()), 1), cells.filter(~fractional).unique()])
-    extremes = pa.array([str(each) for each in pc.min_max(numbers).as_py().values() if each is not None], TEXT)
-    zeros = cells.filter(pc.or_(pc.starts_with(cells, "0"), pc.starts_with(cells, "-0")))
-    return pa.concat_arrays([extremes, zeros.unique()])
+        example = cells.slice(int(fractional.argmax()), 1)
+        return example if fractional.all() else pa.concat_arrays([example, cells.filter(~fractional).unique()])
+    extremes = [each for each in pc.min_max(numbers).as_py().values() if each is not None]
+    zeros = pa.array(_edge_bytes(cells, last=False) == ord("0"))
+    if extremes and extremes[0] <= 0:
+        zeros = pc.or_(zeros, pc.starts_with(cells, "-0"))
+    return pa.concat_arrays([pa.array(map(str, extremes), TEXT), cells.filter(zeros).unique()])
 
 
 def _edge_bytes(text: pa.Array, last: bool) -> NDArray[np.uint8]:
     """The first or last byte of each cell. That of an empty cell is a neighbour's."""
     offsets = np.frombuffer(text.buffers()[1], np.int64)[text.offset : text.offset + len(text) + 1]
-    return np.frombuffer(text.buffers()[2], np.uint8).take(offsets[1:] - 1 if last else offsets[:-1], mode="clip")
+    codes = np.frombuffer(text.buffers()[2] or b"\0", np.uint8)
+    return codes.take(offsets[1:] - 1 if last else offsets[:-1], mode="clip")
 
 
 def parsed(text: pa.Array, kind: pa.DataType, decimal_comma: bool = False) -> pa.Array:
