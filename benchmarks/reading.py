@@ -30,6 +30,7 @@ class Case:
     against_parquet: float | None = None
 
 
+_SEED = 1
 _POSITION = {name: {"role": name, "unit": "deg"} for name in ("ra", "dec")}
 _FAST_CSV = {"format": "ascii.csv", "guess": False, "fast_reader": {"use_fast_converter": True}}
 CASES = {
@@ -46,23 +47,23 @@ CASES = {
 }
 
 
-def _write(folder, rows, seed, format):
+def _write(folder, rows, format):
     from targets import formats
 
     survey = folder / "survey.parquet"
     if not survey.exists():
-        write_survey(survey, rows, seed)
+        write_survey(survey, rows, _SEED)
     if format != "parquet":
         reading = formats.read(survey)
         fields = [each.with_metadata(_POSITION.get(each.name, {})) for each in reading.schema]
         formats.write(folder / f"survey.{format}", pa.schema(fields), reading.batches, format=format)
 
 
-def _input(work, rows, seed, format):
-    folder = work / f"{rows}-{seed}"
+def _input(work, rows, format):
+    folder = work / f"{rows}-{_SEED}"
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / f"survey.{format}").exists():
-        _alone(_write, folder, rows, seed, format)
+        _alone(_write, folder, rows, format)
     return folder / f"survey.{format}"
 
 
@@ -81,9 +82,9 @@ def _ingest(source, store, rows):
     return seconds, peak
 
 
-def _run(work, rows, seed, names, repeats, with_peers):
+def _run(work, rows, names, repeats, with_peers):
     """Gives each format's peak memory."""
-    sources = {name: _input(work, rows, seed, name) for name in names}
+    sources = {name: _input(work, rows, name) for name in names}
     runs = {name: [] for name in names}
     for _ in range(repeats):  # in turns, so that a slow spell of the machine is shared
         for name in names:
@@ -94,7 +95,7 @@ def _run(work, rows, seed, names, repeats, with_peers):
         report(what, seconds[name], "Targets, from Parquet", seconds["parquet"], case.against_parquet)
         for peer in case.peers * with_peers:
             some = min(rows, peer.most_rows)
-            theirs, _, count = _alone(_with_astropy, _input(work, some, seed, name), peer.options)
+            theirs, _, count = _alone(_with_astropy, _input(work, some, name), peer.options)
             assert count == some
             label = f"{peer.label} reads" + f", scaled from {some:,}" * (some < rows)
             report(what, seconds[name], label, theirs * rows / some, peer.target)
@@ -113,7 +114,6 @@ def _run(work, rows, seed, names, repeats, with_peers):
 @click.option("--only", multiple=True, type=click.Choice(list(CASES)), help="Parquet is always run, for comparison.")
 @click.option("--repeats", type=click.IntRange(1), default=3, show_default=True)
 @click.option("--peers/--no-peers", default=True)
-@click.option("--seed", default=1, show_default=True)
 @click.option(
     "--folder",
     type=click.Path(path_type=Path),
@@ -121,12 +121,12 @@ def _run(work, rows, seed, names, repeats, with_peers):
     show_default=True,
     help="About 450 bytes a row for all formats. The inputs are kept there for the next run.",
 )
-def main(rows, only, repeats, peers, seed, folder):
+def main(rows, only, repeats, peers, folder):
     names = [name for name in CASES if name in (*only, "parquet") or not only]
     peaks = []
     for size in rows:
         print(f"\n{size:,} rows. Each ingest is a new process, and its time includes the imports.")
-        peaks.append(_run(folder.absolute(), size, seed, names, repeats, peers))
+        peaks.append(_run(folder.absolute(), size, names, repeats, peers))
     print(f"\n{'Peak memory in GB, by rows':<30}" + "".join(f"{size:>14,}" for size in rows))
     for name in names:
         print(f"{CASES[name].label:<30}" + "".join(f"{each[name] / 1e9:>14.2f}" for each in peaks))

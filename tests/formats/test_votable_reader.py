@@ -14,7 +14,7 @@ from astropy.table import MaskedColumn, Table
 
 from targets import formats
 from targets.errors import TargetsError
-from targets.formats import parts, votable_document, votable_tabledata
+from targets.formats import limits, parts, votable_document, votable_tabledata
 
 ENCODINGS = ["tabledata", "binary", "binary2"]
 INTEGER = '<FIELD name="x" datatype="int"/>'
@@ -269,3 +269,9 @@ def test_a_binary_stream_with_variable_text_is_read_in_bounded_memory(text_file,
     tracemalloc.stop()
     assert total == 400 * sum(range(1000))
     assert peak < path.stat().st_size / 10
+
+
+def test_a_huge_cell_is_refused_before_its_end(read, small_pieces, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_CELL_BYTES", 100)
+    with pytest.raises(TargetsError, match="'x' has a cell of 814 bytes"):
+        read(document('<FIELD name="x" datatype="char" arraysize="*"/>', cells("a", "b" * 5000)))

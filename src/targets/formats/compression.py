@@ -58,10 +58,6 @@ def is_compressed(path: Path) -> bool:
     return _opener(path) is not None
 
 
-def is_gzipped(path: Path) -> bool:
-    return _opener(path) is gzip.open
-
-
 def open_bytes(path: Path) -> BufferedIOBase:
     """The file's content, unpacked. The stream can seek, but backwards in a compressed file that is slow."""
     opener = _opener(path)

@@ -6,8 +6,10 @@ from io import BufferedIOBase
 from typing import Any
 
 from targets.formats.fits_columns import BLOCK, Header
+from targets.formats.limits import MOST_COLUMNS
 
 _CARD = 80
+_MOST_BLOCKS = MOST_COLUMNS  # 36 cards to a column. Past that, the rows are being taken for cards.
 _ASCII = bytes(code if code < 128 else ord("?") for code in range(256))
 _VALUED = re.compile(r"(?:HIERARCH ([^=]+)=|(.{0,8}?)= ?|(CONTINUE) )(.*)", re.DOTALL)
 # Archives forget to double the quotes within text, so the second form lets any that no comment follows pass.
@@ -36,7 +38,9 @@ def read_header(stream: BufferedIOBase) -> Header:
 
 
 def _cards(stream: BufferedIOBase) -> Iterator[str]:
-    while len(block := stream.read(BLOCK)) == BLOCK:
+    for _ in range(_MOST_BLOCKS):
+        if len(block := stream.read(BLOCK)) < BLOCK:
+            break
         text = block.translate(_ASCII).decode()
         for start in range(0, BLOCK, _CARD):
             card = text[start : start + _CARD]

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.errors import TargetsError
-from targets.formats import parts
+from targets.formats import limits, parts
 from targets.formats.arrays import TEXT, is_null, null_if_empty, null_where, padded_elements
 from targets.formats.votable_document import Document, Span
 from targets.formats.votable_fields import VoColumn
@@ -27,7 +27,7 @@ def tabledata_rows(
     def arrays() -> list[pa.Array]:
         return [_column(each, pa.array(texts[place::width], TEXT), done) for place, each in enumerate(columns)]
 
-    for rows, length in _rows(stream, document, span):
+    for rows, length in _rows(stream, document, span, columns):
         for row in rows:
             if len(row) != width:
                 raise TargetsError(
@@ -43,15 +43,23 @@ def tabledata_rows(
         yield arrays()
 
 
-def _rows(stream: BufferedIOBase, document: Document, span: Span) -> Iterator[tuple[list[Element], int]]:
+def _rows(
+    stream: BufferedIOBase, document: Document, span: Span, columns: list[VoColumn]
+) -> Iterator[tuple[list[Element], int]]:
     """The rows that each piece of the file completes, with its length."""
     builder = TreeBuilder()
     holder = builder.start("holder", {})
     parser = XMLParser(target=builder)
     parser.feed(document.opening())
+    last, open_bytes = None, 0
     for chunk in span.chunks(stream):
         parser.feed(chunk)
         for root in holder:
+            # A cell far past the limit is refused before it is all in memory. An escape takes several bytes.
+            if len(root) and 0 < len(row := root[-1]) <= len(columns):
+                last, open_bytes = row[-1], open_bytes + len(chunk) if row[-1] is last else 0
+                if open_bytes > 8 * limits.MOST_CELL_BYTES:
+                    limits.check_cell(columns[len(row) - 1].name, open_bytes)
             yield root[:-1], len(chunk)
             del root[:-1]
     parser.feed(b"</rows>")
