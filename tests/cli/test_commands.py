@@ -8,6 +8,7 @@ import subprocess
 import sys
 
 import pytest
+from astropy.coordinates import SkyCoord
 from astropy.table import Table
 from click.testing import CliRunner
 from programs import run
@@ -156,3 +157,21 @@ def test_the_demo_reuses_its_first_selection_and_writes_a_map(cli, tmp_path):
 def test_importing_and_help_load_nothing_heavy(tmp_path):
     code = "import sys, targets.cli; print(sorted({'numpy', 'sqlalchemy', 'astropy', 'pyarrow'} & set(sys.modules)))"
     assert run(tmp_path, code) == "[]"
+
+
+def test_ingest_takes_split_columns_a_frame_and_a_null_for_every_column(cli, tmp_path):
+    (tmp_path / "old.csv").write_text("a,b,sign,c,d,mag\n12,30,-,0,30,-99\n")
+    roles = "--role", "ra=a,b", "--role", "dec=sign,c,d"
+    report = cli("ingest", "old.csv", "-n", "old", *roles, "--frame", "B1950", "--null", "*=-99").stdout
+    assert "  ra: joined from a, b, transformed from FK4 B1950 to ICRS\n" in report
+    ra, dec, mag = rows(cli("pull", "old", "-a", "ra,dec,mag"))[1]
+    expected = SkyCoord("12h30m -0d30m", frame="fk4").icrs
+    assert (float(ra), float(dec), mag) == (pytest.approx(expected.ra.deg), pytest.approx(expected.dec.deg), "")
+
+
+def test_pull_writes_the_format_that_is_named(cli, tmp_path):
+    cli("pull", "stars", "-o", "table1.txt", "--format", "mrt")
+    assert Table.read(tmp_path / "table1.txt", format="ascii.mrt")["g"].unit == "mag"
+    cli("pull", "stars", "-o", "sky.hats")
+    assert "3 rows" in cli("ingest", "sky.hats", "-n", "again").stdout
+    assert "goes with --output" in cli("pull", "stars", "--format", "fits", status=2).stderr

@@ -8,44 +8,61 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from targets import formats
 from targets.formats import parts
 
 ROWS = 500
 
 
 def stilts(*arguments):
-    done = subprocess.run(["stilts", *map(str, arguments)], capture_output=True, text=True, timeout=100)
+    done = subprocess.run(["stilts", *map(str, arguments)], capture_output=True, encoding="utf-8", timeout=100)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
 
 
+def value(text, kind):
+    if pa.types.is_fixed_size_list(kind):
+        return [value(each, kind.value_type) for each in text.split()]
+    if text in (None, "NaN"):
+        return None
+    if kind == pa.bool_():
+        return {"T": True, "F": False}[text]
+    if pa.types.is_floating(kind):
+        return float(kind.to_pandas_dtype()(text))
+    return int(text) if pa.types.is_integer(kind) else text
+
+
 @pytest.mark.skipif(not shutil.which("stilts"), reason="needs stilts")
-def test_votable_and_fits_give_the_same_values_nulls_units_and_ucds(tmp_path, monkeypatch):
+def test_votable_and_fits_give_the_same_values_nulls_units_and_ucds(store, tmp_path, monkeypatch):
     monkeypatch.setattr(parts, "BATCH_ROWS", 101)
     rng = np.random.default_rng(0)
     columns = {
         ("id", None, "meta.id;meta.main"): rng.integers(-(2**63), 2**63 - 1, ROWS) | 1,
         ("ra", "deg", "pos.eq.ra;meta.main"): rng.uniform(0, 360, ROWS),
-        ("mag", "mag", "phot.mag"): rng.normal(18, 2, ROWS).astype("f4"),
-        ("visits", None, "meta.number"): rng.integers(-9, 9, ROWS, "i2"),
+        ("dec", "deg", "pos.eq.dec;meta.main"): rng.uniform(-90, 90, ROWS),
+        ("pmra", "mas / yr", "pos.pm;pos.eq.ra"): rng.normal(size=ROWS),
+        ("B-V", "mag", "phot.color"): rng.normal(18, 2, ROWS).astype("f4"),
         ("good", None, None): rng.random(ROWS) < 0.5,
-        ("name", None, None): np.array([f"J{row}" for row in range(ROWS)], object),
+        ("name", None, None): np.array([f"J{row} <&>" for row in range(ROWS)], object),
     }
+    for kind in ("int8", "uint8", "int16", "uint16", "int32", "uint32"):
+        columns[kind, None, None] = rng.integers(np.iinfo(kind).min, np.iinfo(kind).max, ROWS, kind, endpoint=True)
     arrays = [pa.array(values, mask=rng.random(ROWS) < 0.1) for values in columns.values()]
-    arrays[-1] = arrays[-1].cast(pa.large_string())
+    columns |= {("flux", "Jy", None): None, ("huge", None, None): None}
+    flux = pa.array(rng.normal(size=3 * ROWS), mask=np.arange(3 * ROWS) % 7 == 0)
+    arrays += [pa.FixedSizeListArray.from_arrays(flux, 3), pa.array(rng.integers(2**63, 2**64 - 1, ROWS, "u8"))]
     fields = [
         pa.field(name, array.type, metadata={key: text for key, text in (("unit", unit), ("ucd", ucd)) if text})
         for (name, unit, ucd), array in zip(columns, arrays, strict=True)
     ]
     table = pa.table(arrays, schema=pa.schema(fields))
-    readers = [int, float, lambda text: float(np.float32(text)), int, {"T": True, "F": False}.__getitem__, str]
+    pulled = store.ingest(table, epoch=2016).pull(where="input_row < 999 OR name = '<é>'", order_by="input_row")
 
     for name in ("out.vot", "out.fits"):
-        formats.write(tmp_path / name, table.schema, table.to_batches())
+        pulled.write(tmp_path / name)
         seen = ElementTree.fromstring(stilts("tpipe", tmp_path / name, "ofmt=votable-tabledata"))
-        assert [(f.get("name"), f.get("unit"), f.get("ucd")) for f in seen.iterfind(".//{*}FIELD")] == list(columns)
+        declared = [[field.get(key) for key in ("name", "unit", "ucd")] for field in seen.iterfind(".//{*}FIELD")]
+        assert str(declared).replace(" ", "") == str(list(map(list, columns))).replace(" ", "")
         rows = [[cell.text for cell in row] for row in seen.iterfind(".//{*}TR")]
-        for texts, read, array in zip(zip(*rows, strict=True), readers, arrays, strict=True):
-            assert [None if text in (None, "NaN") else read(text) for text in texts] == array.to_pylist()
+        for texts, array, field in zip(zip(*rows, strict=True), arrays, fields, strict=True):
+            assert [value(text, array.type) for text in texts] == array.to_pylist(), (name, field.name)
     assert stilts("votlint", tmp_path / "out.vot") == ""

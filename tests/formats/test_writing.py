@@ -1,5 +1,6 @@
 import io
 
+import astropy.units as u
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,7 +11,8 @@ from astropy.table import Table
 from targets import formats
 from targets.errors import TargetsError
 
-EXTENSIONS = ["fits", "parquet", "csv", "ecsv", "vot"]
+EXTENSIONS = ["fits", "parquet", "csv", "ecsv", "vot", "h5", "mrt", "tex"]
+MRT = {"format": "ascii.mrt"}
 
 
 def csv_text(table):
@@ -23,7 +25,7 @@ def without_nan(table):
     return str(table.to_pydict()).replace("nan", "None")
 
 
-@pytest.mark.parametrize("name", ["a.fits", "a.FITS.gz", "a.parquet"])
+@pytest.mark.parametrize("name", ["a.fits", "a.FITS.gz", "a.parquet", "a.ecsv", "a.hdf5"])
 def test_values_types_and_properties_come_back(load, save, awkward, name):
     result = load(save(awkward, name))
     assert without_nan(result) == without_nan(awkward)
@@ -39,6 +41,7 @@ def test_csv_comes_back(load, save, awkward):
     ("extension", "options", "misread"),
     [
         ("ecsv", {}, []),
+        ("h5", {}, ["name"]),
         ("vot", {"use_names_over_ids": True}, ["huge", "name"]),
         ("fits", {}, ["good", "flags", "name"]),
     ],
@@ -94,7 +97,7 @@ def test_a_null_vector_is_written_as_null_elements(load, save, extension):
     assert load(save(table, f"a.{extension}"))["x"].to_pylist() == [[1], [None], [3]]
 
 
-@pytest.mark.parametrize("extension", EXTENSIONS)
+@pytest.mark.parametrize("extension", EXTENSIONS[:6])
 def test_no_rows_still_give_all_columns(save, awkward, extension):
     empty = awkward.drop_columns(["flux", "hits", "flags"]).schema.empty_table()
     path = save(empty, f"a.{extension}")
@@ -124,6 +127,8 @@ def test_a_bad_destination_is_refused_before_any_row_is_asked_for(tmp_path, text
         (tmp_path / "a.xlsx", {}, "end the name in"),
         (tmp_path / "a", {"format": "fit5"}, "did you mean 'fits'"),
         (tmp_path / "a.parquet.gz", {}, "compressed already"),
+        (tmp_path / "a.h5.gz", {}, "cannot write hdf5 as '.gz'"),
+        (tmp_path / "a.csv.zip", {}, "cannot write csv as '.zip'"),
         (tmp_path / "absent" / "a.csv", {}, "no folder"),
         (tmp_path, {"format": "csv", "overwrite": True}, "is a folder"),
         (text_file("precious"), {}, "exists"),
@@ -165,3 +170,40 @@ def test_overwrite_and_format_are_obeyed(save, text_file):
 def test_what_fits_cannot_hold_is_refused(save, names, message):
     with pytest.raises(TargetsError, match=message):
         save(pa.table({name: [1] for name in names}), "a.fits")
+
+
+@pytest.mark.parametrize(("extension", "options"), [("fits", {}), ("vot", {}), ("ecsv", {}), ("h5", {}), ("mrt", MRT)])
+def test_units_are_spelled_so_that_astropy_reads_them_without_a_warning(save, extension, options):
+    units = {"mas / yr": u.mas / u.yr, "km.s-1": u.km / u.s, "0.1nm": u.AA, "solMass": u.Msun, "1/pc3": u.pc**-3}
+    fields = [pa.field(f"x{place}", pa.float64(), metadata={"unit": unit}) for place, unit in enumerate(units)]
+    path = save(pa.table([[1.0]] * len(units), schema=pa.schema(fields)), f"a.{extension}")
+    assert [column.unit for column in Table.read(path, **options).itercols()] == list(units.values())
+
+
+def test_hdf5_rows_survive_wider_text_and_first_nulls_in_later_batches(save, tmp_path):
+    columns = {
+        "name": pa.array(["a", "", "bé", "c", None, "a longer one"], pa.large_string()),
+        "n": [1, 2, 3, 4, 2**62 + 1, None],
+        "v": pa.array([[1, 2], [3, 4], [5, None], [7, 8], [9, 10], [11, 12]], pa.list_(pa.int8(), 2)),
+    }
+    result = Table.read(save(pa.table(columns), "a.h5"))
+    found = {name: np.ma.asarray(result[name].data).tolist() for name in result.colnames}
+    assert found == pa.table(columns | {"name": columns["name"].cast(pa.large_binary())}).to_pydict()
+    assert [path.name for path in tmp_path.iterdir()] == ["a.h5"]
+
+
+@pytest.mark.parametrize(
+    ("names", "message"), [(["x", "x.mask"], "nulls of another"), ([f"column_{each}" for each in range(2000)], "64 KB")]
+)
+def test_what_hdf5_cannot_hold_is_refused(save, names, message):
+    with pytest.raises(TargetsError, match=message):
+        save(pa.table({name: [1] for name in names}), "a.h5")
+
+
+def test_parquet_compresses_what_repeats_and_leaves_noise(tmp_path):
+    noise = np.random.default_rng(0).random(5000)
+    table = pa.table({"noise": noise, "rounded": noise.round(1), "id": 2**62 + np.arange(5000)})
+    formats.write(tmp_path / "a.parquet", table.schema, table.to_batches())
+    group = pq.read_metadata(tmp_path / "a.parquet").row_group(0)
+    assert [group.column(place).total_compressed_size < 5000 for place in range(3)] == [False, True, True]
+    assert pq.read_table(tmp_path / "a.parquet") == table

@@ -119,6 +119,7 @@ def test_a_cell_that_is_no_position_is_named_with_its_row(store, monkeypatch, ro
         (([12.5], {"unit": "h:m:s"}), "does not convert"),
         (["sun god"], "holds text, and not angles"),
         (([12.5], {"description": "RA as measured on the 1950 plates"}), "cannot tell the frame of 'ra'"),
+        (([12.5], {"equinox": "2015.5"}), "may be meant as an epoch"),
         (([12.5], {"frame": "barycentric"}), "cannot tell the frame of 'ra'"),
     ],
 )
@@ -154,6 +155,7 @@ def test_numbers_that_fill_the_range_of_hours_or_radians_need_a_unit(store):
         {"RA (1950)": written(FK4.ra, "hourangle", sep=" "), "Dec": written(FK4.dec, "deg", sep=" ")},
         {"ra": (FK4.ra.deg, {"description": "Right ascension (epoch 1950.0)"}), "dec": FK4.dec.deg},
         {"ra": (SKY.ra.deg, {"description": "RA (J2000) at Ep=B1950, from B1950"}), "dec": SKY.dec.deg},
+        {"RA": (FK4.ra.deg, {"description": "RA (B1950)", "equinox": "J2000"}), "DE": FK4.dec.deg},
         {"RA1950": FK4.ra.deg, "DE1950": FK4.dec.deg, "_RAJ2000": SKY.ra.deg, "_DEJ2000": SKY.dec.deg},
         split(),
         {name: (values, {"description": "Position (B1950)"}) for name, values in split(FK4).items()},

@@ -45,6 +45,7 @@ def _position_columns(node: graph.Catalog) -> dict[str, str]:
     places = {sources.places[role]: role for role in _POSITION if role in sources.roles}
     found: dict[str, str] = {}
     for name, expr in node.outputs.items():
-        if isinstance(expr, Ref) and expr.owner == sources and (role := places.pop(sources.places[expr.name], None)):
-            found[name] = role
+        place = sources.places.get(expr.name) if isinstance(expr, Ref) and expr.owner == sources else None
+        if place in places:
+            found[name] = places.pop(place)
     return found

@@ -8,6 +8,7 @@ import numpy as np
 
 from targets.columns import Array, Attribute
 from targets.errors import TargetsError
+from targets.ingest.units import plain_unit
 
 _SYSTEMS = {
     "icrs": "ICRS",
@@ -22,6 +23,7 @@ _SPELLINGS = {"icrf": "icrs", "eqfk5": "fk5", "eqfk4": "fk4", "fk4noe": "fk4noet
 _EQUINOXES = {"fk5": "J2000", "fk4": "B1950", "fk4noeterms": "B1950", "ecliptic": "J2000"}
 _BY_UCD = {"galactic": "pos.gal", "supergalactic": "pos.supergal|pos_sg", "ecliptic": "pos.ec"}
 _GALACTIC_NAME = r"(gal|galactic)(l|b|lon|long|longitude|lat|latitude)|g(lon|lat).*|[lb]ii"
+_FAMOUS_EPOCHS = (1991.25, 2015, 2015.5, 2016, 2017.5)  # of Hipparcos and Gaia
 _OLD_YEARS = "1950|1900|1875|1855"
 # A year with J, other than these, is as often an epoch: Gaia's J2015.5.
 OLD_EQUINOX = rf"b\d{{4}}|j?(?:{_OLD_YEARS})(?!\d)|fk4"
@@ -115,12 +117,17 @@ def declared_frame(attribute: Attribute, declared: Mapping[str, str]) -> Frame |
     for system, start in _BY_UCD.items():
         if re.match(start, (attribute.ucd or "").lower()):
             return Frame.of(system, declared.get("equinox"))
-    named = frame_in_name(attribute.name)
-    if "frame" in declared or "equinox" in declared:
-        frame = Frame.of(declared.get("frame"), declared.get("equinox"))
-        agrees = named is None or (year_of(named.equinox or "2000") == year_of(frame.equinox) and frame.is_equatorial)
-        return frame if agrees else named
-    return named or _frame_in_words((attribute.description or "").lower())
+    if attribute.name.lower() in ("l", "b") and plain_unit(attribute.unit) in ("deg", "rad"):
+        return GALACTIC  # without the unit, `b` is as likely a magnitude or an axis
+    own = frame_in_name(attribute.name) or _frame_in_words((attribute.description or "").lower())
+    if "frame" not in declared and "equinox" not in declared:
+        return own
+    frame = Frame.of(declared.get("frame"), declared.get("equinox"))
+    if frame.system == "fk5" and year_of(frame.equinox) in _FAMOUS_EPOCHS:
+        frame = Frame(f"equinox {frame.equinox}, which may be meant as an epoch")
+    # The file's words are the more exact where they agree: 1950 may be J1950.
+    agrees = own is None or not own.is_known or (own.equinox and year_of(own.equinox) == year_of(frame.equinox))
+    return frame if agrees else own
 
 
 def _frame_in_words(text: str) -> Frame | None:

@@ -13,11 +13,12 @@ from targets.ingest.angles import Angle, angle_of
 from targets.ingest.frames import GALACTIC, ICRS, OLD_EQUINOX, Frame, declared_frame, year_of
 from targets.ingest.guessing import column_named, guess, plain_name
 from targets.ingest.splits import NORTH, Parts, listed_parts, spelled_whole, splits
-from targets.ingest.units import factor, plain_unit
 
 POSITION = ("ra", "dec")
-_SHORT_NAMES = {"l": "glon", "b": "glat"}  # `b` is also a magnitude and an axis, and `l` a luminosity
-_ANY_FRAME = {"lon": "glon", "long": "glon", "longitude": "glon", "lat": "glat", "latitude": "glat"}
+# These count only where the frame is known otherwise.
+_SHORT_NAMES = dict.fromkeys(("l", "lon", "long", "longitude"), "glon") | dict.fromkeys(
+    ("b", "lat", "latitude"), "glat"
+)
 
 
 @dataclass(frozen=True)
@@ -117,10 +118,7 @@ class Candidates:
         if name in self._splits:
             return spelled_whole(name)
         plain = re.sub(OLD_EQUINOX, "j2000", plain_name(name))
-        unit = self._attributes[name].unit
-        if given is not None:
-            return _SHORT_NAMES.get(name) or _ANY_FRAME.get(plain, plain)
-        return _SHORT_NAMES[plain] if plain in _SHORT_NAMES and plain_unit(unit) and factor(unit, "deg") else plain
+        return _SHORT_NAMES.get(plain, plain) if given or self.frames[name] == GALACTIC else plain
 
     def _position(self, chosen: dict[str, tuple[str, Parts]], guessed: list[str], given: Frame | None) -> Position:
         first, second = names = [name for name, _ in chosen.values()]
@@ -129,8 +127,7 @@ class Candidates:
                 f"{first!r} is in {self.frames[first]} and {second!r} in {self.frames[second]}; "
                 "name a pair in roles, or set frame="
             )
-        galactic = all(self._spelled(name, None) in ("glon", "glat") for name in names) or names == ["l", "b"]
-        frame = given or self.frames[first] or self.frames[second] or (GALACTIC if galactic else ICRS)
+        frame = given or self.frames[first] or self.frames[second] or (GALACTIC if names == ["l", "b"] else ICRS)
         if not frame.is_known:
             raise TargetsError(f"cannot tell the frame of {first!r} from {str(frame)!r}; set frame=, such as to 'icrs'")
         angles = {}

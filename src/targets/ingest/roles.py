@@ -85,7 +85,8 @@ def assign_roles(
         elif role not in given:
             try:
                 if found := guess(role, free):
-                    _require_icrs(role, found, candidates.frames[found.name] or (position.frame if position else None))
+                    own = frame or candidates.frames[found.name] or (position.frame if position else None)
+                    _require_icrs(role, found, own)
                     roles.assigned[role] = _assignment(role, found)
             except TargetsError as doubt:
                 roles.notes.append(str(doubt))
