@@ -288,6 +288,15 @@ def test_a_header_alone_is_an_empty_catalog(load, text_file, content):
     assert load(text_file(content)).to_pydict() == {"a": [], "b": []}
 
 
+def test_a_servers_message_is_no_empty_catalog(load, text_file):
+    with pytest.raises(TargetsError, match=r"only a line of words \('Service Unavailable'\)"):
+        load(text_file("Service Unavailable\n", "stars.dat"))
+
+
+def test_a_long_cell_is_read(load, text_file):
+    assert load(text_file(f'a,b\n1,"{"x, " * 99_000}y"\n2,z\n'))["b"].to_pylist() == ["x, " * 99_000 + "y", "z"]
+
+
 def test_a_single_column_is_read(load, text_file):
     assert load(text_file("name\nM 31\nNGC 188\n")).to_pydict() == {"name": ["M 31", "NGC 188"]}
 

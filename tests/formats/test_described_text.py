@@ -178,6 +178,8 @@ def test_a_machine_readable_table_follows_its_description(load, text_file):
     assert declarations(table.field("Vmag")) == {"unit": "mag", "description": "Magnitude"}
     assert declarations(table.field("DEd"))["epoch"] == "J1975.5"
     assert load(text_file(MRT + RULE)) == load(text_file(MRT.replace(f"Note (1): A note\n{RULE}", ""))) == table
+    assert load(text_file(MRT.replace("\n007", f"\n{RULE}007"))) == table
+    assert load(text_file(MRT.replace("A note\n", f"A note\n{RULE}  with a table of its own\n"))) == table
     assert load(text_file(MRT.removesuffix(ROWS))).column_names == list(STARS)
 
 
@@ -307,6 +309,7 @@ def test_a_file_that_is_cut_within_its_last_row_is_refused(load, text_file, samp
         (MRT.replace("F6.2", "six"), "line 13 does not give a column's bytes"),
         (IPAC.replace("1.5  4611", "1.55554611"), "line 8 has a value that runs over the edge"),
         (IPAC[: IPAC.index("char")], "as many bars in each line"),
+        ("# 1 NUMBER\n# 2000000000 FLAGS\n", "2,000,000,000 columns"),
         (SEXTRACTOR + "3 4 5\n", "line 7 has 3 cells where the header has 7"),
         (VIZIER[: VIZIER.index("#Column")], "there is no table"),
         (VIZIER[: VIZIER.index("deg|") + 6], "lacks the row of dashes"),

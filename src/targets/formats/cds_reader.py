@@ -12,6 +12,7 @@ from targets.formats.cds_description import HEADING, RULE, Column, Description, 
 from targets.formats.choosing import Listed, choose, only_table
 from targets.formats.compression import is_compressed, plain_suffix
 from targets.formats.fixed_width import FixedWidth
+from targets.formats.limits import check_columns
 from targets.formats.parts import Part, blaming
 from targets.formats.text_files import TextFile, byte_length
 from targets.formats.text_tables import TextTable, noted, with_vectors
@@ -26,7 +27,7 @@ def read_described(file: TextFile, table: str | int | None) -> list[Part]:
     """A file that holds a description: of the rows below it, or of other files."""
     lines = list(islice(file.lines(), _MOST_HEADER_LINES))
     found = descriptions(lines)
-    start = None if file.path.name in _README_NAMES else _data_start(lines, found[-1].columns()[1])
+    start = None if file.path.name in _README_NAMES else _data_start(lines, *found[-1].columns())
     if start is None:
         return _read_from_readme(file, lines, found, table)
     only_table(table)
@@ -60,13 +61,14 @@ def _description_of(name: str, found: list[Description]) -> Description | None:
     return next(exact, None) or next((each for each in found if each.describes(name)), None)
 
 
-def _data_start(lines: list[str], description_end: int) -> int | None:
+def _data_start(lines: list[str], columns: list[Column], description_end: int) -> int | None:
     """Notes, which may hold rules of their own, lie between a description and the rule above the rows."""
     filled = [number for number in range(description_end - 1, len(lines)) if lines[number].strip()]
     rules = [number for number in filled if RULE.fullmatch(lines[number])]
     if lines[filled[-1]].startswith("(End)"):
         return None
-    start = rules[-1]
+    # Rules may also part groups of rows.
+    start = next((rule for rule in rules[:-1] if _has_its_numbers(lines[rule + 1], columns)), rules[-1])
     if start == filled[-1] and len(rules) > 1 and not _starts_notes(lines, rules[-2]):
         start = rules[-2]  # The last rule closes the rows.
     if _starts_notes(lines, start):
@@ -74,6 +76,11 @@ def _data_start(lines: list[str], description_end: int) -> int | None:
             return None
         raise TargetsError("the notes above the rows have no end, so the file is truncated; fetch it again")
     return start + 1
+
+
+def _has_its_numbers(line: str, columns: list[Column]) -> bool:
+    cells = [line[each.span.start : each.span.stop] for each in columns if each.span.field.type != TEXT]
+    return bool(re.fullmatch(r"(?=.*\d)[-+\d.eEdD*\s]+", "".join(cells)))
 
 
 def _starts_notes(lines: list[str], rule: int) -> bool:
@@ -134,15 +141,17 @@ def _counted(parts: list[Part], paths: list[Path], declared: int | None) -> list
 
 
 def _read(file: TextFile, columns: list[Column], offset: int) -> Part:
+    check_columns(sum(column.repeat for column in columns))
     spans = []
     for column in columns:
         start, step = column.span.start, (column.span.stop - column.span.start) // column.repeat
         spans += [replace(column.span, start=at, stop=at + step) for at in range(start, column.span.stop, step)]
     # A digit just outside a number, in a place that no column has, shows that the row has shifted.
-    taken = {place for span in spans for place in range(span.start, span.stop)}
+    starts, stops = {span.start for span in spans}, {span.stop for span in spans}
     numeric = [span for span in spans if span.field.type != TEXT]
-    borders = [span.start for span in numeric if span.start and span.start - 1 not in taken]
-    borders += [span.stop for span in numeric if span.stop not in taken]
+    edges = {span.start for span in numeric} - stops | {span.stop for span in numeric} - starts
+    # Columns may overlap, as when a name's number is described too.
+    borders = [edge for edge in sorted(edges) if not any(span.start < edge < span.stop for span in spans)]
     layout = FixedWidth(spans, r"^\s*$|^(-{20,}|={20,})\s*$", borders, r"^.\d\d|^ -\d")
     fields = [span.field for span in spans]
     part = TextTable(file, fields, lambda: file.blocks(offset, columns=len(spans)), layout.split).part()

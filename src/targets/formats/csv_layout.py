@@ -10,6 +10,7 @@ from itertools import pairwise
 from targets.errors import TargetsError
 from targets.formats.compression import plain_suffix
 from targets.formats.delimited import RULER, WHITESPACE, Dialect
+from targets.formats.limits import check_columns
 from targets.formats.text_files import TextFile, byte_length, is_comment
 from targets.formats.text_types import NULL_WORDS
 
@@ -49,19 +50,24 @@ def find_layout(file: TextFile) -> Layout:
     comments, sample = file.head(is_comment, _SAMPLE_LINES)
     head = [*comments, *sample]
     content = ["\n" if is_comment(line) else line for line in head]
-    dialect = _dialect(head, content, plain_suffix(file.path) in (".csv", ".tsv"))
+    named_csv = plain_suffix(file.path) in (".csv", ".tsv")
+    dialect = _dialect(head, content, named_csv)
     rows = list(_rows(content, dialect))
     if not rows:
         raise TargetsError("there are only comments and blank lines; a table needs a line of column names")
     rulers = {row.first_line for row in rows if _is_ruler(head[row.first_line - 1], row, dialect)}
     rows = [row for row in rows if row.first_line not in rulers] or rows
     width = _usual_width([row.cells for row in rows])
+    check_columns(width)
     start = next((place for place in range(len(rows)) if not _is_title(rows[place:], width)), 0)
     notes = [f"{row.where} ({row.cells[0][:40]!r}) is taken for a title, and skipped" for row in rows[:start]]
     first = rows[start]
     commented = _commented_rows(head[: first.first_line - 1], len(first.cells), dialect)
     header = _header(rows[start:], commented, dialect, notes)
     below = [row for row in (*reversed(commented), *rows[start:]) if row.first_line > header.last_line]
+    if not (below or named_csv) and (dialect is WHITESPACE or width == 1):
+        words = " ".join(header.cells)[:60]
+        raise TargetsError(f"there is only a line of words ({words!r}), and no table; fetch or write the file again")
     units = _units_row(header, below, bool(below) and below[0].last_line + 1 in rulers, dialect)
     if units:
         notes.append(f"{units.where} is taken for the columns' units")
@@ -138,8 +144,8 @@ def _rows(content: list[str], dialect: Dialect) -> Iterator[_Row]:
                 yield _Row(first_line, reader.line_num, cells)
             first_line = reader.line_num + 1
     except csv.Error as error:
-        if first_line == 1:  # Further down it is only a very long cell, which ends the sample.
-            raise TargetsError(f"line 1 is not CSV ({error}); look for a quote that is not closed") from None
+        if not any(map(str.strip, content[: first_line - 1])):  # Further down, a very long cell only ends the sample.
+            raise TargetsError(f"line {first_line} is not CSV ({error}); look for a quote that is not closed") from None
 
 
 def _usual_width(rows: list[list[str]]) -> int:

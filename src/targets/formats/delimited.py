@@ -2,6 +2,7 @@
 
 import csv
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -50,7 +51,8 @@ class Dialect:
         """Those of a line of the header."""
         tidied = self.tidied(line.encode()).decode()
         if self.quotes and '"' in tidied:
-            return next(csv.reader([tidied], delimiter=self.delimiter))
+            with suppress(csv.Error):  # A cell of over 128 kB is no name.
+                return next(csv.reader([tidied], delimiter=self.delimiter))
         return tidied.rstrip("\r\n").split(self.delimiter)
 
     def split(self, block: Block, width: int) -> list[pa.Array]:

@@ -7,6 +7,7 @@ from itertools import pairwise
 from targets.errors import TargetsError
 from targets.formats.arrays import described
 from targets.formats.delimited import WHITESPACE
+from targets.formats.limits import check_columns
 from targets.formats.parts import Part
 from targets.formats.text_files import TextFile, byte_length, is_comment
 from targets.formats.text_tables import UNDECLARED, TextTable, with_vectors
@@ -39,6 +40,7 @@ def read_sextractor(file: TextFile) -> Part:
             f"line {len(comments) + 1} has {width} cells where the header has {starts[-1]}; "
             "mend that line, or fetch the file again if it is truncated"
         )
+    check_columns(width)
     sizes = [later - start for start, later in pairwise([*starts, width + 1])]
     fields = []
     for (_, name, words, unit), size in zip((entry.groups() for entry in entries), sizes, strict=True):

@@ -4,7 +4,6 @@ import codecs
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from targets.errors import TargetsError
@@ -13,6 +12,7 @@ from targets.formats.compression import open_bytes
 _CHUNK_BYTES = 1 << 20
 _BLOCK_BYTES = 4 << 20
 _COLUMN_BYTES = 64 << 10  # Each column of each block costs some calls, so wide tables get larger blocks.
+_SAMPLE_BYTES = 1 << 20
 _MOST_ROW_BYTES = 32 << 20
 # The likeliest first. charset-normalizer's own ranking takes a short UTF-8 file with a degree sign for Windows-1252.
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
@@ -45,11 +45,15 @@ class TextFile:
             yield from (line.decode() for line in block.data.splitlines(keepends=True))
 
     def head(self, is_header: Callable[[str], bool], more: int) -> tuple[list[str], list[str]]:
-        """The leading lines that are blank or of the header, however many, and `more` lines after them."""
+        """The leading lines that are blank or of the header, however many, and up to `more` lines after them."""
         lines, header = self.lines(), list[str]()
         for line in lines:
             if line.strip() and not is_header(line):
-                return header, [line, *islice(lines, more - 1)]
+                sample, size = [line], 0
+                while len(sample) < more and size < _SAMPLE_BYTES and (line := next(lines, "")):
+                    sample.append(line)
+                    size += len(line)
+                return header, sample
             header.append(line)
         return header, []
 

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from targets.errors import TargetsError
 from targets.formats.arrays import TEXT, null_where, shaped
+from targets.formats.limits import check_columns
 from targets.formats.parts import Part
 from targets.formats.text_files import Block, TextFile
 from targets.formats.text_spool import BlockSpool
@@ -46,6 +47,7 @@ class TextTable:
     may_have_decimal_commas: bool = False
 
     def part(self) -> Part:
+        check_columns(len(self.fields))
         spool, evidence, rows, open_ended = BlockSpool(), [Evidence() for _ in self.fields], 0, False
         for block in ordered_map(self._surveyed, self.blocks(), threads=parsing_threads()):
             spool.add(block.batch)
