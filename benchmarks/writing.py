@@ -47,6 +47,9 @@ def peer(extension, catalog):
     table = catalog.pull(limit=rows, save=False).to_table()
     if extension in ("fits", "h5"):
         table.convert_unicode_to_bytestring()
+    if extension == "mrt":  # astropy fails on float32
+        for name in (name for name in table.colnames if table[name].dtype == np.float32):
+            table[name] = table[name].astype(float)
     options = {
         "h5": {"path": "data", "serialize_meta": True},
         "vot": {"format": "votable", "tabledata_format": "binary2"},

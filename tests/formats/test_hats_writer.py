@@ -14,9 +14,10 @@ from astropy.table import Table
 from astropy_healpix import lonlat_to_healpix
 
 from targets import TargetsError, formats
+from targets.execution import chunks
 from targets.formats import hats_writer
 
-MOST = 300
+MOST = 150
 
 
 @pytest.fixture
@@ -24,6 +25,7 @@ def crowded(store, survey, monkeypatch):
     """Two segments, with a cluster, and more sources at one point than a partition should hold."""
     monkeypatch.setattr(hats_writer, "MOST_ROWS", MOST)
     monkeypatch.setattr(hats_writer, "BATCH_BYTES", 1000)
+    monkeypatch.setattr(chunks, "MOST_ROWS", 256)
     rows = survey[:3000]
     rows["ra"][:900], rows["dec"][:900] = 200 + rows["ra"][:900] / 360, -70 + rows["dec"][:900] / 90
     rows["ra"][900:1300], rows["dec"][900:1300] = 10, 10
@@ -36,10 +38,10 @@ def properties(folder):
     return dict(line.split("=", 1) for line in lines if not line.startswith("#"))
 
 
-@pytest.mark.parametrize("order_by", [None, "mag"])
-def test_each_row_is_in_the_file_of_its_cell_and_cells_are_as_large_as_they_may_be(crowded, tmp_path, order_by):
+@pytest.mark.parametrize(("where", "order_by"), [(None, None), (None, "mag"), ("id % 2 = 0", None)])
+def test_each_row_is_in_the_file_of_its_cell_which_is_as_large_as_it_may_be(crowded, tmp_path, where, order_by):
     cat, rows = crowded
-    pulled = cat.pull(["id", "mag"], order_by=order_by)
+    pulled, wanted = cat.pull(["id", "mag"], where, order_by=order_by), range(0, 3000, 2 if where else 1)
     pulled.write(folder := tmp_path / "sky.hats")
     expected = lonlat_to_healpix(rows["ra"] * u.deg, rows["dec"] * u.deg, 2**29, order="nested")
     cells, ids = Table.read(folder / "partition_info.csv"), []
@@ -50,15 +52,19 @@ def test_each_row_is_in_the_file_of_its_cell_and_cells_are_as_large_as_they_may_
         assert (expected[own] >> shift == number).all()
         assert (part["ra"].to_pylist(), part["mag"].to_pylist()) == (list(rows["ra"][own]), list(rows["mag"][own]))
         assert len(part) <= MOST or order == 9
-        assert order == 0 or np.count_nonzero(expected >> shift + 2 == number >> 2) > MOST
+        assert order == 0 or np.count_nonzero(expected[wanted] >> shift + 2 == number >> 2) > MOST
         ids += own.tolist()
-    assert sorted(ids) == list(range(3000))
+    assert sorted(ids) == list(wanted)
     assert len(list(folder.rglob("*.parquet"))) == len(cells) and len(set(cells["Norder"])) > 3
-    known = {"obs_collection": "sky", "dataproduct_type": "object", "hats_nrows": "3000", "hats_order": "9"}
+    known = {"obs_collection": "sky", "dataproduct_type": "object", "hats_nrows": str(len(wanted))}
+    known["hats_order"] = str(cells["Norder"].max())
     assert properties(folder).items() >= (known | {"hats_col_ra": "ra", "hats_col_dec": "dec"}).items()
     footers = pq.read_metadata(folder / "dataset" / "_metadata")
     files = {footers.row_group(place).column(0).file_path for place in range(footers.num_row_groups)}
-    assert (footers.num_rows, {folder / "dataset" / each for each in files}) == (3000, set(folder.rglob("*.parquet")))
+    assert (footers.num_rows, {folder / "dataset" / each for each in files}) == (
+        len(wanted),
+        set(folder.rglob("*.parquet")),
+    )
     schema = pq.read_schema(folder / "dataset" / "_common_metadata")
     assert (schema.field("mag").metadata[b"unit"], schema.metadata[b"target"].decode()) == (b"mag", pulled.id)
 

@@ -207,3 +207,14 @@ def test_parquet_compresses_what_repeats_and_leaves_noise(tmp_path):
     group = pq.read_metadata(tmp_path / "a.parquet").row_group(0)
     assert [group.column(place).total_compressed_size < 5000 for place in range(3)] == [False, True, True]
     assert pq.read_table(tmp_path / "a.parquet") == table
+
+
+def test_a_full_disk_is_reported_though_another_thread_writes(tmp_path, awkward, monkeypatch):
+    class Full(io.BytesIO):
+        def write(self, data):
+            raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(TargetsError, match=r"cannot write .*No space"):
+        patch.setattr(type(tmp_path), "open", lambda *_: Full())
+        formats.write(tmp_path / "a.parquet", awkward.schema, awkward.to_batches())
+    assert list(tmp_path.iterdir()) == []

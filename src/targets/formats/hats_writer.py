@@ -1,9 +1,12 @@
 """HATS catalogs: a Parquet file for each HEALPix cell, with cells split until they hold few enough rows.
 
-The rows may come in any order. They are put aside in sorted runs, from which each cell then takes its slices.
+Rows in sky order are filed as they pass. In any other order, all are put aside in sorted runs, from which each cell
+then takes its slices.
 """
 
+import itertools
 import os
+import shutil
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -25,6 +28,7 @@ MOST_ROWS = 1_000_000  # of a partition, as in HATS's own tools
 _MOST_BYTES = 256 << 20
 _FINEST_ORDER = 9  # cells of 7 arcmin
 _INDEX, _INDEX_ORDER = "_healpix_29", 29
+_END = 12 << 2 * _INDEX_ORDER
 _FILING_COLUMNS = (_INDEX, "Norder", "Dir", "Npix")
 _OWN_FILES = {"dataset", "hats.properties", "properties", "partition_info.csv", ".DS_Store"}
 
@@ -43,32 +47,39 @@ def check_hats(schema: pa.Schema) -> None:
 def write_hats(folder: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch], name: str) -> None:
     position, schema = _position(schema), with_header(schema.insert(0, pa.field(_INDEX, pa.int64())))
     (dataset := folder / "dataset").mkdir(parents=True)
-    runs = _Runs(folder / "runs.arrow", schema, ordered_map(lambda rows: _sorted(rows, position), _joined(batches)))
-    most = max(min(MOST_ROWS, _MOST_BYTES * runs.rows // max(runs.bytes, 1)), 1)
-    cells = _partitions(runs.counts, most)
+    runs = ordered_map(lambda rows: writable(_sorted(rows, position), schema), _joined(batches))
 
-    def write(cell: _Cell) -> Any:
-        rows, written = runs.rows_in(cell), list[Any]()
+    def write(cell: _Cell, rows: pa.Table) -> tuple[_Cell, Any]:
+        footers = list[Any]()
         (dataset / cell.path).parent.mkdir(parents=True, exist_ok=True)
-        pq.write_table(rows, dataset / cell.path, metadata_collector=written, **encodings(rows))
-        written[0].set_file_path(cell.path)
-        return written[0]
+        rows = _in_order(rows, rows[_INDEX].to_numpy())
+        pq.write_table(rows, dataset / cell.path, metadata_collector=footers, **encodings(rows))
+        footers[0].set_file_path(cell.path)
+        return cell, footers[0]
 
-    footers = list(ordered_map(write, cells))
-    runs.path.unlink()
+    census, left = _Census(), list[pa.RecordBatch]()
+    written = dict(ordered_map(lambda pair: write(*pair), _while_in_order(runs, census, left)))
+    if left:
+        filed = (run for cell in written for run in _read_back(dataset / cell.path, schema))
+        census, aside = _Census(), _Aside(folder / "runs.arrow")
+        aside.put(schema, map(census.counted, itertools.chain(filed, left, runs)))
+        shutil.rmtree(dataset)
+        written = dict(ordered_map(lambda cell: write(cell, aside.rows_in(cell)), census.partitions()))
+        aside.path.unlink()
+    cells, footers = list(written), list(written.values())
     pq.write_metadata(schema, dataset / "_common_metadata")
     pq.write_metadata(schema, dataset / "_metadata", metadata_collector=footers)
     (folder / "partition_info.csv").write_text("Norder,Npix\n" + "".join(f"{c.order},{c.number}\n" for c in cells))
     properties = {
         "obs_collection": name,
         "dataproduct_type": "object",
-        "hats_nrows": runs.rows,
+        "hats_nrows": census.rows,
         "hats_col_ra": position[0],
         "hats_col_dec": position[1],
         "hats_col_healpix": _INDEX,
         "hats_col_healpix_order": _INDEX_ORDER,
         "hats_npix_suffix": ".parquet",
-        "hats_max_rows": most,
+        "hats_max_rows": census.most,
         "hats_order": max((cell.order for cell in cells), default=0),
         "hats_builder": "Targets",
         "hats_creation_date": f"{datetime.now(UTC):%Y-%m-%dT%H:%M}UTC",
@@ -138,42 +149,85 @@ def _in_order(rows: Any, cells: NDArray[np.int64]) -> Any:
     return rows.take(np.argsort(cells, kind="stable")) if (cells[1:] < cells[:-1]).any() else rows
 
 
-class _Runs:
-    def __init__(self, path: Path, schema: pa.Schema, runs: Iterable[pa.RecordBatch]) -> None:
-        self.path, self.rows, self.bytes = path, 0, 0
-        self.counts = np.zeros(12 * 4**_FINEST_ORDER, np.int64)
-        self._ends: list[tuple[int, int]] = []
-        with pa.ipc.new_file(str(path), schema) as writer:
+class _Census:
+    """How many rows each of the finest cells has."""
+
+    def __init__(self) -> None:
+        self._counts, self.rows, self.most = np.zeros(12 * 4**_FINEST_ORDER, np.int64), 0, MOST_ROWS
+
+    def counted(self, run: pa.RecordBatch) -> pa.RecordBatch:
+        if not self.rows:
+            self.most = max(min(MOST_ROWS, _MOST_BYTES * len(run) // run.nbytes), 1)
+        coarse = np.asarray(run[_INDEX]) >> 2 * (_INDEX_ORDER - _FINEST_ORDER)
+        self._counts[coarse[0] : coarse[-1] + 1] += np.bincount(coarse - coarse[0])
+        self.rows += len(run)
+        return run
+
+    def partitions(self) -> list[_Cell]:
+        """The largest cells that hold some rows and not too many, or that cannot be split, in the order of the sky."""
+        before = np.concatenate([[0], np.cumsum(self._counts)])
+        cells, numbers = list[_Cell](), np.arange(12)
+        for order in range(_FINEST_ORDER + 1):
+            shift = 2 * (_FINEST_ORDER - order)
+            rows = before[(numbers + 1) << shift] - before[numbers << shift]
+            crowded = (rows > self.most) & (order < _FINEST_ORDER)
+            cells += [_Cell(order, number) for number in numbers[(rows > 0) & ~crowded].tolist()]
+            numbers = (4 * numbers[crowded, None] + np.arange(4)).ravel()
+        return sorted(cells, key=lambda cell: cell.ends)
+
+
+def _while_in_order(
+    runs: Iterator[pa.RecordBatch], census: _Census, left: list[pa.RecordBatch]
+) -> Iterator[tuple[_Cell, pa.Table]]:
+    """Each cell that the rows have passed. If a row turns back to one, it stops, with the rows in hand in `left`."""
+    done = 0
+
+    def passed(place: int) -> Iterator[tuple[_Cell, pa.Table]]:
+        nonlocal done
+        for cell in census.partitions():
+            if done < cell.ends[1] <= place:
+                yield cell, pa.Table.from_batches([_between(run, *cell.ends) for run in left])
+                done = cell.ends[1]
+        left[:] = filter(len, (_between(run, done, _END) for run in left))
+
+    for run in runs:
+        left.append(run)
+        if _ends(run)[0] < done:
+            return
+        yield from passed(_ends(census.counted(run))[1])
+    yield from passed(_END)
+
+
+def _ends(run: pa.RecordBatch) -> tuple[int, int]:
+    return run[_INDEX][0].as_py(), run[_INDEX][-1].as_py()
+
+
+def _between(run: pa.RecordBatch, low: int, high: int) -> pa.RecordBatch:
+    start, stop = np.searchsorted(np.asarray(run[_INDEX]), (low, high))
+    return run[start:stop]
+
+
+def _read_back(path: Path, schema: pa.Schema) -> list[pa.RecordBatch]:
+    with pq.ParquetFile(path) as file:
+        return list(file.read().cast(schema).to_batches())
+
+
+class _Aside:
+    """Sorted runs on disk."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._ends = path, list[tuple[int, int]]()
+
+    def put(self, schema: pa.Schema, runs: Iterable[pa.RecordBatch]) -> None:
+        with pa.ipc.new_file(str(self.path), schema) as writer:
             for run in runs:
-                cells = np.asarray(run[_INDEX])
-                coarse = cells >> 2 * (_INDEX_ORDER - _FINEST_ORDER)
-                self.counts[coarse[0] : coarse[-1] + 1] += np.bincount(coarse - coarse[0])
-                self._ends.append((cells[0], cells[-1]))
-                self.rows, self.bytes = self.rows + len(run), self.bytes + run.nbytes
-                writer.write_batch(writable(run, schema))
+                self._ends.append(_ends(run))
+                writer.write_batch(run)
 
     def rows_in(self, cell: _Cell) -> pa.Table:
-        slices, (low, high) = [], cell.ends
+        low, high = cell.ends
+        places = [place for place, (first, last) in enumerate(self._ends) if first < high and last >= low]
         # Mapped anew each time, so that the pages of a large file do not pile up in the process.
         with pa.memory_map(str(self.path)) as file:
             reader = pa.ipc.open_file(file)
-            for place, (first, last) in enumerate(self._ends):
-                if first < high and last >= low:
-                    run = reader.get_batch(place)
-                    start, stop = np.searchsorted(np.asarray(run[_INDEX]), cell.ends)
-                    slices.append(run[start:stop])
-        rows = pa.Table.from_batches(slices)
-        return _in_order(rows, rows[_INDEX].to_numpy())
-
-
-def _partitions(counts: NDArray[np.int64], most: int) -> list[_Cell]:
-    """The largest cells that hold some rows and at most `most`, or that cannot be split, in the order of the sky."""
-    before = np.concatenate([[0], np.cumsum(counts)])
-    cells, numbers = list[_Cell](), np.arange(12)
-    for order in range(_FINEST_ORDER + 1):
-        shift = 2 * (_FINEST_ORDER - order)
-        rows = before[(numbers + 1) << shift] - before[numbers << shift]
-        crowded = (rows > most) & (order < _FINEST_ORDER)
-        cells += [_Cell(order, number) for number in numbers[(rows > 0) & ~crowded].tolist()]
-        numbers = (4 * numbers[crowded, None] + np.arange(4)).ravel()
-    return sorted(cells, key=lambda cell: cell.ends)
+            return pa.Table.from_batches([_between(reader.get_batch(place), low, high) for place in places])

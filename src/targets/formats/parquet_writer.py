@@ -1,9 +1,12 @@
 """Writing Parquet files."""
 
+import io
 import itertools
+from collections import deque
 from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -15,17 +18,40 @@ from targets.formats.headers import yaml_header
 from targets.formats.parts import BATCH_BYTES
 
 _SAMPLE_ROWS = 4096
+_PENDING_WRITES = 32
 
 
 def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     schema = with_header(schema)
     groups = _row_groups(schema, batches)
     first = next(groups)
-    with pq.ParquetWriter(path, schema, **encodings(first)) as writer:
+    with _WrittenBehind(path.open("xb")) as stream, pq.ParquetWriter(stream, schema, **encodings(first)) as writer:
         groups = itertools.chain(iter([first]), groups)
         del first
         for group in filter(len, groups):
             writer.write_table(group)
+
+
+class _WrittenBehind(io.RawIOBase):
+    """Another thread writes to the disk, since Parquet encodes on one thread only."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._pool, self._pending = file, ThreadPoolExecutor(1), deque[Future[int]]()
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        self._pending.append(self._pool.submit(self._file.write, bytes(data)))
+        if len(self._pending) > _PENDING_WRITES:
+            self._pending.popleft().result()
+        return len(data)
+
+    def close(self) -> None:
+        super().close()
+        with self._file, self._pool:
+            while self._pending:
+                self._pending.popleft().result()
 
 
 def with_header(schema: pa.Schema) -> pa.Schema:
