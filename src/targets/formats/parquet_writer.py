@@ -5,6 +5,7 @@ import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,14 +19,17 @@ from targets.formats.headers import yaml_header
 from targets.formats.parts import BATCH_BYTES
 
 _SAMPLE_ROWS = 4096
-_PENDING_WRITES = 32
+_PENDING_WRITES = 8
 
 
 def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     schema = with_header(schema)
     groups = _row_groups(schema, batches)
     first = next(groups)
-    with _WrittenBehind(path.open("xb")) as stream, pq.ParquetWriter(stream, schema, **encodings(first)) as writer:
+    with (
+        pa.output_stream(_WrittenBehind(path.open("xb")), buffer_size=1 << 20) as stream,
+        pq.ParquetWriter(stream, schema, **encodings(first)) as writer,
+    ):
         groups = itertools.chain(iter([first]), groups)
         del first
         for group in filter(len, groups):
@@ -49,7 +53,7 @@ class _WrittenBehind(io.RawIOBase):
 
     def close(self) -> None:
         super().close()
-        with self._file, self._pool:
+        with closing(self._file), self._pool:
             while self._pending:
                 self._pending.popleft().result()
 
@@ -65,7 +69,7 @@ def writable(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
 
 def encodings(table: pa.Table) -> dict[str, Any]:
     """Options that suit these rows. Dictionaries and compression take most of the time, and do nothing for noise."""
-    repetitive, differences, compression = [], {}, {}
+    repetitive, differences, compression, names = [], {}, {}, set()
     for name, column in zip(table.column_names, table[:_SAMPLE_ROWS].columns, strict=True):
         values = elements(column.combine_chunks()).drop_null()
         path = f"{name}.list.element" if vector_size(column.type) else name
@@ -74,9 +78,12 @@ def encodings(table: pa.Table) -> dict[str, Any]:
             repetitive.append(path)
         elif pa.types.is_integer(values.type):
             differences[path], compression[path] = "DELTA_BINARY_PACKED", "none"
-        elif values.type != TEXT and not _shrinks(values):
+        elif values.type == TEXT:
+            names.add(path)  # Their least and greatest are slow to find, and let no reader skip rows.
+        elif not _shrinks(values):
             compression[path] = "none"
     chosen = {"use_dictionary": repetitive, "column_encoding": differences, "compression": compression}
+    chosen["write_statistics"] = [path for path in compression if path not in names]
     return chosen | {"write_page_checksum": True, "write_batch_size": 1 << 14}
 
 
