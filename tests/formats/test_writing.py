@@ -218,3 +218,11 @@ def test_a_full_disk_is_reported_though_another_thread_writes(tmp_path, awkward,
         patch.setattr(type(tmp_path), "open", lambda *_: Full())
         formats.write(tmp_path / "a.parquet", awkward.schema, awkward.to_batches())
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("extension", EXTENSIONS)
+def test_a_unit_that_a_format_does_not_know_is_still_written(save, extension):
+    units = ["nanomaggies", '"h:m:s"', "mag(AB)", "[cm/s2]", "dex(cm / s2)", "%", "1/0", "0", "Å", "m(1/2)", "electron"]
+    fields = [pa.field(f"x{place}", pa.float64(), metadata={"unit": unit}) for place, unit in enumerate(units)]
+    content = save(pa.table([[1.0]] * len(units), schema=pa.schema(fields)), f"a.{extension}").read_bytes()
+    assert (b"nanomaggies" in content) == (extension != "csv")

@@ -269,3 +269,28 @@ def test_a_long_ingest_shows_progress(store, survey, tiny_runs, monkeypatch, cap
     store.ingest(survey[:2000])
     shown = capfd.readouterr().err
     assert "reading" in shown and "sorting" in shown
+
+
+@pytest.mark.parametrize(
+    ("text", "nulls"),
+    [
+        ("mag,n,name\n1.5,INDEF,a\nINDEF,4611686018427387905,INDEF\n", {"*": "INDEF"}),
+        ("mag;n;name\n1,5;?;a\nINDEF;4611686018427387905;?\n", {"MAG": [99, "INDEF"], "n": "?", "name": "?"}),
+    ],
+)
+def test_a_word_declared_null_leaves_a_column_of_numbers_numbers(store, tmp_path, text, nulls, recwarn):
+    (tmp_path / "a.csv").write_text(text)
+    (tmp_path / "b.csv").write_text("mag,n,name\n2.5,1,b\n")
+    (tmp_path / "c.csv").write_text("mag,n,name\nINDEF,2,c\n")
+    store.ingest([tmp_path / "a.csv", tmp_path / "b.csv"], name="a", nulls=nulls)
+    assert store.ingest(tmp_path / "c.csv", name="a", append=True).to_arrow().to_pydict() == {
+        "mag": [1.5, None, 2.5, None],
+        "n": [None, 2**62 + 1, 1, 2],
+        "name": ["a", None, "b", "c"],
+    }
+    assert [note for note in recwarn if "as text" in str(note.message)] == []
+
+
+def test_a_column_that_is_declared_text_stays_text_without_its_null_words(store, tmp_path):
+    Table({"id": ["12", "none"]}).write(tmp_path / "a.ecsv")
+    assert store.ingest(tmp_path / "a.ecsv", nulls={"id": "none"}).to_arrow()["id"].to_pylist() == ["12", None]

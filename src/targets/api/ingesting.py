@@ -1,7 +1,9 @@
 """Ingesting under a name: new, the same again, replaced or appended to."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from targets.errors import TargetsError, warn
@@ -88,9 +90,11 @@ def ingest(
     origin: Target | None = None,
 ) -> Ingested:
     from targets import formats
-    from targets.ingest.description import Description, Options, sampled
+    from targets.ingest.description import Description, Options
     from targets.ingest.feed import Feed
     from targets.ingest.pipeline import write_segment
+    from targets.ingest.sample import Lookahead
+    from targets.ingest.sentinels import null_words
 
     append, replace, feed = request.append, request.replace, feed or Feed()
     declared = {"roles": request.roles or {}, "units": request.units or {}, "nulls": request.nulls or {}}
@@ -101,8 +105,11 @@ def ingest(
             raise TargetsError(f"{option} is a dict, not {value!r}")
     existing = None if name is None else storage.registry.named(check_name(name))
     extended = _extensible(existing, name) if append else None
-    sample, reading = sampled(formats.read(source, request.table))
-    description = Description(sample, Options(**declared, epoch=request.epoch, frame=request.frame), extended)
+    reading = formats.read(source, request.table, partial(null_words, declared["nulls"], extended))
+    batches = Lookahead(reading)
+    reading = dataclasses.replace(reading, batches=batches)
+    options = Options(**declared, epoch=request.epoch, frame=request.frame)
+    description = Description(reading, batches.first_rows, options, extended)
     epoch, nulls = description.epoch, tuple(description.nulls.items())
     taken = TargetsError(f"the name {name!r} is in use for other content; choose another, or ask to replace or append")
     guarded = existing is not None and not (append or replace)

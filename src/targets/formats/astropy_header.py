@@ -10,16 +10,12 @@ import yaml  # type: ignore[import-untyped, unused-ignore]
 
 from targets.errors import TargetsError
 from targets.formats.arrays import (
-    TEXT,
     declarations,
     described,
     element_type,
     elements,
     null_where,
-    numpy_type,
-    properties,
     shaped,
-    target_id,
     vector_size,
 )
 from targets.formats.ecsv_header import parse_header
@@ -27,24 +23,6 @@ from targets.formats.parts import Part
 
 # Its place in a schema's metadata, as in the Parquet files that astropy writes.
 HEADER_KEY = b"table_meta_yaml"
-
-
-def astropy_header(schema: pa.Schema, **extra: str) -> str:
-    header = {**extra, "datatype": [_entry(field) for field in schema]}
-    if target := target_id(schema):
-        header["meta"] = {"target": target}  # type: ignore[assignment]
-    return str(yaml.safe_dump(header, sort_keys=False, default_flow_style=None, width=1 << 20))
-
-
-def _entry(field: pa.Field) -> dict[str, Any]:
-    entry: dict[str, Any] = {"name": field.name, "datatype": "string", **properties(field)}
-    if size := vector_size(field.type):
-        entry["subtype"] = f"{numpy_type(field.type.value_type)}[{size}]"
-    elif field.type != TEXT:
-        entry["datatype"] = numpy_type(field.type).name
-    if "ucd" in entry:
-        entry["meta"] = {"ucd": entry.pop("ucd")}
-    return entry
 
 
 def with_astropy_header(part: Part) -> Part:

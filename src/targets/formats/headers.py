@@ -10,8 +10,7 @@ from typing import Any
 import pyarrow as pa
 import yaml  # type: ignore[import-untyped, unused-ignore]
 
-from targets.formats.arrays import declarations, described, target_id
-from targets.formats.astropy_header import astropy_header
+from targets.formats.arrays import TEXT, declarations, described, numpy_type, properties, target_id, vector_size
 
 _PLAIN_UNITS = ("deg", "rad", "arcmin", "arcsec", "mas", "mag", "pc", "kpc", "Mpc", "yr", "d", "s", "Jy", "K")
 
@@ -77,6 +76,18 @@ def yaml_header(schema: pa.Schema, masked: Iterable[str] = (), **extra: str) -> 
         for name in masked
     }
     meta = {"target": target_id(schema), "recipe": recipe_lines(schema), "__serialized_columns__": masks}
-    columns = astropy_header(pa.schema(in_dialect(field, "generic") for field in schema), **extra)
+    header = {**extra, "datatype": [_entry(in_dialect(field, "generic")) for field in schema]}
+    columns = str(yaml.safe_dump(header, sort_keys=False, default_flow_style=None, width=1 << 20))
     kept = {key: value for key, value in meta.items() if value}
     return columns + (yaml.dump({"meta": kept}, Dumper=_Dumper, sort_keys=False, width=1 << 20) if kept else "")
+
+
+def _entry(field: pa.Field) -> dict[str, Any]:
+    entry: dict[str, Any] = {"name": field.name, "datatype": "string", **properties(field)}
+    if size := vector_size(field.type):
+        entry["subtype"] = f"{numpy_type(field.type.value_type)}[{size}]"
+    elif field.type != TEXT:
+        entry["datatype"] = numpy_type(field.type).name
+    if "ucd" in entry:
+        entry["meta"] = {"ucd": entry.pop("ucd")}
+    return entry

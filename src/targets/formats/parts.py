@@ -24,6 +24,7 @@ class Reading:
     rows: int | None
     batches: Iterator[pa.RecordBatch]
     notes: tuple[str, ...]
+    untyped: frozenset[str] = frozenset()  # as in `Part`
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,9 @@ class Part:
     notes: tuple[str, ...] = ()
     # Once normalised, for each vector that was made of arrays of any length: how many values and arrays there were.
     padded: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    # In a text file: the columns whose types only their cells tell, and whether commas mark decimals, if it shows.
+    untyped: frozenset[str] = frozenset()
+    decimal_comma: bool | None = False
 
 
 def row_ranges(rows: int, row_bytes: float, most: int | None = None) -> Iterator[tuple[int, int]]:

@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from targets.errors import TargetsError
@@ -12,11 +13,12 @@ from targets.formats.detection import reader_for
 from targets.formats.downloads import download, file_name, is_url, shown
 from targets.formats.memory_readers import read_memory
 from targets.formats.normalising import normalised
+from targets.formats.null_words import NullWords, with_null_words
 from targets.formats.parts import Part, Reading, blaming
 from targets.formats.scratch import ScratchFile
 
 
-def read(source: object, table: str | int | None = None) -> Reading:
+def read(source: object, table: str | int | None = None, null_words: NullWords = lambda _: ()) -> Reading:
     """Open a path, a glob, a URL, a list of those, an astropy or Arrow table, or a DataFrame.
 
     `table` picks one of a file's tables by name or number. Faults in the data may be raised as batches are read.
@@ -26,11 +28,12 @@ def read(source: object, table: str | int | None = None) -> Reading:
     if not isinstance(source, list | tuple):
         if table is not None:
             raise TargetsError("`table` picks among the tables of a file; leave it out for a table in memory")
-        return combined([_prepared(read_memory(source))])
+        return combined([_prepared(read_memory(source), null_words)])
     if not source:
         raise TargetsError("the list of files is empty; give at least one path")
     places = [place for entry in source for place in _places(entry)]
-    return combined([_prepared(part) for place in places for part in _parts(place, table)])
+    parts = [_prepared(part, null_words) for place in places for part in _parts(place, table)]
+    return replace(combined(parts), untyped=frozenset().union(*(part.untyped for part in parts)))
 
 
 def _parts(place: Path | str, table: str | int | None) -> list[Part]:
@@ -44,9 +47,9 @@ def _parts(place: Path | str, table: str | int | None) -> list[Part]:
             return [copy.held_by(part) for part in reader_for(path)(path, table)]
 
 
-def _prepared(part: Part) -> Part:
+def _prepared(part: Part, null_words: NullWords) -> Part:
     with blaming(part.label):
-        return normalised(with_astropy_header(part))
+        return normalised(with_astropy_header(with_null_words(part, null_words)))
 
 
 def _places(entry: object) -> list[Path] | list[str]:

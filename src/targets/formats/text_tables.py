@@ -78,7 +78,10 @@ class TextTable:
                 return (converted(batch.columns) for batch in spool.batches())
             return ordered_map(lambda block: converted(self._cells(block)), self.blocks(), threads=parsing_threads())
 
-        return Part(str(self.file.path), schema, rows, batches, tuple(notes))
+        untyped = frozenset(field.name for field in self.fields if field.type == UNDECLARED)
+        is_open = self.may_have_decimal_commas and not any(each.has_points for each in evidence if not each.word)
+        commas = decimal_comma or (None if is_open else False)
+        return Part(str(self.file.path), schema, rows, batches, tuple(notes), {}, untyped, commas)
 
     def _cells(self, block: Block) -> list[pa.Array]:
         return [

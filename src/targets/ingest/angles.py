@@ -10,6 +10,7 @@ from targets.columns import FLOAT, Array, Attribute, Column
 from targets.errors import TargetsError
 from targets.ingest import sexagesimal
 from targets.ingest.guessing import plain_name
+from targets.ingest.sample import Sample
 from targets.ingest.splits import Parts, joined
 from targets.ingest.units import DMS, HMS, factor, plain_unit, refusal, role_factor
 
@@ -82,12 +83,14 @@ def limit_of(role: str) -> int:
     return 360 if role == "ra" else 90
 
 
-def angle_of(role: str, attribute: Attribute, sample: Mapping[str, Column], *, hours: bool, guessed: bool) -> Angle:
+def angle_of(role: str, attribute: Attribute, sample: Sample, *, hours: bool, guessed: bool) -> Angle:
     """`hours` says that sexagesimal text is in hours by custom, as right ascension is."""
     unit, name = plain_unit(attribute.unit), plain_name(attribute.name)
     told = next((form for form, pattern in _UNIT_IN_NAME.items() if re.fullmatch(pattern, name) and not unit), None)
     if attribute.type.is_text:
-        return Angle(role, attribute, _text_form(role, attribute, told or unit, sample[attribute.name], hours, guessed))
+        return Angle(
+            role, attribute, _text_form(role, attribute, told or unit, sample()[attribute.name], hours, guessed)
+        )
     role_factor(attribute, role, "deg")
     if told in (HMS, DMS):
         raise refusal(attribute, role, f"it holds numbers, and its name says {told}; see units=")
@@ -96,8 +99,8 @@ def angle_of(role: str, attribute: Attribute, sample: Mapping[str, Column], *, h
     return Angle(role, attribute, told)
 
 
-def _fit_radians(sample: Mapping[str, Column]) -> bool:
-    columns = [sample.get(name) for name in _RUBINS]
+def _fit_radians(sample: Sample) -> bool:
+    columns = [sample().get(name) for name in _RUBINS]
     return all(
         each is not None and each.type.is_float and not (np.abs(each.values) > limit).any()
         for each, limit in zip(columns, (2 * np.pi, np.pi / 2), strict=True)

@@ -1,8 +1,8 @@
 """What an input holds, once the user's roles, units and nulls are applied."""
 
-import itertools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from numbers import Real
 from typing import Any
 
@@ -23,7 +23,6 @@ from targets.model.segments import INPUT_ROW, Role
 
 _INPUT_ROW = Attribute(INPUT_ROW, INTEGER, None, "meta.record", "The row's place in the input, counted from 0")
 _SET_ASIDE = "_input"
-_SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -46,26 +45,22 @@ class Planned:
     original_name: str | None = None
 
 
-def sampled(reading: Reading) -> tuple[pa.RecordBatch, Reading]:
-    """Its first rows, and the reading from its start."""
-    first = next(filter(len, reading.batches), None)
-    if first is None:
-        return pa.RecordBatch.from_pylist([], reading.schema), reading
-    return first[:_SAMPLE_ROWS], replace(reading, batches=itertools.chain(iter([first]), reading.batches))
-
-
 class Description:
-    def __init__(self, sample: pa.RecordBatch, options: Options, extended: Ingested | None) -> None:
-        """`sample` holds the first rows. `extended` is the catalog that these rows are appended to."""
-        attributes = {field.name: Attribute.from_field(field) for field in sample.schema}
+    def __init__(
+        self, reading: Reading, first_rows: Callable[[], pa.RecordBatch], options: Options, extended: Ingested | None
+    ) -> None:
+        """`extended` is the catalog that these rows are appended to."""
+        attributes = {field.name: Attribute.from_field(field) for field in reading.schema}
         self._extended = extended
         for name, unit in options.units.items():
             name = column_named(name, attributes, "a unit")
             attributes[name] = replace(attributes[name], unit=None if unit is None else str(unit))
         self.attributes = appending.conformed(attributes, extended) if extended else attributes
-        self.nulls = declared_nulls(self.attributes, options.nulls, dict(extended.nulls) if extended else {})
-        declared = {field.name: declarations(field) for field in sample.schema}
-        candidates = Candidates(attributes, declared, self._inputs([sample]))
+        self.nulls = declared_nulls(
+            self.attributes, options.nulls, dict(extended.nulls) if extended else {}, reading.untyped
+        )
+        declared = {field.name: declarations(field) for field in reading.schema}
+        candidates = Candidates(attributes, declared, cache(lambda: self._inputs([first_rows()])))
         frame = None if options.frame is None else Frame.named(options.frame)
         self.epoch = self._given_epoch(options.epoch)
         if extended:

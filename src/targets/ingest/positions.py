@@ -12,6 +12,7 @@ from targets.errors import TargetsError
 from targets.ingest.angles import Angle, angle_of
 from targets.ingest.frames import GALACTIC, ICRS, OLD_EQUINOX, Frame, declared_frame, year_of
 from targets.ingest.guessing import column_named, guess, plain_name
+from targets.ingest.sample import Sample
 from targets.ingest.splits import NORTH, Parts, listed_parts, spelled_whole, splits
 
 POSITION = ("ra", "dec")
@@ -44,7 +45,7 @@ class Candidates:
         self,
         attributes: Mapping[str, Attribute],
         declared: Mapping[str, Mapping[str, str]],
-        sample: Mapping[str, Column],
+        sample: Sample,
     ) -> None:
         """`declared` is what the file says of each column, and `sample` holds the first rows."""
         self._attributes, self._declared, self._sample = attributes, declared, sample

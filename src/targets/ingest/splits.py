@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from targets.columns import FLOAT, Array, Attribute, Column
 from targets.errors import TargetsError
+from targets.ingest.sample import Sample
 from targets.ingest.sexagesimal import NUMBER, UNREADABLE, read_angles
 from targets.ingest.units import plain_unit
 
@@ -38,7 +39,7 @@ def spelled_whole(name: str) -> str:
     return (_pieces(name) or ("",))[0]
 
 
-def splits(attributes: Mapping[str, Attribute], sample: Mapping[str, Column]) -> dict[str, Parts]:
+def splits(attributes: Mapping[str, Attribute], sample: Sample) -> dict[str, Parts]:
     """By the column of hours or degrees."""
     families: dict[tuple[str, ...], dict[str, str]] = defaultdict(dict)
     for name, attribute in attributes.items():
@@ -54,7 +55,7 @@ def splits(attributes: Mapping[str, Attribute], sample: Mapping[str, Column]) ->
             minutes = ""
         if not lead or not (minutes or sign) or (lead in _HOURS and stem != "rah"):
             continue
-        leads = numbers(sample[family[lead]])[0]
+        leads = numbers(sample()[family[lead]])[0]
         if minutes and lead == "deg" and (leads % 1 > 0).any():  # whole in itself
             continue
         scale = 15 if lead in _HOURS else 1
@@ -65,13 +66,11 @@ def splits(attributes: Mapping[str, Attribute], sample: Mapping[str, Column]) ->
     return found
 
 
-def listed_parts(
-    names: list[str], attributes: Mapping[str, Attribute], sample: Mapping[str, Column], hours: bool
-) -> Parts:
+def listed_parts(names: list[str], attributes: Mapping[str, Attribute], sample: Sample, hours: bool) -> Parts:
     """From a user's list: a sign or none, hours or degrees, then minutes and seconds."""
     first = names[0]
     signed = len(names) == 4 or first == NORTH or first.lower().endswith(_SIGNS)
-    signed = signed or (attributes[first].type.is_text and bool(np.isnan(numbers(sample[first])[0]).all()))
+    signed = signed or (attributes[first].type.is_text and bool(np.isnan(numbers(sample()[first])[0]).all()))
     sign, rest = (names[:1], names[1:]) if signed else ([], names)
     if not 1 <= len(rest) <= 3 or any(name == NORTH or attributes[name].type.width for name in rest):
         raise TargetsError(f"{names} is not a list of columns for a sign if any, hours or degrees, minutes and seconds")
