@@ -1,46 +1,28 @@
-"""The YAML in which astropy describes columns, in ECSV, Parquet and FITS files alike."""
+"""The YAML in which astropy describes columns, in ECSV, Parquet, HDF5 and FITS files alike."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 import yaml  # type: ignore[import-untyped, unused-ignore]
 
+from targets.errors import TargetsError
 from targets.formats.arrays import (
-    TEXT,
+    declarations,
     described,
     element_type,
     elements,
     null_where,
-    numpy_type,
-    properties,
     shaped,
-    target_id,
     vector_size,
 )
+from targets.formats.ecsv_header import parse_header
 from targets.formats.parts import Part
 
 # Its place in a schema's metadata, as in the Parquet files that astropy writes.
 HEADER_KEY = b"table_meta_yaml"
-
-
-def astropy_header(schema: pa.Schema, **extra: str) -> str:
-    header = {**extra, "datatype": [_entry(field) for field in schema]}
-    if target := target_id(schema):
-        header["meta"] = {"target": target}  # type: ignore[assignment]
-    return str(yaml.safe_dump(header, sort_keys=False, default_flow_style=None, width=1 << 20))
-
-
-def _entry(field: pa.Field) -> dict[str, Any]:
-    entry: dict[str, Any] = {"name": field.name, "datatype": "string", **properties(field)}
-    if size := vector_size(field.type):
-        entry["subtype"] = f"{numpy_type(field.type.value_type)}[{size}]"
-    elif field.type != TEXT:
-        entry["datatype"] = numpy_type(field.type).name
-    if "ucd" in entry:
-        entry["meta"] = {"ucd": entry.pop("ucd")}
-    return entry
 
 
 def with_astropy_header(part: Part) -> Part:
@@ -49,9 +31,8 @@ def with_astropy_header(part: Part) -> Part:
     if not text:
         return part
     try:
-        # BaseLoader builds only strings, lists and maps, whatever the tags.
-        entries = {entry["name"]: _properties(entry) for entry in yaml.load(text, yaml.BaseLoader)["datatype"]}
-    except (yaml.YAMLError, KeyError, TypeError, ValueError):
+        entries = _entries(text)
+    except (yaml.YAMLError, KeyError, TypeError, ValueError, RecursionError, TargetsError):
         return replace(part, notes=(*part.notes, "astropy's description of the columns is damaged, and was ignored"))
     names = part.schema.names
     masks = {
@@ -63,7 +44,8 @@ def with_astropy_header(part: Part) -> Part:
     }
     kept = {index: field for index, field in enumerate(part.schema) if index not in masks.values()}
     schema = pa.schema(
-        described(field.name, field.type, **entries.get(field.name, {}) | properties(field)) for field in kept.values()
+        described(field.name, field.type, **entries.get(field.name, {}) | declarations(field))
+        for field in kept.values()
     )
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -72,6 +54,19 @@ def with_astropy_header(part: Part) -> Part:
             yield pa.record_batch(columns, schema=schema)
 
     return replace(part, schema=schema, batches=batches)
+
+
+@lru_cache(maxsize=1)  # The files of one catalog tend to have the same header.
+def _entries(text: bytes) -> dict[str, dict[str, Any]]:
+    # BaseLoader builds only strings, lists and maps, whatever the tags.
+    entries = {entry["name"]: _properties(entry) for entry in yaml.load(text, yaml.BaseLoader)["datatype"]}
+    if b"astropy.coordinates" in text:
+        # A SkyCoord is spread over columns such as `target.ra`. A plain `ra` beside them remains the position.
+        skipped = {"ucd"} if "ra" in map(str.lower, entries) else set()
+        for column in parse_header([f"# {line}" for line in text.decode().splitlines()]).columns:
+            if "frame" in column.declarations:
+                entries[column.name] |= {key: value for key, value in column.declarations.items() if key not in skipped}
+    return entries
 
 
 def _properties(entry: dict[str, Any]) -> dict[str, Any]:

@@ -1,16 +1,19 @@
 """What readers yield, and how large a batch may be."""
 
-from collections.abc import Callable, Iterator
+import errno
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from zlib import error as CompressionError
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
 from targets.errors import TargetsError
+from targets.formats.compression import DAMAGE
 
 BATCH_BYTES = 32 << 20
 BATCH_ROWS = 1 << 20
+_CACHE_BYTES = 1 << 22
+_FAIR_ROWS = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Reading:
     rows: int | None
     batches: Iterator[pa.RecordBatch]
     notes: tuple[str, ...]
+    untyped: frozenset[str] = frozenset()  # as in `Part`
 
 
 @dataclass(frozen=True)
@@ -35,11 +39,16 @@ class Part:
     rows: int | None
     batches: Callable[[], Iterator[pa.RecordBatch]]
     notes: tuple[str, ...] = ()
+    # Once normalised, for each vector that was made of arrays of any length: how many values and arrays there were.
+    padded: Mapping[str, tuple[int, int]] = field(default_factory=dict)
+    # In a text file: the columns whose types only their cells tell, and whether commas mark decimals, if it shows.
+    untyped: frozenset[str] = frozenset()
+    decimal_comma: bool | None = False
 
 
-def row_ranges(rows: int, row_bytes: float) -> Iterator[tuple[int, int]]:
+def row_ranges(rows: int, row_bytes: float, most: int | None = None) -> Iterator[tuple[int, int]]:
     """The start and length of each batch of a table."""
-    step = rows_per_batch(row_bytes)
+    step = min(rows_per_batch(row_bytes), most or BATCH_ROWS)
     for start in range(0, rows, step):
         yield start, min(step, rows - start)
 
@@ -48,10 +57,20 @@ def rows_per_batch(row_bytes: float) -> int:
     return max(1, min(BATCH_ROWS, int(BATCH_BYTES / max(row_bytes, 1))))
 
 
-def bounded(batch: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-    """The batch in slices of the allowed size, none of them empty."""
-    for start, length in row_ranges(batch.num_rows, batch.nbytes / max(batch.num_rows, 1)):
+def cached_rows(row_bytes: int) -> int:
+    """For splitting rows into columns: few enough to stay in the processor's cache, if that leaves a fair batch."""
+    return min(rows_per_batch(row_bytes), max(_CACHE_BYTES // max(row_bytes, 1), _FAIR_ROWS))
+
+
+def bounded(batch: pa.RecordBatch, least_row_bytes: int = 0) -> Iterator[pa.RecordBatch]:
+    """The batch in slices of the allowed size, none of them empty. `least_row_bytes` allows for padding to come."""
+    for start, length in row_ranges(batch.num_rows, max(batch.nbytes / max(batch.num_rows, 1), least_row_bytes)):
         yield batch.slice(start, length)
+
+
+def vector_bytes(kind: pa.DataType) -> int:
+    """What a cell takes if it is a vector, even one of nulls; otherwise 0."""
+    return int(kind.list_size * max(kind.value_type.bit_width // 8, 1)) if pa.types.is_fixed_size_list(kind) else 0
 
 
 @contextmanager
@@ -63,5 +82,7 @@ def blaming(label: str) -> Iterator[None]:
         raise TargetsError(f"{label}: {error}") from error.__cause__
     except (PermissionError, FileNotFoundError) as error:
         raise TargetsError(f"{label}: {error}; check that the file is there and that you may read it") from error
-    except (OSError, EOFError, CompressionError, pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+    except (OSError, *DAMAGE, UnicodeDecodeError, NotImplementedError, pa.ArrowInvalid) as error:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise TargetsError(f"{label}: no room for a temporary copy; set TMPDIR to a larger disk") from error
         raise TargetsError(f"{label}: damaged or truncated ({error}); fetch or write it again") from error
