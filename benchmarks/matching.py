@@ -61,14 +61,19 @@ def _against_lsdb(title, folder, rows, crowded, radius, target):
 
     warnings.filterwarnings("ignore", module="lsdb")
 
-    # Without margins it has less to do, and misses a few pairs across its partitions' edges
-    options = {"margin_threshold": None, "highest_order": 12, "partition_rows": 250_000}
-    left, right = (lsdb.from_dataframe(table.to_pandas(), **options) for table in _sides(folder, rows, crowded))
+    with _stored(folder, rows, crowded) as store:
+        for name in "lr":
+            if not (path := store.folder.with_name(f"{store.folder.name}-{name}.hats")).exists():
+                store[name].write(path)
+    # Without a margin catalog it has less to do, and misses a few pairs across its partitions' edges
+    left, right = (lsdb.open_catalog(f"{store.folder}-{name}.hats", columns=["id", "ra", "dec"]) for name in "lr")
 
     def theirs():
         with dask.config.set(scheduler="threads"):
             match = left.crossmatch(right, radius_arcsec=radius, suffixes=("", "_r"), suffix_method="all_columns")
-            return pa.Table.from_pandas(match[["id", "id_r", "_dist_arcsec"]].compute(), preserve_index=False)
+            return pa.Table.from_pandas(
+                match[["id", "id_r", "_dist_arcsec"]].compute(progress_bar=False), preserve_index=False
+            )
 
     with _stored(folder, rows, crowded) as store:
         runs = [(timed(_ours, store, _fresh(radius)), timed(theirs)) for _ in range(4)]
@@ -78,7 +83,7 @@ def _against_lsdb(title, folder, rows, crowded, radius, target):
         np.testing.assert_array_equal(np.asarray(mine["id"])[places], other["id"])
         gains = np.asarray(other["_dist_arcsec"]) - np.asarray(mine["separation"])[places]
         assert gains.min() > -1e-6 and np.count_nonzero(gains < 1e-6) > 0.99 * len(mine)
-        report(title, ours, "LSDB, in memory, no margins", peer, target)
+        report(title, ours, "LSDB on threads, without margins", peer, target)
 
 
 def _scaling(folder, rows):

@@ -8,10 +8,7 @@ import itertools
 import re
 import threading
 from collections import deque
-from pathlib import Path
 from typing import Any
-
-from astropy.io import votable
 
 from samp_bridge.desk import Desk, Handler
 from samp_bridge.fetching import fetched
@@ -19,7 +16,7 @@ from samp_bridge.member import Member
 from samp_bridge.messages import Message
 from samp_bridge.packing import FITS, TABLES
 from samp_bridge.tables import Held, Tables
-from targets import Catalog, TargetsError
+from targets import Catalog
 
 _WITNESS_SECONDS = 2.0  # that the witness may lag behind the bridge
 _TWINS_SECONDS = 10.0  # and the bridge behind the witness
@@ -48,7 +45,7 @@ class Receiving:
             return
         is_fits = message.mtype == FITS
         with fetched(url, self._desk.files, "fits" if is_fits else "votable") as path:
-            catalog = self._desk.store.ingest(path if is_fits else _read_votable(path))
+            catalog = self._desk.store.ingest(path)
         name = self._named(catalog, message.text("name", ""))
         self._desk.log(f"ingested {catalog.report.rows:,} rows as {name} ({catalog.id[:12]})")
         # The store has them in sky order, and the viewer will go on counting rows in its own
@@ -82,10 +79,3 @@ def _identity(message: Message) -> tuple[Any, ...]:
     """TOPCAT broadcasts by sending to each in turn, with a URL for each."""
     params = message.params if isinstance(message.params, dict) else {}
     return message.sender, params.get("table-id") or params.get("name") or params.get("url")
-
-
-def _read_votable(path: Path) -> Any:
-    try:
-        return votable.parse(path, verify="ignore").get_first_table().to_table(use_names_over_ids=True)
-    except Exception as error:  # astropy fails in many ways
-        raise TargetsError(f"cannot read the VOTable that was sent: {error}") from None

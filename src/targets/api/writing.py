@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from targets import formats
 from targets.api.recipes import recipe
-from targets.expressions.tree import Ref
 from targets.formats.arrays import with_declarations
 from targets.model import graph
-from targets.model.catalogs import population
+from targets.model.populations import population
+from targets.planning.relations import by_role
 
 if TYPE_CHECKING:
     from targets.api.handles import Catalog
@@ -25,8 +25,9 @@ def write_catalog(catalog: "Catalog", path: str | os.PathLike[str], format: str 
         held = [*_position_columns(catalog._node).values(), *catalog.attributes]
         rows = catalog.pull([*catalog.attributes, *(role for role in _POSITION if role not in held)], save=False)
     schema, batches = rows._batches()
-    epoch = getattr(population(rows._node), "epoch", None)
     for name, role in _position_columns(rows._node).items():
+        epoch, *others = {part.base.epoch for part in population(rows._node).parts}
+        epoch = None if others else epoch
         marked = with_declarations(
             schema.field(name), role=role, epoch=f"J{epoch}" if isinstance(epoch, float) else None
         )
@@ -42,10 +43,7 @@ def with_recipe(schema: pa.Schema, target: "Target[Any]") -> pa.Schema:
 def _position_columns(node: graph.Catalog) -> dict[str, str]:
     """The roles ra and dec, by the first attribute that holds each unchanged."""
     sources = population(node)
-    places = {sources.places[role]: role for role in _POSITION if role in sources.roles}
-    found: dict[str, str] = {}
-    for name, expr in node.outputs.items():
-        place = sources.places.get(expr.name) if isinstance(expr, Ref) and expr.owner == sources else None
-        if place in places:
-            found[name] = places.pop(place)
-    return found
+    roles = {
+        by_role(sources.scope[role]): role for role in _POSITION if role in sources.roles and role in sources.scope
+    }
+    return {name: roles.pop(own) for name, expr in node.outputs.items() if (own := by_role(expr)) in roles}

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from targets.columns import same_unit
 from targets.errors import TargetsError
 from targets.formats.arrays import (
     TEXT,
@@ -78,7 +79,7 @@ def _common_declarations(name: str, found: list[tuple[pa.Field, Part]], notes: l
     for subject, said in ((f"column {name!r} is", units), ("positions are", frames)):
         for value, label in said[1:]:
             first, first_label = said[0]
-            if value.replace(" ", "") != first.replace(" ", ""):
+            if value != first and not (said is units and same_unit(value, first)):
                 raise TargetsError(f"{subject} in {first} in {first_label} but in {value} in {label}; {_CURE}")
     common = {key: value for own, _ in reversed(declared) for key, value in own.items()}
     if len({own.get("epoch") for own, _ in declared}) > 1:
