@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark benchmark-teams benchmark-samp
+.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp
 
 demo: $(VENV)/installed
 	$(BIN)/targets demo
@@ -21,6 +21,10 @@ benchmark: $(VENV)/installed
 	$(PYTHON) -m venv benchmarks/work/vaex
 	benchmarks/work/vaex/bin/pip install --quiet vaex-core==4.19.0
 	$(BIN)/python -m benchmarks $(ARGS)
+
+benchmark-matching benchmark-reading benchmark-writing: benchmark-%: $(VENV)/installed
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
+	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 benchmark-teams: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.teams $(ARGS)

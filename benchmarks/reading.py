@@ -41,7 +41,11 @@ CASES = {
     "votable": Case("VOTable (BINARY2)", [Peer("astropy", {"format": "votable"}, 100_000, 5)]),
     "csv": Case(
         "CSV",
-        [Peer("astropy", _FAST_CSV, 10_000_000, 3), Peer("astropy on pyarrow", {"format": "pyarrow.csv"}, 10_000_000)],
+        [
+            Peer("astropy by default", {"format": "ascii.csv"}, 10_000_000),
+            Peer("astropy, fast converter", _FAST_CSV, 10_000_000, 3),
+            Peer("astropy on pyarrow", {"format": "pyarrow.csv"}, 10_000_000),
+        ],
     ),
     "ecsv": Case("ECSV", [Peer("astropy", {"format": "ascii.ecsv"}, 200_000)]),
 }
