@@ -1,6 +1,7 @@
 """Finding the sources of a selection that lie near some rows of a segment, reading only the blocks around those."""
 
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -162,6 +163,8 @@ class Searcher:
         tree, limit = trees.tree(asking.placed.points), trees.squared_chord(radius + self._slack(asking.part))
         held: list[_Batch] = []
         for task in scan_tasks(self._near(tree, limit), _BATCH_ROWS, cores=1):
+            if self._among.space.host.job.stop.done():
+                raise CancelledError
             reader, runs = self._among.space.reader(task.part), task.runs
             if self._among.is_costly:  # so that its calculators see only sources that could be partners
                 runs = [self._within(tree, limit, reader.part, Rows.join(runs))]
