@@ -138,7 +138,9 @@ class Scattered:
     """Keys in any order, repeated, or -1 for none: as ascending rows of each part, and the way back."""
 
     def __init__(self, space: Space, keys: Array) -> None:
-        order = np.argsort(keys, kind="stable")  # quick on partners, which come nearly in order
+        sample = keys[:256][keys[:256] >= 0]
+        is_nearly_sorted = np.count_nonzero(np.diff(sample) < 0) * 4 < len(sample)  # as partners by position are
+        order = np.argsort(keys, kind="stable" if is_nearly_sorted else None)
         ascending = keys[order]
         is_new = np.diff(ascending, prepend=-1) > 0
         distinct, self._index = ascending[is_new], np.empty(len(keys), np.int64)

@@ -1,11 +1,12 @@
 """What every Target has, and the one traversal of a graph of them."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, Self, TypeVar, cast
 
 from targets.columns import Attribute
-from targets.expressions.crossing import inside
+from targets.expressions.crossing import RIGHT, inside
 from targets.expressions.tree import Expr, Ref, refs
 from targets.memo import cached_property
 from targets.model.identity import Node
@@ -78,7 +79,10 @@ def describe(name: str, expr: Expr) -> Attribute:
     attribute = source.owner.attribute(source.name)
     if source is not expr:
         unit = next(filter(None, (describe(name, arg).unit for arg in expr.args)), None)
-        return replace(attribute, name=name, type=expr.type, unit=unit)
+        ucd = describe(name, expr.args[0]).ucd or attribute.ucd
+        if ucd and getattr(expr, "op", None) == RIGHT:  # the main position and id are the left's
+            ucd = re.sub(r"(?i);meta\.main|_main$", "", ucd)
+        return replace(attribute, name=name, type=expr.type, unit=unit, ucd=ucd)
     return attribute if attribute.name == name else replace(attribute, name=name)
 
 

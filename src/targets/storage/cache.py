@@ -142,9 +142,10 @@ class Cache:
         columns: Mapping[str, Column],
         seconds: float,
         probed: bool,
+        compress: bool = False,
     ) -> Entry:
         """Not synced to disk: the checksum tells if a power cut tore the file, and then it is recomputed."""
-        data = serialized(columns)
+        data = serialized(columns, compress)
         row = fragment_row(key, shelf.segment.id, shelf.name, rows.bitmap(), data) | {
             "seconds": seconds,
             "used_at": time.time(),

@@ -84,12 +84,13 @@ def types_from(text: str | bytes) -> dict[str, Type]:
     return {name: Type(*fields) for name, fields in json.loads(text).items()}
 
 
-def serialized(columns: Mapping[str, Column]) -> pa.Buffer:
+def serialized(columns: Mapping[str, Column], compress: bool = False) -> pa.Buffer:
     types = types_text({name: column.type for name, column in columns.items()})
     arrays = [column.to_arrow(keep_nan=True) for column in columns.values()]
     batch = pa.RecordBatch.from_arrays(arrays, list(columns), metadata={"types": types})
     sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batch.schema) as writer:
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False) if compress else None
+    with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
         writer.write_batch(batch)
     return sink.getvalue()
 

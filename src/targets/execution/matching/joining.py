@@ -16,7 +16,7 @@ from targets.expressions.comparison import holds
 from targets.model.catalogs import Select
 from targets.model.populations import Part
 
-_LOPSIDED = 4
+_LOPSIDED, _SHORT = 4, 1 << 14
 
 
 class _Index(NamedTuple):
@@ -61,7 +61,8 @@ class KeyPartners:
         if len(index.codes):
             _require_alike(values, index.texts is not None)
             codes = values.values if index.texts is None else _codes(values, index.texts)
-            order = np.argsort(codes) if len(index.codes) > 1 << 16 else slice(None)  # searches in order are quicker
+            # Searches are quick in order; and in a short index, most would be in vain
+            order = np.argsort(codes) if len(index.codes) > _SHORT else _among(Column.of(codes), Column.of(index.codes))
             places, codes = places[order], codes[order]
             firsts[places] = found = np.searchsorted(index.codes, codes)
             is_hit = index.codes.take(found, mode="clip") == codes
@@ -79,14 +80,16 @@ class KeyPartners:
             places, values = self._known(column)
             if wanted and len(values):
                 _require_alike(values, wanted.type.is_text)
-                hits = np.flatnonzero(holds(Column.from_arrow(pc.is_in(values.to_arrow(), wanted.to_arrow()))))
+                hits = _among(values, wanted)
                 places, values = places[hits], values.take(hits)
             keys.append(chunk.keys()[places])
             parts.append(values)
         values = concatenate(parts)
         texts = pc.unique(values.values) if values.type.is_text else None
         codes = values.values if texts is None else _codes(values, texts)
-        order = np.argsort(codes, kind="stable")
+        order = np.argsort(codes)
+        if not np.diff(codes[order]).all():  # equal keys stay in row order
+            order = np.argsort(codes, kind="stable")
         return _Index(codes[order], np.concatenate(keys)[order], texts)
 
     def _known(self, column: Column) -> tuple[Array, Column]:
@@ -97,7 +100,13 @@ class KeyPartners:
         if not column.type.is_integer or column.type.width is not None:
             raise TargetsError(f"a key is an integer or text, not {column.type}")
         places = np.flatnonzero(is_known & (column.values >= 0) if self._is_unsigned else is_known)
-        return places, Column.of(column.values[places]).cast(Type("uint64") if self._is_unsigned else INTEGER)
+        return places, Column.of(column.values if len(places) == len(column) else column.values[places]).cast(
+            Type("uint64") if self._is_unsigned else INTEGER
+        )
+
+
+def _among(values: Column, wanted: Column) -> Array:
+    return np.flatnonzero(holds(Column.from_arrow(pc.is_in(values.to_arrow(), wanted.to_arrow()))))
 
 
 def _codes(values: Column, texts: pa.Array) -> Array:

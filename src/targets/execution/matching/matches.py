@@ -18,9 +18,10 @@ from targets.expressions.tree import Call, Expr, Ref
 from targets.memo import cached_property
 from targets.model.combined import COUNT, MOST_PARTNERS, RANK, Matched, Nearby
 from targets.planning.transient import Matching
+from targets.threads import core_count
 
 _TASK_ROWS = 1 << 19
-_SAMPLE, _MOST_EACH = 256, 100
+_SAMPLE, _MOST_EACH, _LOPSIDED = 256, 100, 64
 
 
 class MatchSpace(Space):
@@ -31,14 +32,20 @@ class MatchSpace(Space):
         self.population, self._plan = plan.population, plan
         self.left, self.right = host.select(plan.left.parent), host.select(plan.right.parent)
         self.rivals, self.unmatched = (each and host.select(each.parent) for each in (plan.rivals, plan.unmatched))
-        self.blocks = [*self.left.blocks, *(self.unmatched.blocks if self.unmatched else ())]
-        self.forward = self._partners(LEFT)
+        self.forward, self._left_blocks = self._partners(LEFT), self.left.blocks
+        is_short_list = self.right.rows <= min(self.left.rows // _LOPSIDED, _TASK_ROWS) and self.left.rows > _TASK_ROWS
+        if is_short_list and self.population.how == "inner" and isinstance(self.forward, NearbyPartners):
+            self._left_blocks = self.forward.searcher.reachable(self.left.space.population.parts, self.left.blocks)
+        self.blocks = [*self._left_blocks, *(self.unmatched.blocks if self.unmatched else ())]
         self.backward = self._partners(RIGHT) if self.rivals else self.forward
 
     def reader(self, part: int) -> Reader:
         return (_PairReader if part < len(self.left.blocks) else _UnmatchedReader)(self, part)
 
     def most_rows(self, most: int) -> int:
+        all_left = sum(each.segment.rows for each in self.left.blocks)
+        if self.right.rows > max(_LOPSIDED * all_left, _TASK_ROWS):  # the work is in reading the right, and is shared
+            most = min(most, max(all_left // (2 * core_count()), 64))
         most = self.left.space.most_rows(max(int(min(most, _TASK_ROWS) / self._partners_each), 1))
         return min(most, self.unmatched.space.most_rows(most)) if self.unmatched else most
 
@@ -55,7 +62,7 @@ class MatchSpace(Space):
     @cached_property
     def _partners_each(self) -> float:
         """Where all are kept; from a sample of the wanted sources. It refuses what is absurd."""
-        candidates = Candidates.of_blocks(self.left.blocks)
+        candidates = Candidates.of_blocks(self._left_blocks)
         if not self.population.rank_bits or len(candidates) * self.right.rows <= _TASK_ROWS:
             return 1.0
         self.left.space.most_rows(1)  # a match beneath refuses first
@@ -131,11 +138,13 @@ class _PairReader(Reader):
         lists = self.space.forward.lists(self._left, lefts)
         if (most := (counts := lists.counts).max(initial=0)) >= MOST_PARTNERS:
             raise TargetsError(f"a source has {most:,} partners, and may have {MOST_PARTNERS - 1:,}; {self.space.cure}")
-        counts = np.maximum(counts, keeps_unmatched)
-        rows = Rows(stretches(lefts.positions() << self._bits, counts))
-        owners = np.repeat(np.arange(len(lefts)), counts)
-        self._known = rows, lists.nth(owners, rows.positions() % MOST_PARTNERS) if keeps_unmatched else lists.pairs
-        return rows
+        if keeps_unmatched:
+            rows = Rows(stretches(lefts.positions() << self._bits, counts := np.maximum(counts, 1)))
+            self._known = rows, lists.nth(np.repeat(np.arange(len(lefts)), counts), rows.positions() % MOST_PARTNERS)
+        else:
+            matched = np.flatnonzero(counts)
+            self._known = Rows(stretches(lefts.take(matched).positions() << self._bits, counts[matched])), lists.pairs
+        return self._known[0]
 
     def _lefts(self, rows: Rows) -> tuple[Rows, Array | None]:
         if not self._stems or self._stems[0] is not rows:

@@ -28,7 +28,7 @@ class NearbyPartners:
         other = match.right if side == LEFT else match.left
         mover = match.mover and (ASKING if match.mover == side else AMONG)
         self._match, self._side, self._host = match, side, among.space.host
-        self._searcher, self._grows = Searcher(among, match.rule, mover), is_row_by_row(other)
+        self.searcher, self._grows = Searcher(among, match.rule, mover), is_row_by_row(other)
         software = versions(software_of(other) | {MATCHING})
         self._recipe = canonical(
             [encode((match.rule, mover, signature(other), population(other).parts[0].segment)), software]
@@ -36,29 +36,29 @@ class NearbyPartners:
 
     def nearest(self, reader: Reader, rows: Rows) -> Pairs:
         def search(part: Part, missing: Rows) -> Outputs:
-            return dict(zip(Pairs._fields, map(Column.of, self._searcher.nearest(part, missing)), strict=True))
+            return dict(zip(Pairs._fields, map(Column.of, self.searcher.nearest(part, missing)), strict=True))
 
         found = self._kept("nearest", reader, rows, search)
         return Pairs(found["keys"].values, found["separations"].values)
 
     def counts(self, reader: Reader, rows: Rows, *, keep: bool = True) -> Array:
         def search(part: Part, missing: Rows) -> Outputs:
-            return {COUNT: Column.of(self._searcher.counts(part, missing))}
+            return {COUNT: Column.of(self.searcher.counts(part, missing))}
 
         if not keep:
             positions, spread = stems(rows, reader.part.bits)
-            return self._searcher.counts(reader.part, positions)[slice(None) if spread is None else spread]
+            return self.searcher.counts(reader.part, positions)[slice(None) if spread is None else spread]
         counts: Array = self._kept(COUNT, reader, rows, search)[COUNT].values
         return counts
 
     def lists(self, reader: Reader, rows: Rows) -> Lists:
         def search(part: Part, missing: Rows) -> Outputs:
-            return {"pairs": _packed(self._searcher.lists(part, missing))}
+            return {"pairs": _packed(self.searcher.lists(part, missing))}
 
         return _unpacked(self._kept("all", reader, rows, search)["pairs"])
 
     def growths(self, part: Part) -> list[Growth]:
-        return [self._searcher.growth(part)] if self._grows else []
+        return [self.searcher.growth(part)] if self._grows else []
 
     def _kept(self, kind: str, reader: Reader, rows: Rows, search: Callable[[Part, Rows], Outputs]) -> Outputs:
         (positions, spread), part = stems(rows, reader.part.bits), Part(reader.part.base, reader.part.segment)
@@ -75,7 +75,10 @@ class NearbyPartners:
                 self._host.before_matching()
                 started, lacking = time.perf_counter(), Rows.from_bitmap(missing) if found else own.rows
                 outputs = search(part, own.numbers(lacking))
-                cache.add(key, self._match.id, own.shelf, lacking, outputs, time.perf_counter() - started, probed=True)
+                seconds = time.perf_counter() - started
+                cache.add(
+                    key, self._match.id, own.shelf, lacking, outputs, seconds, probed=True, compress=_is_sparse(outputs)
+                )
                 ledger.computed(own.shelf, missing)
                 found.append((own.rows.places_of(lacking) if found else np.arange(len(lacking)), outputs))
             parts.append(
@@ -83,6 +86,15 @@ class NearbyPartners:
             )
         joined = {name: concatenate([each[name] for each in parts]) for name in parts[0]}
         return joined if spread is None else {name: column.take(spread) for name, column in joined.items()}
+
+
+def _is_sparse(outputs: Outputs) -> bool:
+    """A short list against a survey finds next to nothing, which should take next to no room."""
+    name, column = next(iter(outputs.items()))
+    if column.type.is_text:
+        return bool(column.values.total_values_length < len(column))
+    hits = int(np.count_nonzero(column.values > 0 if name == COUNT else column.values >= 0))
+    return hits * _PACKED.itemsize < len(column)
 
 
 def _packed(lists: Lists) -> Column:

@@ -1,6 +1,6 @@
 """Finding the sources of a selection that lie near some rows of a segment, reading only the blocks around those."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -83,13 +83,22 @@ class Searcher:
         trees.sort_lists(starts, keys, squared)
         return Lists(starts, Pairs(keys, trees.arcseconds(squared, radius)))
 
+    def reachable(self, parts: Sequence[Part], blocks: Sequence[Blocks]) -> list[Blocks]:
+        """Those of the asking side's blocks that may hold a source with a partner. It reads all the searched rows."""
+        tasks = scan_tasks(self._among.blocks, _BATCH_ROWS)
+        points = [astrometry.placed(self._folder, self._parts[task.part], task.runs).points for task in tasks]
+        both = [*parts, *self._parts]
+        slack = astrometry.farthest_move(self._folder, both, []) if self._mover else 0.0
+        tree = trees.tree(np.concatenate([np.zeros((3, 0)), *points], axis=1))
+        return self._near(tree, trees.squared_chord(self._rule.radius_arcsec + slack), blocks)
+
     def growth(self, part: Part) -> Growth:
         """Of an ingested catalog, for the sources of a part."""
 
         def last_near(rows: Rows) -> Array:
             last = np.zeros(len(rows), np.int64)
             if len(self._parts) > 1:
-                boxes, numbers, firsts = self._footprints
+                boxes, numbers, firsts = self._folder.derived(astrometry.footprints, *(p.segment for p in self._parts))
                 later = slice(np.searchsorted(numbers, firsts[1]), None)
                 boxes, labels = boxes[later], np.searchsorted(firsts, numbers[later], "right") - 1
                 limit = trees.squared_chord(self._rule.radius_arcsec + self._slack(part))
@@ -97,10 +106,6 @@ class Searcher:
             return last
 
         return Growth(self._prefixes, last_near).through(lambda rows: stems(rows, part.bits))
-
-    @cached_property
-    def _footprints(self) -> tuple[Array, Array, Array]:
-        return self._folder.derived(astrometry.footprints, *(part.segment for part in self._parts))  # type: ignore[no-any-return]
 
     @cached_property
     def _prefixes(self) -> list[str]:
@@ -162,7 +167,7 @@ class Searcher:
     def _batches(self, asking: _Asking, radius: float) -> Iterator[_Batch]:
         tree, limit = trees.tree(asking.placed.points), trees.squared_chord(radius + self._slack(asking.part))
         held: list[_Batch] = []
-        for task in scan_tasks(self._near(tree, limit), _BATCH_ROWS, cores=1):
+        for task in scan_tasks(self._near(tree, limit, self._among.blocks), _BATCH_ROWS, cores=1):
             if self._among.space.host.job.stop.done():
                 raise CancelledError
             reader, runs = self._among.space.reader(task.part), task.runs
@@ -186,12 +191,12 @@ class Searcher:
         if held:
             yield _merged(held)
 
-    def _near(self, tree: trees.Tree, limit: float) -> list[Blocks]:
+    def _near(self, tree: trees.Tree, limit: float, blocks: Sequence[Blocks]) -> list[Blocks]:
         """The wanted blocks that may hold a source near the tree's points."""
-        boxes, numbers, firsts = self._footprints
+        boxes, numbers, firsts = self._folder.derived(astrometry.footprints, *(each.segment for each in blocks))
         touched = np.zeros(firsts[-1], bool)
         touched[numbers[trees.touch(tree, boxes, limit, _NO_INTEGERS, _NO_INTEGERS)]] = True
-        spans = zip(self._among.blocks, pairwise(firsts.tolist()), strict=True)
+        spans = zip(blocks, pairwise(firsts.tolist()), strict=True)
         return [Blocks(own.segment, own.size, own.wanted & touched[first:stop]) for own, (first, stop) in spans]
 
     def _within(self, tree: trees.Tree, limit: float, part: Part, rows: Rows) -> Rows:
