@@ -71,10 +71,13 @@ def _merge(storage: Storage, group: list[_Small]) -> int:
         if saved is None or data is None:
             storage.cache.drop([each.id])
             continue
+        columns = deserialized(data)
+        if sum(column.to_arrow(keep_nan=True).nbytes for column in columns.values()) > max(each.bytes, _SMALL_BYTES):
+            continue  # it is compressed, and not small
         names.append(each.id)
         if new := (sources := BitMap.deserialize(saved)) - covered:
             places = Rows.from_bitmap(sources).places_of(rows := Rows.from_bitmap(new))
-            parts.append((rows, {name: column.take(places) for name, column in deserialized(data).items()}))
+            parts.append((rows, {name: column.take(places) for name, column in columns.items()}))
             covered |= new
             seconds += each.seconds * len(new) / len(sources)
     if len(names) < 2 or not parts:
