@@ -118,3 +118,9 @@ def test_mistakes_in_renaming(cat):
 def test_units_may_be_spelled_differently(store):
     members = [store.ingest(pa.table({"v": [1.0]}), units={"v": each}) for each in ("km/s", "km s-1", "km.s**-1")]
     assert targets.concatenate(members).to_table()["v"].unit == "km/s"
+
+
+def test_an_expression_that_needs_its_calculator_in_only_one_member(store):
+    store.calculator(lambda x: x / 2, provides="halved")
+    whole = targets.concatenate([store.ingest(pa.table({"n": [1, n], "x": [3, 5]})) for n in (2, None)])
+    assert rows(whole, "coalesce(n, halved) AS best") == [(1,), (2,), (1,), (2.5,)]

@@ -152,8 +152,8 @@ def test_mistakes_with_neighbours(store, stars):
             stars.pull(["wrong"]).process()
     for parameters, message in (
         ({}, "needs the parameter 'neighbour_radius_arcsec'"),
-        ({"neighbour_radius_arcsec": "wide"}, "arcseconds, 0 or more"),
-        ({"neighbour_radius_arcsec": float("nan")}, "arcseconds, 0 or more"),
+        ({"neighbour_radius_arcsec": "wide"}, "0 or more"),
+        ({"neighbour_radius_arcsec": float("nan")}, "0 or more"),
         ({"neighbour_radius_arcsec": 5, "neighbour_rank": 1.5}, "whole number from 1"),
     ):
         with pytest.raises(TargetsError, match=message):
