@@ -50,11 +50,14 @@ def test_plot_makes_the_view_that_python_would(cli, store, cat, tmp_path, option
 
 def test_a_saved_view_is_written_as_fits_or_a_table_and_replaces_neither_unasked(cli, store, cat, survey):
     store["counts"] = cat.histogram("mag", 8, (14, 22))
-    for name in ("counts.fits", "counts.csv"):
+    for name in ("counts.fits", "counts.csv", "counts.h5", "counts.ecsv.gz"):
         assert "Target" in cli(f"plot counts -o {name} --progressive").stderr
         assert "exists" in cli(f"plot counts -o {name}", status=1).stderr
     expected = np.histogram(survey["mag"], 8, (14, 22))[0]
     np.testing.assert_array_equal([fits.getdata("counts.fits"), Table.read("counts.csv")["count"]], [expected] * 2)
+    written = Table.read("counts.h5")
+    assert written["count"].tolist() == expected.tolist() and written.meta["target"] == store["counts"].id
+    assert f"id {cat.id}" in "".join(written.meta["recipe"])
 
 
 def test_a_file_is_ingested_and_drawn(cli, store, survey):

@@ -49,6 +49,15 @@ SAVED = {
     "units": CLEAN.replace("mag\n", "mag\n,,[mag]\n"),
     "dashes for units": CLEAN.replace("mag\n", "mag\n-,,-\n"),
     "markdown": "| id | name | mag |\n|---|:---|---|\n| 1 | Boötes I | 8.5 |\n| 2 | M 31 | |\n",
+    "short markdown": "| id | name | mag |\n|:-|--:|:-:|\n| 1 | Boötes I | 8.5 |\n| 2 | M 31 | |\n",
+    "psql": " id | name | mag\n----+----+---\n 1 | Boötes I | 8.5\n 2 | M 31 |\n(2 rows)\n",
+    "heasarc's batch": "BatchStart\n" + CLEAN.replace(",", "|") + "BatchEnd\n",
+    "tst": CLEAN.replace(",", "\t") + "[EOD]\n",
+    "mast's types": CLEAN.replace("mag\n", "mag\ninteger,string,float\n"),
+    "mast's types as a comment": CLEAN.replace("mag\n", "mag\n#@int,string,float\n"),
+    "units below commented names": "#" + CLEAN.replace("mag\n", "mag\n,,(mag)\n"),
+    "simbad's null": CLEAN.replace("31,", "31,~"),
+    "a spreadsheet's error": CLEAN.replace("31,", "31,#DIV/0!"),
     "boxed": "+----+\n| id | name | mag |\n+----+\n| 1 | Boötes I | 8.5 |\n| 2 | M 31 | |\n+----+\n",
     "rdb": "id\tname\tmag\nN\t8S\tN\n1\tBoötes I\t8.5\n2\tM 31\t\n",
     "fortran": CLEAN.replace("8.5", "0.85D+01"),
@@ -348,3 +357,7 @@ def test_openngc_keeps_its_southern_declinations(load, samples):
         7,
         145,
     )
+
+
+def test_a_column_of_only_tildes_is_a_flag(load, text_file):
+    assert load(text_file("id,u_mag\n1,~\n2,\n"))["u_mag"].to_pylist() == ["~", None]

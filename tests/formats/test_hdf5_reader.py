@@ -98,3 +98,10 @@ def test_values_in_other_files_are_not_read(load, hdf5, text_file):
 
 def test_a_file_cut_anywhere_is_an_error(hdf5, cuts_are_errors):
     cuts_are_errors(hdf5({"x": np.arange(1000)}).read_bytes(), "cut.h5")
+
+
+def test_a_declared_fill_value_is_null(load, hdf5):
+    path = hdf5({"mag": np.array([-99.9, 2], ">f4"), "hits": [[1, -1], [-1, 4]]})
+    with h5py.File(path, "r+") as file:
+        file["mag"].attrs["_FillValue"], file["hits"].attrs["_FillValue"] = -99.9, [-1]
+    assert load(path).to_pydict() == {"mag": [None, 2], "hits": [[1, None], [None, 4]]}

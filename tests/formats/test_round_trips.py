@@ -99,3 +99,18 @@ def test_the_values_that_other_tools_change(store, tmp_path, extension):
     assert found.to_pydict() == pa.table(columns).to_pydict()
     assert found["id"][0].as_py() == 4611686018427387905 and pa.types.is_integer(found["tiny"].type)
     assert found["good"].type == (pa.int64() if extension == "mrt" else pa.bool_())
+
+
+@pytest.mark.parametrize("extension", ["fits", "parquet", "vot", "ecsv", "h5", "hats"])
+def test_the_position_and_its_epoch_are_found_again_among_others(store, tmp_path, extension):
+    others = [pa.field(role, pa.float64(), metadata={"ucd": f"pos.eq.{role};meta.main"}) for role in ("ra", "dec")]
+    fields = [each.with_name(f"{each.name}_field") for each in others]
+    schema = pa.schema([*fields, ("x", pa.float64()), ("y", pa.float64())])
+    stars = pa.table([[10.0, 10.0], [-1.0, -1.0], [10.25, 10.5], [-1.25, -1.5]], schema=schema)
+    first = store.ingest(stars, roles={"ra": "x", "dec": "y"}, epoch=2015.5)
+    second = store.ingest(pa.table([[10.2501], [-1.25], [2**62 + 1]], schema=pa.schema([*others, ("id", pa.int64())])))
+    matched = first.crossmatch(second, how="left")
+    matched.write(tmp_path / f"out.{extension}")
+    found = store.ingest(tmp_path / f"out.{extension}")
+    assert (found.roles, found.report.epoch) == ({"ra": "x", "dec": "y"}, 2015.5)
+    assert found.to_arrow().sort_by("x").to_pydict() == matched.to_arrow().sort_by("x").to_pydict()

@@ -5,6 +5,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from astropy.coordinates import Angle, SkyCoord
+from astropy.io import fits
+from astropy.table import Table
 from astropy.time import Time
 
 from targets import TargetsError, TargetsWarning
@@ -300,3 +302,57 @@ def test_sentinels_suit_every_type_and_may_be_declared_for_all_columns(store):
         "t": [None, None],
         "v": [[None, 1], [2, None]],
     }
+
+
+@pytest.mark.parametrize(
+    ("name", "sky", "style"),
+    [
+        ("coord1 (ICRS,J2000/2000)", SKY, {"style": "hmsdms", "sep": " "}),
+        ("coord1 (FK4,B1950/1950)", FK4, {"style": "hmsdms", "sep": ":"}),
+        ("Coordinates", SKY, {"style": "hmsdms"}),
+        ("RA, Dec", SKY, {"style": "decimal"}),
+    ],
+)
+def test_both_angles_in_one_column(store, name, sky, style):
+    assert_at(store.ingest(table({name: sky.to_string(precision=12, **style)})), within=1e-4 * u.arcsec)
+
+
+def test_pairs_without_signs_appended_or_halved(store):
+    cells = ["01 30 00 02 30 00", "01:30, 02:30", "01 30.0 \u221200 30", "No Coord."]
+    store.ingest(table({"where": cells}), name="stars", roles={"ra": "where", "dec": "where"})
+    cat = store.ingest(table({"where": ["22.5 -0.5"]}), name="stars", append=True)
+    assert positions(cat) == ([22.5, 22.5, 22.5, None, 22.5], [2.5, 2.5, -0.5, None, -0.5])
+    for half in ("01 30 00", "01 30 00 02"):
+        with pytest.raises(TargetsError, match=r"row 0 .*no pair of angles"):
+            store.ingest(table({"where": [half]}), name="stars", append=True)
+    assert not store.ingest(table({"position": ["10.5 20.5"], "coord1 (Gal,J2000/2000)": ["10.5 +20.5"]})).roles
+
+
+@pytest.mark.parametrize(
+    ("ra", "dec", "units"),
+    [
+        ("R.A. (J2000)", "Decl. (J2000)", ("deg", "deg")),
+        ("RA (J2000) [hours]", "Dec (degrees)", ("hourangle", "deg")),
+        ("RA [radians]", "Declination [rad]", ("rad", "rad")),
+        ("TARGET_RA", "TARGET_DEC", ("deg", "deg")),
+    ],
+)
+def test_headings_with_an_equinox_or_a_unit(store, ra, dec, units):
+    assert_at(store.ingest(table({ra: SKY.ra.to_value(units[0]), dec: SKY.dec.to_value(units[1])})))
+
+
+def test_an_equinox_above_the_names_or_in_a_primary_header(store, tmp_path):
+    rows = "".join(f"{ra},{dec}\n" for ra, dec in zip(FK4.ra.deg, FK4.dec.deg, strict=True))
+    (tmp_path / "old.csv").write_text("# Equinox: 1950\nra,dec\n" + rows)
+    sources = fits.table_to_hdu(Table({"ra": FK4.ra.deg, "dec": FK4.dec.deg}))
+    fits.HDUList([fits.PrimaryHDU(header=fits.Header({"EQUINOX": 1950.0})), sources]).writeto(tmp_path / "old.fits")
+    for name in ("old.csv", "old.fits"):
+        assert_at(store.ingest(tmp_path / name), within=1e-4 * u.arcsec)
+
+
+def test_a_column_of_old_equinoxes_is_not_overlooked(store):
+    columns = {"ra": FK4.ra.deg, "dec": FK4.dec.deg}
+    with pytest.warns(TargetsWarning, match="'Equinox' holds 'B1950'; set frame="):
+        assert not store.ingest(table(columns | {"Equinox": ["B1950"] * 60})).roles
+    assert_at(store.ingest(table(columns | {"Equinox": ["B1950"] * 60}), frame="B1950"), within=1e-4 * u.arcsec)
+    assert_at(store.ingest(table(columns | {"Equinox": [2000.0] * 60})), SkyCoord(*columns.values(), unit="deg"))

@@ -153,10 +153,11 @@ class View(Target[Reducing]):
     def write(self, path: str | os.PathLike[str], format: str | None = None, overwrite: bool = False) -> None:
         """Its table, in any format that catalogs are written in."""
         from targets import formats
+        from targets.api.writing import with_recipe
 
         formats.check_destination(path, format, overwrite)
         table = self.to_arrow()
-        formats.write(path, table.schema, table.to_batches(), format=format, overwrite=overwrite)
+        formats.write(path, with_recipe(table.schema, self), table.to_batches(), format=format, overwrite=overwrite)
 
     def save(
         self, path: str | os.PathLike[str], title: str | None = None, *, overwrite: bool = False, **style: Any

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from targets import View
     from targets.api.viewing import Viewable
 
-_TABLES = (".csv", ".ecsv", ".parquet", ".vot")
 _PAIR = {"type": (float, float), "metavar": "LOW HIGH"}
 _AXES = ("width", "height", "x_range", "y_range", "x_log", "y_log", "x_reversed", "y_reversed")
 # For each kind of picture: its options, and what Python calls them
@@ -77,7 +76,7 @@ def plot(name: str, x: str | None, y: str | None, output: Path, **options: Any) 
 
     title, progressive, save_as, overwrite = map(options.pop, ("title", "progressive", "save_as", "overwrite"))
     style = {key: options.pop(key) for key in ("shade", "cmap", "limits", "spread")}
-    if is_table := output.suffix.lower() in _TABLES:
+    if is_table := formats.format_of(output) not in (None, "fits"):  # FITS holds the picture, as an image.
         formats.check_destination(output, overwrite=overwrite)
     else:
         save = saver(output, title, overwrite, style)

@@ -13,6 +13,8 @@ TEXT = pa.large_string()
 PROPERTIES = ("unit", "ucd", "description")
 # What a file may declare about its positions, for ingest to act on.
 DECLARATIONS = (*PROPERTIES, "frame", "equinox", "epoch", "role")
+# Those that astropy's header has no key for, and keeps in a column's `meta`.
+COLUMN_META = ("ucd", "epoch", "role")
 
 
 def described(name: str, kind: pa.DataType, **given: object) -> pa.Field:

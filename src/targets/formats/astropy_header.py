@@ -10,6 +10,7 @@ import yaml  # type: ignore[import-untyped, unused-ignore]
 
 from targets.errors import TargetsError
 from targets.formats.arrays import (
+    COLUMN_META,
     declarations,
     described,
     element_type,
@@ -73,7 +74,8 @@ def _properties(entry: dict[str, Any]) -> dict[str, Any]:
     meta = entry.get("meta") or {}
     if isinstance(meta, list):  # An ordered map is a list of maps of one item.
         meta = {key: value for item in meta for key, value in dict(item).items()}
-    return {"unit": entry.get("unit"), "ucd": dict(meta).get("ucd"), "description": entry.get("description")}
+    known = {key: dict(meta).get(key) for key in COLUMN_META}
+    return {"unit": entry.get("unit"), "description": entry.get("description"), **known}
 
 
 def _masked(array: pa.Array, mask: pa.Array) -> pa.Array:

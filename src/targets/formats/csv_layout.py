@@ -24,6 +24,8 @@ _UNIT = re.compile(
     r"|[MG]?yr|days?|sec|min|pix(els?)?|[MLR]_?sun|sol(Mass|Lum|Rad)|AU|dex|Angstrom|AA|micron|ct|counts|sr",
     re.IGNORECASE,
 )
+_EQUINOX = re.compile(r"(?i)\W*equinox\W*([BJ]?\d{4}(\.\d*)?)\W*")
+_TYPE = re.compile(r"(#@)?(string|int|integer|long|float|double|boolean|date|datetime|ustring|ra|dec)")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Layout:
     dialect: Dialect
     names: list[str]
     units: list[str]
+    equinox: str | None
     data_offset: int
     notes: tuple[str, ...]
 
@@ -68,12 +71,17 @@ def find_layout(file: TextFile) -> Layout:
     if not (below or named_csv) and (dialect is WHITESPACE or width == 1):
         words = " ".join(header.cells)[:60]
         raise TargetsError(f"there is only a line of words ({words!r}), and no table; fetch or write the file again")
+    types = _types_row(head, header, dialect)
+    if types:
+        notes.append(f"{types.where} is taken for the columns' types, and skipped")
+        below = [row for row in below if row.first_line > types.last_line]
     units = _units_row(header, below, bool(below) and below[0].last_line + 1 in rulers, dialect)
     if units:
         notes.append(f"{units.where} is taken for the columns' units")
-    end = max((units or header).last_line, first.first_line - 1)
+    end = max((units or types or header).last_line, first.first_line - 1)
     given = list(map(_unit, units.cells)) if units else [""] * len(header.cells)
-    return Layout(dialect, header.cells, given, byte_length(head[: end + (end + 1 in rulers)]), tuple(notes))
+    equinox = next((found[1] for line in head[: header.first_line - 1] if (found := _EQUINOX.fullmatch(line))), None)
+    return Layout(dialect, header.cells, given, equinox, byte_length(head[: end + (end + 1 in rulers)]), tuple(notes))
 
 
 def _is_ruler(line: str, row: _Row, dialect: Dialect) -> bool:
@@ -175,7 +183,9 @@ def _header(rows: list[_Row], commented: list[_Row], dialect: Dialect, notes: li
     numbers = sum(bool(_NUMBER.fullmatch(cell)) for cell in telling)
     names = next((row for row in commented if not _are_units(row.cells)), None)
     adjacent = names and names.last_line + 1 == first.first_line
-    if names and (2 * numbers > len(telling) or (adjacent and not telling and dialect is WHITESPACE)):
+    bracketed = _are_units(first.cells) and all(cell[:1] in "[(" for cell in first.cells)
+    under_names = adjacent and (bracketed or (not telling and dialect is WHITESPACE))
+    if names and (2 * numbers > len(telling) or under_names):
         if not (adjacent and telling) or sum(not _are_units(row.cells) for row in commented) > 1:
             notes.append(f"the comment on {names.where} is taken for the column names")
         return names
@@ -187,6 +197,14 @@ def _header(rows: list[_Row], commented: list[_Row], dialect: Dialect, notes: li
     if adjacent and not telling and len(first.cells) > 1:
         notes.append(f"{first.where} is taken for the column names; if they are in the comment above, remove its '#'")
     return first
+
+
+def _types_row(head: list[str], header: _Row, dialect: Dialect) -> _Row | None:
+    """MAST puts one right below the names."""
+    number = header.last_line + 1
+    cells = dialect.cells(head[number - 1][:100_000]) if number <= len(head) else []
+    fits = len(cells) == len(header.cells) and all(map(_TYPE.fullmatch, cells))
+    return _Row(number, number, cells) if fits and set(cells) - {"ra", "dec"} and cells != header.cells else None
 
 
 def _units_row(header: _Row, below: list[_Row], underlined: bool, dialect: Dialect) -> _Row | None:

@@ -5,6 +5,7 @@ import pyarrow.compute as pc
 
 from targets.formats.arrays import described
 from targets.formats.csv_layout import find_layout
+from targets.formats.frames import declared_frame
 from targets.formats.parts import Part
 from targets.formats.text_files import Block, TextFile
 from targets.formats.text_tables import UNDECLARED, TextTable, noted
@@ -23,7 +24,8 @@ def read_csv(file: TextFile) -> Part:
             columns = [column.filter(pc.invert(repeats)) for column in columns]
         return columns
 
-    fields = [described(name, UNDECLARED, unit=unit) for name, unit in zip(names, layout.units, strict=True)]
+    frame = declared_frame(equinox=layout.equinox)
+    fields = [described(name, UNDECLARED, unit=unit, **frame) for name, unit in zip(names, layout.units, strict=True)]
     part = TextTable(
         file,
         fields,

@@ -20,7 +20,9 @@ from targets.formats.text_types import holds
 Positions = NDArray[np.intp]
 BLANKS = " "  # as a delimiter: any run of spaces and tabs
 
-RULER = re.compile(r"(?=.*[-=]{3})[-=\s|+:;,]+")
+RULER = re.compile(r"(?=.*([-=]{3}|\|\s*:-|-:\s*\|))[-=\s|+:;,]+")
+# What database shells, HEASARC and tab-separated tables (TST) put after the last row
+_FOOTER = re.compile(r"\s*(\(\d+ rows?( affected)?\)|\d+ rows? in set \(.*\)|BatchEnd|\[EOD\])\s*")
 
 _QUOTE, _SPACE, _TAB, _LF, _CR = b'" \t\n\r'
 _ESCAPED_CELL = re.compile(rb"""(?<!\S)(?:"((?:[^"\\\n]|\\.)*)"|'((?:[^'\\\n]|\\.)*)')(?!\S)""")
@@ -94,7 +96,8 @@ class Dialect:
         misfits: list[arrow_csv.InvalidRow] = []
 
         def on_misfit(row: arrow_csv.InvalidRow) -> str:
-            if is_comment(row.text) or RULER.fullmatch(row.text) or not row.text.replace(self.delimiter, "").strip():
+            is_blank = not row.text.replace(self.delimiter, "").strip()
+            if is_blank or is_comment(row.text) or RULER.fullmatch(row.text) or _FOOTER.fullmatch(row.text):
                 return "skip"
             misfits.append(row)
             return "error"

@@ -24,7 +24,7 @@ from targets.formats.arrays import (
     text_runs,
     unusable,
 )
-from targets.formats.frames import declared_frame
+from targets.formats.frames import declared_frame, role_in_utype
 from targets.formats.limits import check_cell, check_columns
 
 Header = dict[str, Any]
@@ -35,7 +35,8 @@ STORED_TYPES = {"B": "u1", "I": ">i2", "J": ">i4", "K": ">i8", "E": ">f4", "D": 
 OFFSET_TYPES = {"i1": ("B", -(2**7)), "u2": ("I", 2**15), "u4": ("J", 2**31), "u8": ("K", 2**63)}
 
 _DESCRIPTORS = {"P": ">u4", "Q": ">i8"}
-_KEYWORDS = ("TTYPE", "TFORM", "TDIM", "TBCOL", "TNULL", "TSCAL", "TZERO", "TUNIT", "TUCD", "TCOMM", "RADE", "EQUI")
+_LAYOUT = ("TTYPE", "TFORM", "TDIM", "TBCOL", "TNULL", "TSCAL", "TZERO")
+_KEYWORDS = (*_LAYOUT, "TUNIT", "TUCD", "TCOMM", "TUTYP", "RADE", "EQUI")
 # astropy's default TNULL, and what it becomes in 16 bits. Against the standard, astropy means it after TZERO.
 _ASTROPY_NULLS = (999999, 999999 % 2**16)
 
@@ -56,7 +57,7 @@ class FitsColumn:
         kind = (
             self.from_heap(nothing[:, 0], *self.pointers(nothing)) if self.descriptor else self.decode(nothing)
         ).type
-        frame = declared_frame(get("RADE"), get("EQUI"))
+        frame = {**declared_frame(get("RADE"), get("EQUI")), "role": role_in_utype(get("TUTYP"))}
         return described(self.name, kind, unit=get("TUNIT"), ucd=get("TUCD"), description=get("TCOMM"), **frame)
 
     def pointers(self, cells: NDArray[np.uint8]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

@@ -108,7 +108,9 @@ def _part(path: Path, hdu: _Hdu, label: str, primary: Header, votable: bytes | N
     columns = [column for column in columns if column.width]
     schema = pa.schema([column.field() for column in columns], metadata=_astropy_header(header))
     schema = with_embedded_votable(schema, votable, hdu.number - 1)
-    if frame := _frame(primary | header if header.get("INHERIT") else header):
+    # A primary header without an image has nothing else to speak of.
+    inherits = header.get("INHERIT", not primary["NAXIS"] and not _frame(header))
+    if frame := _frame(primary | header if inherits else header):
         fields = [each if "frame" in declarations(each) else with_declarations(each, **frame) for each in schema]
         schema = pa.schema(fields, schema.metadata)
     table_bytes = header["NAXIS1"] * header["NAXIS2"]
@@ -139,7 +141,7 @@ def _frame(header: Header) -> dict[str, str]:
     # EPOCH is the old name of EQUINOX, but catalogs also use it for the date of their positions.
     system = header.get("RADESYS") or header.get("RADECSYS")
     equinox = header.get("EQUINOX") or (1950 if header.get("EPOCH") == 1950 and not system else None)
-    return declared_frame(system, equinox)
+    return declared_frame(system, equinox, header.get("JEPOCH"))
 
 
 def _from_heap(

@@ -8,8 +8,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from targets.errors import TargetsError
-from targets.formats.arrays import numbers_and_mask, padded_bytes, properties, target_id
+from targets.formats.arrays import declarations, numbers_and_mask, padded_bytes, properties, target_id
 from targets.formats.fits_columns import BLOCK, OFFSET_TYPES, STORED_TYPES, flip_top_bit
+from targets.formats.frames import ROLE_UTYPE
 from targets.formats.headers import in_dialect, printable, recipe_lines
 from targets.formats.spooling import Profile, Spool, fixed_numbers, packed
 
@@ -63,10 +64,15 @@ def check_fits(schema: pa.Schema) -> None:
 def write_fits(stream: BinaryIO, schema: pa.Schema, spool: Spool) -> None:
     columns = [_Column(profile) for profile in spool.profiles]
     row_bytes = sum(column.width for column in columns)
-    cards: dict[str, str | int] = {"XTENSION": "BINTABLE", "BITPIX": 8, "NAXIS": 2, "NAXIS1": row_bytes}
+    cards: dict[str, str | float] = {"XTENSION": "BINTABLE", "BITPIX": 8, "NAXIS": 2, "NAXIS1": row_bytes}
     cards |= {"NAXIS2": spool.rows, "PCOUNT": 0, "GCOUNT": 1, "TFIELDS": len(columns)}
     for number, column in enumerate(columns, 1):
         cards |= {f"{key}{number}": value for key, value in column.keywords().items()}
+    for number, known in enumerate(map(declarations, schema), 1):
+        if "role" in known:
+            cards[f"TUTYP{number}"] = ROLE_UTYPE + known["role"]
+            if "epoch" in known:
+                cards["JEPOCH"] = float(known["epoch"].lstrip("BJ"))
     if target := target_id(schema):
         cards["TARGET"] = target
     stream.write(_header({"SIMPLE": True, "BITPIX": 8, "NAXIS": 0, "EXTEND": True}))
@@ -76,7 +82,7 @@ def write_fits(stream: BinaryIO, schema: pa.Schema, spool: Spool) -> None:
     stream.write(bytes(-spool.rows * row_bytes % BLOCK))
 
 
-def _header(cards: dict[str, str | int], history: Iterable[str] = ()) -> bytes:
+def _header(cards: dict[str, str | float], history: Iterable[str] = ()) -> bytes:
     from astropy.io import fits
 
     header = fits.Header([(key, printable(value) if isinstance(value, str) else value) for key, value in cards.items()])

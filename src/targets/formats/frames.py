@@ -2,6 +2,8 @@
 
 import re
 
+# With "ra" or "dec" after it, this marks the position in a FITS file or VOTable, which may hold several.
+ROLE_UTYPE = "targets:"
 _FRAMES = {
     "eq_fk5": "fk5",
     "eq_fk4": "fk4",
@@ -26,6 +28,11 @@ def declared_frame(system: object = None, equinox: object = None, epoch: object 
     prefix = "B" if "fk4" in name else "J"
     known = {"frame": frame, "equinox": _prefixed(since, prefix), "epoch": _prefixed(when, prefix)}
     return {key: value for key, value in known.items() if value}
+
+
+def role_in_utype(utype: object) -> str | None:
+    found = re.fullmatch(f"{ROLE_UTYPE}(ra|dec)", str(utype))
+    return found[1] if found else None
 
 
 def _year(given: object) -> str | None:

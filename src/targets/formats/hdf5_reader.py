@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from targets.errors import TargetsError
-from targets.formats.arrays import described, from_numpy, offsets_of, shaped, unusable
+from targets.formats.arrays import described, from_numpy, null_where, offsets_of, shaped, unusable
 from targets.formats.astropy_header import HEADER_KEY
 from targets.formats.choosing import Listed, choose
 from targets.formats.compression import unpacked
@@ -59,8 +59,8 @@ def read_hdf5(path: Path, table: str | int | None) -> list[Part]:
             # How much the cells of variable length take shows only in reading them.
             step = min(_FIRST_ROWS, cached_rows(row_bytes))
             while start < chosen.rows:
-                blocks = [(each.name, each[start : start + step]) for each in datasets]
-                batch = pa.record_batch([array for each in blocks for _, array in _columns(*each)], schema=schema)
+                arrays = [array for each in datasets for array in _arrays(each, slice(start, start + step))]
+                batch = pa.record_batch(arrays, schema=schema)
                 yield batch
                 start, step = start + step, cached_rows(max(row_bytes, batch.nbytes // len(batch)))
 
@@ -140,6 +140,17 @@ def _text(values: Any, separator: str = " ") -> str:
     return separator.join(pieces)
 
 
+def _arrays(dataset: Any, rows: slice) -> list[pa.Array]:
+    """netCDF, and programs that follow it, declare the number that stands for null."""
+    block = dataset[rows]
+    if block.dtype.kind not in "iuf" or "_FillValue" not in dataset.attrs:
+        return [array for _, array in _columns(dataset.name, block)]
+    cells = block.reshape(-1)
+    is_filler = np.isin(cells, np.asarray(dataset.attrs["_FillValue"]).astype(block.dtype))
+    array = null_where(_array(dataset.name, cells), pa.array(is_filler))
+    return [reduce(shaped, reversed(block.shape[1:]), array)]
+
+
 def _columns(path: str, block: NDArray[Any], prefix: str = "") -> Iterator[tuple[str, pa.Array]]:
     if not block.dtype.names:
         name = prefix.removesuffix(".") if prefix else path.rpartition("/")[2]
@@ -159,6 +170,4 @@ def _array(name: str, values: NDArray[Any]) -> pa.Array:
         array = pa.LargeListArray.from_arrays(offsets_of(np.array([len(cell) for cell in cells], np.int64)), flat)
     else:
         raise unusable(name, f"values of type {values.dtype}")
-    for size in reversed(values.shape[1:]):
-        array = shaped(array, size)
-    return array
+    return reduce(shaped, reversed(values.shape[1:]), array)

@@ -10,7 +10,16 @@ from typing import Any
 import pyarrow as pa
 import yaml  # type: ignore[import-untyped, unused-ignore]
 
-from targets.formats.arrays import TEXT, declarations, described, numpy_type, properties, target_id, vector_size
+from targets.formats.arrays import (
+    COLUMN_META,
+    TEXT,
+    declarations,
+    described,
+    numpy_type,
+    properties,
+    target_id,
+    vector_size,
+)
 
 _PLAIN_UNITS = ("deg", "rad", "arcmin", "arcsec", "mas", "mag", "pc", "kpc", "Mpc", "yr", "d", "s", "Jy", "K")
 
@@ -88,6 +97,7 @@ def _entry(field: pa.Field) -> dict[str, Any]:
         entry["subtype"] = f"{numpy_type(field.type.value_type)}[{size}]"
     elif field.type != TEXT:
         entry["datatype"] = numpy_type(field.type).name
-    if "ucd" in entry:
-        entry["meta"] = {"ucd": entry.pop("ucd")}
+    entry.pop("ucd", None)
+    if meta := {key: value for key, value in declarations(field).items() if key in COLUMN_META}:
+        entry["meta"] = meta
     return entry

@@ -58,8 +58,9 @@ class TextTable:
         notes = [*self.file.notes, *["commas in numbers are read as decimal marks"] * decimal_comma]
         fields = {}
         for index, (field, each) in enumerate(zip(self.fields, evidence, strict=True)):
-            kind, note = each.verdict(decimal_comma) if each.cells and field.type != TEXT else (field.type, None)
-            if field.name or each.cells:  # A delimiter at the end of each line makes no column.
+            is_filled = each.cells or each.has_marks
+            kind, note = each.verdict(decimal_comma) if is_filled and field.type != TEXT else (field.type, None)
+            if field.name or is_filled:  # A delimiter at the end of each line makes no column.
                 fields[index] = field.with_type(kind)
             if note:
                 notes.append(f"column {field.name!r} {note}")

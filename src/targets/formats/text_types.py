@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from targets.formats.arrays import TEXT, null_where, text_bytes
 
+# In a column that holds nothing else, these may be flags.
+_MARKS = ("~", "...")
 # These mean null only among numbers or booleans: in a column of names, "NA" is a name.
 NULL_WORDS = (
     "null",
@@ -26,6 +28,10 @@ NULL_WORDS = (
     "\\N",
     "--",
     "---",
+    *_MARKS,
+    "#DIV/0!",
+    "#NUM!",
+    "#VALUE!",
 )
 _TRUE = ("true", "True", "TRUE")
 _BOOLEANS = (*_TRUE, "false", "False", "FALSE")
@@ -58,6 +64,7 @@ class Evidence:
     comma: str | None = None  # such as 1,5 or 1,500
     comma_is_decimal: bool = False  # some comma cannot be one between thousands
     point_is_decimal: bool = False  # likewise
+    has_marks: bool = False
     has_points: bool = False
     has_floats: bool = False
     has_fractions: bool = False  # some float is not written like 12.0
@@ -126,7 +133,7 @@ class Evidence:
     def verdict(self, decimal_comma: bool = False) -> tuple[pa.DataType, str | None]:
         """The type that loses nothing, and why it is text if the column looks like numbers."""
         if not self.cells:
-            return pa.null(), None
+            return TEXT if self.has_marks else pa.null(), None
         if self.booleans == self.cells:
             return pa.bool_(), None
         if self.word or self.booleans:
@@ -170,6 +177,7 @@ def examined(text: pa.Array, declared: pa.DataType, watch_points: bool) -> tuple
         if watch_points and evidence.has_floats:
             evidence.add_points(cells)
     evidence.cells = len(cells) - cells.null_count
+    evidence.has_marks = declared == pa.null() and not evidence.cells and _among(text, _MARKS).true_count > 0
     if declared != pa.null():
         evidence.padded = None
         evidence.word = evidence.word or _first(cells, _among(cells, _BOOLEANS)) if evidence.booleans else evidence.word

@@ -21,7 +21,7 @@ from targets.formats.arrays import (
     unusable,
     with_declarations,
 )
-from targets.formats.frames import declared_frame
+from targets.formats.frames import declared_frame, role_in_utype
 from targets.formats.limits import check_cell, check_columns
 
 # The type of each datatype's elements, and the bits that one takes in a binary stream.
@@ -130,7 +130,7 @@ class Declarations:
         for element, system in zip(elements, systems, strict=True):
             description = " ".join((element.findtext("DESCRIPTION") or "").split())
             known = {"unit": element.get("unit"), "ucd": element.get("ucd"), "description": description}
-            field = described(_name(element), pa.null(), **known)
+            field = described(_name(element), pa.null(), **known, role=role_in_utype(element.get("utype")))
             fields.append(field if system is None else with_declarations(field, **_frame(system)))
         return fields
 

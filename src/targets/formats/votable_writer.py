@@ -20,6 +20,7 @@ from targets.formats.arrays import (
     properties,
     target_id,
 )
+from targets.formats.frames import ROLE_UTYPE
 from targets.formats.headers import in_dialect, recipe_lines
 from targets.formats.spooling import Profile, Spool, fixed_numbers, packed
 
@@ -57,8 +58,8 @@ class _Column:
 
     def declaration(self, number: int) -> str:
         known = properties(in_dialect(self.profile.field, "vounit"))
-        if "role" in declarations(self.profile.field):
-            known["ref"] = _SYSTEM
+        if role := declarations(self.profile.field).get("role"):
+            known |= {"ref": _SYSTEM, "utype": ROLE_UTYPE + role}
         description = known.pop("description", None)
         # Without an ID, astropy makes one from the name, and warns if that holds punctuation.
         name = self.profile.field.name

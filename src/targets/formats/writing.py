@@ -37,6 +37,7 @@ _EXTENSIONS = {
     "mrt": ("mrt",),
     "latex": ("tex", "latex"),
 }
+_NAMES = {extension: name for name, extensions in _EXTENSIONS.items() for extension in extensions}
 _CHECKS = {"fits": check_fits, "hdf5": check_hdf5, "hats": check_hats}
 _STREAMED: dict[str, Callable[[BinaryIO, pa.Schema, Batches], None]] = {"csv": write_csv, "ecsv": write_ecsv}
 # Their headers depend on all the rows.
@@ -150,9 +151,14 @@ def _expanded(path: object) -> Path:
     return user_path(path, "a table is written to a file")
 
 
+def format_of(file: Path) -> str | None:
+    """The one that its extension names, if any."""
+    return _NAMES.get(plain_suffix(file)[1:])
+
+
 def _format(file: Path, format: str | None) -> str:
     given = plain_suffix(file)[1:] if format is None else str(format).lower()
-    name = next((name for name, extensions in _EXTENSIONS.items() if given in extensions), None)
+    name = _NAMES.get(given)
     if name is None and format is not None:
         raise TargetsError(f"cannot write the format {format!r}{suggestion(given, _EXTENSIONS)}")
     if name is None:

@@ -1,6 +1,5 @@
 """One coordinate of a position: how it is written, and its values in degrees."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -9,12 +8,13 @@ import numpy as np
 from targets.columns import FLOAT, Array, Attribute, Column
 from targets.errors import TargetsError
 from targets.ingest import sexagesimal
-from targets.ingest.guessing import plain_name
+from targets.ingest.guessing import unit_in_name
 from targets.ingest.sample import Sample
 from targets.ingest.splits import Parts, joined
 from targets.ingest.units import DMS, HMS, factor, plain_unit, refusal, role_factor
 
-_UNIT_IN_NAME = {"rad": r"(ra|dec?)rad", "h": r"ra(h|hrs?|hours?)", HMS: "rahms", DMS: r"(ra|dec?)dms"}
+# The forms of a column that holds both angles. A plain number in it is in degrees.
+_PAIR_IN_HOURS, _PAIR_IN_DEGREES = f"{HMS} {DMS}", f"{DMS} {DMS}"
 _RUBINS = ("coord_ra", "coord_dec")
 
 
@@ -40,12 +40,18 @@ class Angle:
             return role_factor(self.attribute, self.role, "deg")
         return {HMS: 15, "h": 15, DMS: 1}.get(self.form) or factor(self.form, "deg") or 1
 
+    @property
+    def _is_half(self) -> bool:
+        return self.form in (_PAIR_IN_HOURS, _PAIR_IN_DEGREES)
+
     def degrees(self, columns: Mapping[str, Column], first_row: int | None) -> Array:
         """A faulty cell is an error if the rows' numbers are known, and else NaN."""
         name = self.attribute.name
         with np.errstate(invalid="ignore"):
             if self.parts:
                 degrees, faults = joined(self.parts, columns, self.role == "dec")
+            elif self._is_half:
+                degrees, faults = self._from_pair(columns[name])
             elif self.attribute.type.is_text:
                 degrees, faults = self._from_text(columns[name])
             else:
@@ -62,6 +68,13 @@ class Angle:
                 )
             degrees[rows] = np.nan
         return degrees
+
+    def _from_pair(self, column: Column) -> tuple[Array, list[tuple[str, Array, str]]]:
+        values, kinds = sexagesimal.read_angles(sexagesimal.half_of_pair(column.values, self.role))
+        hours = kinds == sexagesimal.HOURS
+        unreadable = (kinds == sexagesimal.UNREADABLE) | (hours & (self.role == "dec"))
+        hours |= (kinds == sexagesimal.UNMARKED) & (self.role == "ra" and self.form == _PAIR_IN_HOURS)
+        return np.where(hours, values * 15, values), [(self.attribute.name, unreadable, "which is no pair of angles")]
 
     def _from_text(self, column: Column) -> tuple[Array, list[tuple[str, Array, str]]]:
         name, (values, kinds) = self.attribute.name, sexagesimal.read_angles(column.values)
@@ -83,10 +96,17 @@ def limit_of(role: str) -> int:
     return 360 if role == "ra" else 90
 
 
+def half_of(role: str, attribute: Attribute, *, hours: bool) -> Angle:
+    """One of the two angles in a column of text."""
+    if not attribute.type.is_text:
+        raise refusal(attribute, role, "only text can hold both ra and dec; name a column for each")
+    return Angle(role, attribute, _PAIR_IN_HOURS if hours else _PAIR_IN_DEGREES)
+
+
 def angle_of(role: str, attribute: Attribute, sample: Sample, *, hours: bool, guessed: bool) -> Angle:
     """`hours` says that sexagesimal text is in hours by custom, as right ascension is."""
-    unit, name = plain_unit(attribute.unit), plain_name(attribute.name)
-    told = next((form for form, pattern in _UNIT_IN_NAME.items() if re.fullmatch(pattern, name) and not unit), None)
+    unit = plain_unit(attribute.unit)
+    told = None if unit else unit_in_name(attribute.name)
     if attribute.type.is_text:
         return Angle(
             role, attribute, _text_form(role, attribute, told or unit, sample()[attribute.name], hours, guessed)

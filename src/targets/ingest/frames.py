@@ -22,7 +22,7 @@ _SYSTEMS = {
 _SPELLINGS = {"icrf": "icrs", "eqfk5": "fk5", "eqfk4": "fk4", "fk4noe": "fk4noeterms", "eclfk5": "ecliptic"}
 _EQUINOXES = {"fk5": "J2000", "fk4": "B1950", "fk4noeterms": "B1950", "ecliptic": "J2000"}
 _BY_UCD = {"galactic": "pos.gal", "supergalactic": "pos.supergal|pos_sg", "ecliptic": "pos.ec"}
-_GALACTIC_NAME = r"(gal|galactic)(l|b|lon|long|longitude|lat|latitude)|g(lon|lat).*|[lb]ii"
+_GALACTIC_NAME = r"(gal|galactic)(l|b|lon|long|longitude|lat|latitude)|g(lon|lat).*|[lb]ii|coord\dgal.*"
 _FAMOUS_EPOCHS = (1991.25, 2015, 2015.5, 2016, 2017.5)  # of Hipparcos and Gaia
 _OLD_YEARS = "1950|1900|1875|1855"
 # A year with J, other than these, is as often an epoch: Gaia's J2015.5.

@@ -9,7 +9,8 @@ import numpy as np
 
 from targets.columns import Array, Attribute, Column
 from targets.errors import TargetsError
-from targets.ingest.angles import Angle, angle_of
+from targets.ingest import sexagesimal
+from targets.ingest.angles import Angle, angle_of, half_of
 from targets.ingest.frames import GALACTIC, ICRS, OLD_EQUINOX, Frame, declared_frame, year_of
 from targets.ingest.guessing import column_named, guess, plain_name
 from targets.ingest.sample import Sample
@@ -20,6 +21,8 @@ POSITION = ("ra", "dec")
 _SHORT_NAMES = dict.fromkeys(("l", "lon", "long", "longitude"), "glon") | dict.fromkeys(
     ("b", "lat", "latitude"), "glat"
 )
+# Of a column with both angles. SIMBAD's is such as "coord1 (ICRS,J2000/2000)".
+_PAIR_NAME = r"(radec|coord(s|inates?)?|position)(icrs|j?2000|b1950)?|coord\d(icrs.*|fk5j20002000|fk4b19501950)"
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,18 @@ class Candidates:
             found = {role: guess(meanings[role], pool, lambda name: self._spelled(name, given)) for role in wanted}
             if all(found.values()):
                 return {role: each.name for role, each in found.items() if each}
-        return {}
+        pairs = (each.name for each in free if not names and self._holds_pairs(each))
+        return dict.fromkeys(POSITION, pair) if (pair := next(pairs, None)) else {}
+
+    def _holds_pairs(self, attribute: Attribute) -> bool:
+        """By its name and its first rows. Two plain numbers may be anything, unless the name tells."""
+        name = plain_name(attribute.name)
+        if not (attribute.type.is_text and re.fullmatch(_PAIR_NAME, name)):
+            return False
+        cells = self._sample()[attribute.name].values
+        (_, ra), (_, dec) = (sexagesimal.read_angles(sexagesimal.half_of_pair(cells, role)) for role in POSITION)
+        least = sexagesimal.NUMBER if self.frames[attribute.name] or name == "radec" else sexagesimal.UNMARKED
+        return bool(((ra >= least) & (dec >= least)).sum() > (ra != sexagesimal.BLANK).sum() / 2)
 
     def _frames_to_try(self, settled: list[Frame | None], given: Frame | None) -> Iterator[Frame]:
         declared = dict.fromkeys(each for each in self.frames.values() if each and each.is_equatorial)
@@ -129,16 +143,30 @@ class Candidates:
                 "name a pair in roles, or set frame="
             )
         frame = given or self.frames[first] or self.frames[second] or (GALACTIC if names == ["l", "b"] else ICRS)
+        if not (given or self.frames[first] or self.frames[second] or "role" in self._declared[first]):
+            self._require_j2000(first)
         if not frame.is_known:
             raise TargetsError(f"cannot tell the frame of {first!r} from {str(frame)!r}; set frame=, such as to 'icrs'")
         angles = {}
         for role, (name, parts) in chosen.items():
             attribute, hours = self._attributes[name], role == "ra" and frame.is_equatorial
-            if parts := parts or self._splits.get(name, ()):
+            if first == second:
+                angles[role] = half_of(role, attribute, hours=frame.is_equatorial)
+            elif parts := parts or self._splits.get(name, ()):
                 angles[role] = Angle(role, attribute, parts=parts)
             else:
                 angles[role] = angle_of(role, attribute, self._sample, hours=hours, guessed=role in guessed)
         return Position(angles, frame, self.epoch_of(names))
+
+    def _require_j2000(self, position: str) -> None:
+        """Lists of targets give each row its own equinox."""
+        for name in (name for name in self._attributes if name.lower() == "equinox"):
+            cells = self._sample()[name].to_arrow().to_pylist()
+            if other := next((cell for cell in cells if year_of(str(cell)) not in (None, 2000)), None):
+                raise TargetsError(
+                    f"{position!r} may not be in ICRS, since {name!r} holds {other!r}; "
+                    "set frame=, and ingest the rows of each equinox apart"
+                )
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,17 @@ _IN_ASCII |= {"s": "\u2033\u201d\u02e2"}
 _SPACE, _PLUS, _COMMA, _MINUS, _POINT, _ZERO, _NINE, _COLON = b" +,-.09:"
 _D, _E, _H, _M, _S, _QUOTE, _QUOTES = b"dehms'\""
 _LOWER_CASE = 32
+# The second angle starts at its sign. Without one, it is the second half of the words.
+_PAIRS = [
+    r"^\s*(?P<ra>\d[^+\-\x{2212}\x{2013}]*?)[\s,;]*(?P<dec>[+\-\x{2212}\x{2013}].*)$",
+    *(rf"^\s*(?P<ra>(?:\S+\s+){{{more}}}\S+?)[,;]?\s+(?P<dec>(?:\S+\s+){{{more}}}\S+)\s*$" for more in (2, 0)),
+]
+
+
+def half_of_pair(text: pa.Array, role: str) -> pa.Array:
+    """The "ra" or "dec" of cells that hold both. Any other cell with a digit becomes one that is no angle."""
+    halves = (pc.struct_field(pc.extract_regex(text, pattern), role) for pattern in _PAIRS)
+    return pc.coalesce(*halves, pc.replace_substring_regex(text, r"\d", "?0"))
 
 
 def read_angles(text: pa.Array) -> tuple[Array, Array]:
