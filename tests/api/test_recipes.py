@@ -49,7 +49,7 @@ def test_an_aggregate_tells_what_it_was_made_from(cat, tmp_path):
 
 def test_no_folder_or_password_gets_out(store, cat, tmp_path):
     @store.calculator
-    def scaled(mag, *, log, where, windows, url, query, api_token, unit="km/s"):
+    def scaled(mag, *, log, where, windows, url, query, api_token, drive, share, spaced, signed, unit="km/s"):
         return mag + len("a secret in the code")
 
     parameters = {
@@ -58,6 +58,10 @@ def test_no_folder_or_password_gets_out(store, cat, tmp_path):
         "windows": "C:\\private\\maps.txt",
         "url": "postgresql://me:private@localhost/db",
         "query": "https://localhost/tap?token=private&format=fits",
+        "drive": "C:/private/maps.txt",
+        "share": "\\\\private\\private\\maps.txt",
+        "spaced": "postgresql://me:private private@localhost/db",
+        "signed": "https://localhost/a?X-Amz-Signature=private&sig=private",
         "api_token": "private, isn't it",
     }
     pulled = cat.pull(
@@ -69,7 +73,7 @@ def test_no_folder_or_password_gets_out(store, cat, tmp_path):
     assert [fact for fact in kept if fact not in text] == []
 
 
-@pytest.mark.parametrize("extension", ["vot", "parquet", "hats"])
+@pytest.mark.parametrize("extension", ["vot", "parquet", "hats", "fits", "ecsv", "h5"])
 def test_the_epoch_of_the_position_survives(store, survey, tmp_path, extension):
     store.ingest(survey[:5], epoch=2015.5).write(tmp_path / f"out.{extension}")
     assert store.ingest(tmp_path / f"out.{extension}").report.epoch == 2015.5

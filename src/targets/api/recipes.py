@@ -13,9 +13,13 @@ from targets.passwords import without_password
 
 _MOST_CHARACTERS = 10_000  # of a line; a criterion may list a million ids
 _HIDDEN = "***"
-_SECRET = r"pass(?:word|wd|phrase)|pwd|secret|token|api_?key|access_?key|credential"
-_SECRET_IN_TEXT = re.compile(rf"(?i)(\w*(?:{_SECRET})\w*=)[^\s&;,'\"]+")
-_FOLDERS = re.compile(r"""(?:(?<![\w:/.)\]])~?/(?=[^\s/])|(?<=://)/|\b[A-Za-z]:\\)[^'",]*[/\\]""")
+_SECRET = r"pass(?:word|wd|phrase)|pwd|secret|token|api_?key|access_?key|credential|signature"
+_SECRET_IN_TEXT = re.compile(rf"(?i)((?:\w*(?:{_SECRET})\w*|(?<=[?&])(?:sig|key|auth))=)[^\s&;,'\"]+")
+# Quoted text ends at its quote, since a password may hold a space.
+_URL = re.compile(r"""\S*'[\w+]+://(?:[^']|'(?=[^\s,)]))*|\S*://\S*""")
+_FOLDERS = re.compile(
+    r"""(?:(?<![\w:/.)\]])~?/(?=[^\s/])|(?<=://)/|\b[A-Za-z]:(?:\\|/(?!/))|(?<=['"\s])\\\\)[^'",]*[/\\]"""
+)
 
 
 def recipe(root: Target, names: Mapping[str, str]) -> str:
@@ -66,6 +70,6 @@ def _publishable(line: str, secrets: list[str]) -> str:
         line = line.replace(secret, f"{secret.partition('=')[0]}={_HIDDEN}")
     if len(line) > _MOST_CHARACTERS:
         line = line[:_MOST_CHARACTERS].rpartition(" ")[0] + " ..."
-    line = re.sub(r"\S*://\S*", lambda url: without_password(url[0]), line)
+    line = _URL.sub(lambda url: without_password(url[0]), line)
     line = _FOLDERS.sub(".../", _SECRET_IN_TEXT.sub(rf"\1{_HIDDEN}", line))
     return "".join(each if each.isprintable() else " " for each in line)
