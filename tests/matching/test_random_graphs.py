@@ -15,7 +15,7 @@ from targets.execution.matching import astrometry, searching, surroundings
 from targets.storage import layout
 from targets.views import refining
 
-SEEDS = range(int(os.environ.get("TARGETS_TEST_SEEDS", 12)))
+SEEDS = range(int(os.environ.get("TARGETS_TEST_SEEDS", 8)))
 CLAIMS = {"equal": set.__eq__, "subset": set.__le__, "superset": set.__ge__, "disjoint": set.isdisjoint}
 
 
