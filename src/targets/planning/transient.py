@@ -174,6 +174,8 @@ class Completed(Transient):
 
 def reads(root: Target) -> list[Ref]:
     """All that a transient graph reads, in its sides and its partial Targets too."""
+    if (known := vars(root).get("_reads")) is not None:  # a run asks several times
+        return list(known)
     found: dict[Ref, None] = {}
     pending: list[Target] = [root]
     for target in pending:
@@ -183,6 +185,7 @@ def reads(root: Target) -> list[Ref]:
             if ref not in found and isinstance(ref.owner, Completed):
                 pending += filter(None, (ref.owner.partial, ref.owner.partial.everyone))
             found[ref] = None
+    vars(root)["_reads"] = found
     return list(found)
 
 

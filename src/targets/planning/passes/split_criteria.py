@@ -25,7 +25,8 @@ def split_criteria(root: Select, context: Context) -> Select:
             steps += group
             continue
         filters = list(group)
-        steps += filters_for(filters[0].parent, parts_of(filters))
+        parts = parts_of(filters)
+        steps += filters if len(filters) == len(parts) == 1 else filters_for(filters[0].parent, parts)
     return relink(steps)
 
 

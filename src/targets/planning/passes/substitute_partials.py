@@ -15,6 +15,8 @@ from targets.planning.transient import Completed, Partial, Stored, Transient
 
 
 def substitute_partials(root: Select, context: Context) -> Select:
+    if not any(expr.costly for step in ancestry(root) for expr in step.expressions):
+        return root
     completed: dict[tuple[Calculate, bool], Completed] = {}
 
     def rewrite(expr: Expr, sources: Catalog, whole: bool = False) -> Expr:
