@@ -2,6 +2,7 @@
 
 import os
 import platform
+import time
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -56,9 +57,13 @@ def main(rows, seed, folder, lsdb, only, tenfold):
         database = queries.in_duckdb(files)
         for name in WORKS:
             if name in only or not only:
+                for budget in (0, "default"):  # empties the cache of an earlier run
+                    store.gc(budget=budget)
                 store["survey"].to_arrow()  # warm, as the peers are: mapped and checked. No result is kept.
                 work = getattr(queries, name, None) or getattr(views, name)
-                work(store=store, database=database, files=files, lsdb=lsdb, seed=seed, tenfold=tenfold)
+                work(
+                    store=store, database=database, files=files, lsdb=lsdb, seed=[seed, time.time_ns()], tenfold=tenfold
+                )
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ WIDTH, HEIGHT = 1024, 512
 
 
 def maps(store, database, files, seed, **_):
-    survey, rng = store["survey"], np.random.default_rng([seed, time.time_ns()])
+    survey, rng = store["survey"], np.random.default_rng(seed)
     frame = pd.DataFrame({name: column.to_numpy() for name, column in _columns(files.sorted)}, copy=False)
     threaded = dask.dataframe.from_pandas(frame, npartitions=2).persist()
     command = [VAEX_PYTHON, Path(__file__).with_name("vaex_peer.py"), files.sorted]
@@ -53,11 +53,11 @@ def maps(store, database, files, seed, **_):
             for peer, theirs in seconds.items():
                 report("", ours, peer, theirs)
 
-        sky = [((0, 360 + extra), (-90, 90 + extra)) for extra in rng.random(20).tolist()]
+        sky = [((0, 360 + extra), (-90, 90 + extra)) for extra in rng.random(40).tolist()]
         compare("All-sky count", contenders(("ra", "dec")), sky, 2)
-        unsorted = [((0, 1.5 + extra / 10), (14 + extra, 24.001)) for extra in rng.random(20).tolist()]
+        unsorted = [((0, 1.5 + extra / 10), (14 + extra, 24.001)) for extra in rng.random(40).tolist()]
         compare("Two unsorted columns", contenders(("redshift", "mag_r")), unsorted, 2)
-        compare("The same with a mean", contenders(("redshift", "mag_r"), "mag_g"), unsorted[:10], 2)
+        compare("The same with a mean", contenders(("redshift", "mag_r"), "mag_g"), unsorted[:20], 2)
         corners = zip(rng.uniform(0, 338, 30).tolist(), rng.uniform(-60, 49, 30).tolist(), strict=True)
         zooms = [((ra, ra + 22), (dec, dec + 11)) for ra, dec in corners]  # at most 0.6% of the sky
         work = contenders(("ra", "dec")) | {"DuckDB, sorted rows": lambda ranges: _with_duckdb(database, ranges)}
