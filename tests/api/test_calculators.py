@@ -268,3 +268,12 @@ def test_a_bad_calculator_is_refused_when_registered(store, function, options, m
     with pytest.raises(TargetsError, match=message):
         store.calculator(function, **options)
     assert not store.definitions
+
+
+def test_integers_are_not_rounded_when_other_batches_gave_floats(store, cat):
+    """An input that is null throughout its batch has shown no type yet, and arrives as floats."""
+    store.calculator(lambda long_id: long_id.filled(-1), provides="filled", nulls="pass")
+    store.calculator(lambda x: x + 2**62, inputs={"x": "CASE WHEN id >= 10 THEN id END"}, provides="long_id")
+    assert cat.pull(["filled"], where="id < 10").to_arrow()["filled"].to_pylist() == [-1] * 10
+    with pytest.raises(TargetsError, match="a float would round"):
+        cat.pull(["filled"], where="id = 11").to_arrow()

@@ -114,6 +114,16 @@ class Column:
         valid = None if self.valid is None else _gather(self.valid, index)
         return Column(self.type, _gather(self.values, index), valid, self.complete)
 
+    @property
+    def fits_in_floats(self) -> bool:
+        return "int64" not in self.type.dtype or bool(np.abs(self.values, dtype=float).max(initial=0) < 2**53)
+
+    def widened(self, type_: Type) -> "Column":
+        """As `cast`, for values that came in several types by chance, and must not change."""
+        if type_.is_float and not self.fits_in_floats:
+            raise TargetsError("some values are floats and others integers that a float would round; return one type")
+        return self.cast(type_)
+
     def cast(self, type_: Type) -> "Column":
         """The same values in a type that `promote` gave."""
         if type_ == self.type:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from pyroaring import BitMap
 
-from targets.columns import Column, Rows, assemble
+from targets.columns import Column, Rows, assemble, promote
 from targets.errors import CalculatorError, TargetsError
 from targets.execution.invocation import Outputs
 from targets.execution.job import Job
@@ -114,7 +114,8 @@ class Computation:
             if types and not (len(own) == 1 and own[0][1].type == types[name]):
                 own.append((np.arange(0), Column.nulls(0, types[name])))
             try:
-                outputs[name] = assemble(count, own)
+                type_ = promote(column.type for _, column in own)
+                outputs[name] = assemble(count, [(places, column.widened(type_)) for places, column in own])
             except TargetsError as error:
                 raise CalculatorError(f"the calculator {self.calculator.name!r} changes type: {error}") from None
         return outputs

@@ -165,5 +165,5 @@ def _schema(catalog: Catalog, types: list[Type]) -> pa.Schema:
 
 
 def _batch(columns: list[Column], schema: pa.Schema, types: list[Type]) -> pa.RecordBatch:
-    arrays = [column.cast(type_).to_arrow() for column, type_ in zip(columns, types, strict=True)]
+    arrays = [column.widened(type_).to_arrow() for column, type_ in zip(columns, types, strict=True)]
     return pa.RecordBatch.from_arrays(arrays, schema=schema)

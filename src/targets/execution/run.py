@@ -15,16 +15,16 @@ from targets.columns import Array, Column, Rows, concatenate
 from targets.errors import TargetsError
 from targets.execution import chunks, ordering
 from targets.execution.chunks import Chunk, Task
-from targets.execution.computation import Computation, Need
+from targets.execution.completing import completed
+from targets.execution.computation import Computation
 from targets.execution.invocation import Outputs
 from targets.execution.job import Job
-from targets.execution.shelving import Ledger, Shelved, shelved
+from targets.execution.shelving import Ledger
 from targets.execution.spaces import IngestedSpace, Reader, Selection, Space, StackedSpace
 from targets.expressions.tree import Expr
 from targets.model.catalogs import Filter, Ordered, Select
-from targets.model.graph import Catalog
+from targets.model.graph import Catalog, ancestry
 from targets.model.populations import Population
-from targets.model.segments import INPUT_ROW
 from targets.planning.transient import Listed, Matching, Partial, Scan, Stacking
 from targets.progress import Progress
 from targets.storage.folder import Storage
@@ -89,9 +89,8 @@ class Run:
         if selection.listed is None:
             return chunks.Candidates.of_blocks(selection.blocks), list(selection.criteria)
         listed = zip(selection.listed, self.space.population.parts, strict=True)
-        return chunks.Candidates.of_positions([np.unique(own >> part.bits) for own, part in listed]), list(
-            selection.criteria
-        )
+        positions = [np.unique(numbers >> part.bits) for numbers, part in listed]
+        return chunks.Candidates.of_positions(positions), list(selection.criteria)
 
     def nothing(self, exprs: Sequence[Expr] | None = None) -> Piece:
         """No rows, in the right types."""
@@ -114,13 +113,15 @@ class Run:
             del failure  # it holds this frame
             for computation in self._computations.values():
                 computation.close()
+            self._made.clear()  # they refer back to the run, and may hold large arrays
 
     def report(self, rows: int) -> Report:
         computed: Counter[str] = Counter()
         reused: Counter[str] = Counter()
         ledgers = [(own.name, each.ledger) for each in self._computations.values() for own in each.calculator.provides]
         for match, name, ledger in self._ledgers.values():
-            ledgers.append((name if match == self.space.population else getattr(match, "prefix", "") + name, ledger))
+            is_ours = match == getattr(ancestry(self.root)[0], "population", None)
+            ledgers.append((name if is_ours else getattr(match, "prefix", "") + name, ledger))
         for name, ledger in ledgers:
             new, old = ledger.totals()
             computed[name], reused[name] = computed[name] + new, reused[name] + old
@@ -137,9 +138,8 @@ class Run:
         def selection() -> Selection:
             (bottom, criteria), space = _unfiltered(sources), self._space(sources)
             if isinstance(bottom, Ordered):
-                return Selection(
-                    space, criteria, chunks.numbers_by_part(np.sort(self._ranked(bottom)), space.population.first_keys)
-                )
+                keys = np.sort(self._ranked(bottom))
+                return Selection(space, criteria, chunks.numbers_by_part(keys, space.population.first_keys))
             return Selection(space, criteria, bottom.members.arrays() if isinstance(bottom, Listed) else None)
 
         return self._once("selection", sources, selection)
@@ -154,39 +154,12 @@ class Run:
         return self._ledgers.setdefault(key + attribute, (match, attribute, Ledger()))[2]
 
     def complete(self, partial: Partial, reader: Reader, rows: Rows) -> Outputs:
-        """The stored values for these rows, and the partial Target's for the rest."""
-        around, growths = None, reader.growths()
+        around = None
         if partial.calculator.scope == "neighbours":
-            from targets.execution.matching.surroundings import Surroundings
+            from targets.execution.matching.surroundings import Surroundings  # it loads Numba
 
             around = self._once("surroundings", partial, lambda: Surroundings(self, partial))
-            growths += around.growths(reader)
-
-        def inputs(own: Shelved, missing: Rows) -> list[Column]:
-            fresh, numbers = reader.space.reader(reader.place), own.numbers(missing)
-            columns = _piece(fresh, numbers, partial.inputs).columns
-            return [*columns, around.neighbourhoods(fresh, numbers)] if around else columns
-
-        def all_inputs() -> Iterator[tuple[list[Shelved], list[Column]]]:
-            for chunk, columns in self.columns(partial.parent, partial.inputs):
-                other = self._space(partial.parent).reader(chunk.part)
-                yield list(shelved(other.part, chunk.rows, other.growths())), columns
-
-        def input_rows(own: Shelved, some: Rows) -> list[int]:
-            column, numbers = (
-                self.storage.segments.column(reader.part.segment, INPUT_ROW),
-                own.numbers(some).positions(),
-            )
-            return [
-                int(column.read(Rows.between(at, at + 1)).values[0]) for at in (numbers >> reader.part.bits).tolist()
-            ]
-
-        parts = []
-        for own in shelved(reader.part, rows, growths):
-            need = Need(partial.stored, own, bound(inputs, own), all_inputs, bound(input_rows, own), own.rows.bitmap())
-            portions = bound(around.portions, reader, own) if around else None
-            parts.append(self._computations[partial.stored.key].complete(need, portions))
-        return {name: concatenate([each[name] for each in parts]) for name in parts[0]}
+        return completed(partial, self._computations[partial.stored.key], reader, rows, around)
 
     def _once(self, kind: str, node: Catalog, make: Callable[[], Result]) -> Result:
         if (key := (kind, id(node))) not in self._made:

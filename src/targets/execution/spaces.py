@@ -213,7 +213,9 @@ class _MemberReader(Reader):
 
     def read(self, expr: Expr, rows: Rows) -> Column:
         column = self._below.evaluator.values(expr.args[self._member], rows)
-        if expr.type.is_open and not _is_exact_as_float(column):  # a calculator's types show only now
+        if expr.type.is_open and not (
+            column.type.is_integer and column.fits_in_floats
+        ):  # a calculator's types show only now
             (seen := self.space.types.setdefault(expr, set())).add(column.type)
             if conflict := type_conflict(seen.copy()):
                 raise TargetsError(f"cannot concatenate: {render(expr)} is {conflict}")
@@ -221,7 +223,3 @@ class _MemberReader(Reader):
 
     def growths(self) -> list[Growth]:
         return self._below.growths()
-
-
-def _is_exact_as_float(column: Column) -> bool:
-    return column.type.is_integer and bool(np.abs(column.values, dtype=float).max(initial=0) < 2**53)

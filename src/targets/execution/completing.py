@@ -1,0 +1,43 @@
+"""A calculation's values for some sources of a task: those that are stored, and the partial Target's for the rest."""
+
+from collections.abc import Iterator
+from functools import partial as bound
+from typing import TYPE_CHECKING
+
+from targets.columns import Column, Rows, concatenate
+from targets.execution.computation import Computation, Need
+from targets.execution.invocation import Outputs
+from targets.execution.shelving import Shelved, shelved
+from targets.execution.spaces import Reader
+from targets.model.segments import INPUT_ROW
+from targets.planning.transient import Partial
+
+if TYPE_CHECKING:
+    from targets.execution.matching.surroundings import Surroundings
+
+
+def completed(
+    partial: Partial, computation: Computation, reader: Reader, rows: Rows, around: "Surroundings | None"
+) -> Outputs:
+    host = reader.space.host
+
+    def inputs(own: Shelved, missing: Rows) -> list[Column]:
+        fresh, numbers = reader.space.reader(reader.place), own.numbers(missing)
+        columns = [fresh.evaluator.values(expr, numbers) for expr in partial.inputs]
+        return [*columns, around.neighbourhoods(fresh, numbers)] if around else columns
+
+    def all_inputs() -> Iterator[tuple[list[Shelved], list[Column]]]:
+        for chunk, columns in host.columns(partial.parent, partial.inputs):
+            other = host.select(partial.parent).space.reader(chunk.part)
+            yield list(shelved(other.part, chunk.rows, other.growths())), columns
+
+    def input_rows(own: Shelved, some: Rows) -> list[int]:
+        column = host.storage.segments.column(reader.part.segment, INPUT_ROW)
+        positions = own.numbers(some).positions() >> reader.part.bits
+        return [int(column.read(Rows.between(at, at + 1)).values[0]) for at in positions.tolist()]
+
+    parts = []
+    for own in shelved(reader.part, rows, reader.growths() + (around.growths(reader) if around else [])):
+        need = Need(partial.stored, own, bound(inputs, own), all_inputs, bound(input_rows, own), own.rows.bitmap())
+        parts.append(computation.complete(need, bound(around.portions, reader, own) if around else None))
+    return {name: concatenate([each[name] for each in parts]) for name in parts[0]}
