@@ -171,3 +171,9 @@ def padded_characters(text: pa.Array, width: int) -> NDArray[np.str_]:
 def largest(lengths: pa.Array) -> int:
     """The width for text of these lengths: at least 1, since NumPy has no narrower type."""
     return int(pc.max(lengths).as_py() or 1)
+
+
+def holds(text: pa.Array, characters: str) -> bool:
+    """Any of these ASCII characters. Many times quicker than a pattern, which it mostly spares."""
+    whole = text_bytes(text).to_pybytes()
+    return any(character in whole for character in characters.encode())

@@ -10,7 +10,7 @@ from targets.errors import TargetsError
 from targets.formats.arrays import TEXT
 from targets.formats.cds_description import HEADING, RULE, Column, Description, descriptions, record_counts
 from targets.formats.choosing import Listed, choose, only_table
-from targets.formats.compression import is_compressed, plain_suffix
+from targets.formats.compression import PACKED, is_compressed, plain_suffix
 from targets.formats.fixed_width import FixedWidth
 from targets.formats.limits import check_columns
 from targets.formats.parts import Part, blaming
@@ -19,7 +19,6 @@ from targets.formats.text_tables import TextTable, noted, with_vectors
 
 _README_NAMES = ("ReadMe", "ReadMe.txt", "README", "readme", "Readme", "README.txt")
 _MOST_HEADER_LINES = 20_000
-_PACKED = r"\.(gz|bz2|xz|zst|zip)$"
 _PIECE = r"\.\d{1,4}$"  # Large tables come as table.dat.00, table.dat.01, ...
 
 
@@ -41,7 +40,7 @@ def read_beside_readme(file: TextFile, table: str | int | None) -> list[Part] | 
     readme = next(filter(Path.is_file, map(file.path.with_name, _README_NAMES)), None)
     if readme is None or b"-byte description" not in readme.read_bytes().lower():
         return None
-    name = re.sub(_PACKED, "", file.path.name)
+    name = re.sub(PACKED, "", file.path.name)
     whole_name = re.sub(_PIECE, "", name)
     with blaming(readme.name):
         lines = list(TextFile(readme).lines())
@@ -93,7 +92,7 @@ def _read_from_readme(
 ) -> list[Part]:
     counts, folder = record_counts(lines), readme.path.parent
     named = [*counts, *(pattern for each in found for pattern in each.patterns if glob.escape(pattern) == pattern)]
-    present = [re.sub(_PIECE, "", re.sub(_PACKED, "", path.name)) for path in sorted(folder.iterdir())]
+    present = [re.sub(_PIECE, "", re.sub(PACKED, "", path.name)) for path in sorted(folder.iterdir())]
     names = [name for name in dict.fromkeys(named + present) if _description_of(name, found)]
     listed = [Listed(place, name, counts.get(name), (Path(name).stem,)) for place, name in enumerate(names, 1)]
     if not listed:
@@ -113,7 +112,7 @@ def _read_from_readme(
 def _files(wanted: Path) -> list[Path]:
     """The file itself, packed or not, or else its pieces."""
     by_name = {
-        re.sub(_PACKED, "", path.name): path
+        re.sub(PACKED, "", path.name): path
         for path in sorted(wanted.parent.glob(glob.escape(wanted.name) + "*"), reverse=True)
     }
     if wanted.name in by_name:

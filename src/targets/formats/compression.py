@@ -25,6 +25,8 @@ else:
 # What these libraries raise on damaged data, besides OSError.
 DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zstd.ZstdError, zipfile.BadZipFile)
 
+PACKED = r"\.(gz|bz2|xz|zst|zip)$"  # the end of a compressed file's name
+
 
 def _only_member(path: Path) -> Any:
     with zipfile.ZipFile(path) as archive:  # The member keeps the file open.
@@ -79,4 +81,4 @@ def unpacked(path: Path) -> Iterator[Path]:
 
 def plain_suffix(path: Path) -> str:
     """The extension in lower case, looking past that of the compression."""
-    return Path(re.sub(r"\.(gz|bz2|xz|zst|zip)$", "", path.name.lower())).suffix
+    return Path(re.sub(PACKED, "", path.name.lower())).suffix

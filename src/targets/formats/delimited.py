@@ -13,9 +13,8 @@ from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
 from targets.errors import TargetsError
-from targets.formats.arrays import TEXT, null_if_empty, text_bytes
+from targets.formats.arrays import TEXT, holds, null_if_empty, text_bytes
 from targets.formats.text_files import Block, is_comment, last_line_end
-from targets.formats.text_types import holds
 
 Positions = NDArray[np.intp]
 BLANKS = " "  # as a delimiter: any run of spaces and tabs

@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.errors import TargetsError
-from targets.formats.arrays import TEXT, described, null_if_empty, null_where, offsets_of
+from targets.formats.arrays import TEXT, described, holds, null_if_empty, null_where, offsets_of
 from targets.formats.astropy_header import HEADER_KEY
 from targets.formats.delimited import LINE_COMMENT, Dialect
 from targets.formats.ecsv_header import DELIMITERS, EcsvColumn, EcsvHeader, parse_header
 from targets.formats.parts import Part
 from targets.formats.text_files import Block, TextFile, byte_length, is_comment
 from targets.formats.text_tables import not_as_declared, parsing_threads
-from targets.formats.text_types import as_numbers, holds, parsed
+from targets.formats.text_types import as_numbers, parsed
 from targets.threads import ordered_map
 
 _SAMPLE_ROWS = 200

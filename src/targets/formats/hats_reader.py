@@ -16,7 +16,7 @@ from targets.formats.parts import Part, blaming
 
 PROPERTY_FILES = ("hats.properties", "properties", "collection.properties")
 # These only say where a row is filed.
-_FILING_COLUMNS = ("_healpix_29", "Norder", "Dir", "Npix")
+FILING_COLUMNS = ("_healpix_29", "Norder", "Dir", "Npix")
 _CURE = "fetch or write the catalog again"
 
 
@@ -43,7 +43,7 @@ def read_hats(path: Path, table: str | int | None) -> list[Part]:
     roles = {properties[key]: role for role in ("ra", "dec") if (key := f"hats_col_{role}") in properties}
     for name, role in roles.items():
         known.setdefault(name, {})["role"] = role
-    left_out = _FILING_COLUMNS if roles else ()
+    left_out = FILING_COLUMNS if roles else ()
     files = _files(folder, properties.get("hats_npix_suffix", ".parquet"))
     parts = [_partition(file, folder, left_out) for file in files]
     rows, declared = sum(part.rows or 0 for part in parts), properties.get("hats_nrows", "")
@@ -65,6 +65,10 @@ def _properties(file: Path) -> dict[str, str]:
     return {key: unescaped(value) for key, value in pairs}
 
 
+def partition_path(order: int, cell: int, suffix: str = ".parquet") -> str:
+    return f"Norder={order}/Dir={cell // 10_000 * 10_000}/Npix={cell}{suffix}"
+
+
 def _files(folder: Path, suffix: str) -> list[Path]:
     listing = folder / "partition_info.csv"
     if listing.is_file():
@@ -73,10 +77,7 @@ def _files(folder: Path, suffix: str) -> list[Path]:
             cells = [(int(row["Norder"]), int(row["Npix"])) for row in rows]
         except (KeyError, TypeError, ValueError, csv.Error):
             raise TargetsError(f"{listing.name} is damaged; {_CURE}") from None
-        places = [
-            folder / f"dataset/Norder={order}/Dir={cell // 10_000 * 10_000}/Npix={cell}{suffix}"
-            for order, cell in cells
-        ]
+        places = [folder / "dataset" / partition_path(order, cell, suffix) for order, cell in cells]
     else:
         places = sorted(folder.glob(f"dataset/Norder=*/Dir=*/Npix=*{suffix.strip('/')}"))
     files = []

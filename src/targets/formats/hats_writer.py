@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 
 from targets.errors import TargetsError
 from targets.formats.arrays import declarations, numbers_and_mask, target_id
+from targets.formats.hats_reader import FILING_COLUMNS, partition_path
 from targets.formats.parquet_writer import encodings, with_header, writable
 from targets.formats.parts import BATCH_BYTES
 from targets.threads import ordered_map
@@ -29,7 +30,6 @@ _MOST_BYTES = 256 << 20
 _FINEST_ORDER = 9  # cells of 7 arcmin
 _INDEX, _INDEX_ORDER = "_healpix_29", 29
 _END = 12 << 2 * _INDEX_ORDER
-_FILING_COLUMNS = (_INDEX, "Norder", "Dir", "Npix")
 _OWN_FILES = {"dataset", "hats.properties", "properties", "partition_info.csv", ".DS_Store"}
 
 
@@ -40,7 +40,7 @@ def is_replaceable(folder: Path) -> bool:
 
 def check_hats(schema: pa.Schema) -> None:
     _position(schema)
-    for name in sorted(set(schema.names) & set(_FILING_COLUMNS)):
+    for name in sorted(set(schema.names) & set(FILING_COLUMNS)):
         raise TargetsError(f"HATS keeps the name {name!r} for itself; leave that column out, or rename it with AS")
 
 
@@ -111,7 +111,7 @@ class _Cell:
 
     @property
     def path(self) -> str:
-        return f"Norder={self.order}/Dir={self.number // 10_000 * 10_000}/Npix={self.number}.parquet"
+        return partition_path(self.order, self.number)
 
     @property
     def ends(self) -> tuple[int, int]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from targets.formats.arrays import TEXT, null_where, text_bytes
+from targets.formats.arrays import TEXT, holds, null_where, text_bytes
 
 # In a column that holds nothing else, these may be flags.
 _MARKS = ("~", "...")
@@ -271,10 +271,6 @@ def as_numbers(text: pa.Array) -> pa.Array:
     if ends_in_digits or not pc.less_equal(pc.binary_length(text), max(map(len, NULL_WORDS))).true_count:
         return text
     return null_where(text, _among(text, NULL_WORDS))
-
-
-def holds(text: pa.Array, character: str) -> bool:
-    return bool((np.frombuffer(text_bytes(text), np.uint8) == ord(character)).any())
 
 
 def _among(text: pa.Array, words: tuple[str, ...]) -> pa.Array:

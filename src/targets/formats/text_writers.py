@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from targets.formats.arrays import TEXT, element_type, elements, text_bytes, vector_size
+from targets.formats.arrays import TEXT, element_type, elements, holds, text_bytes, vector_size
 from targets.formats.headers import yaml_header
 from targets.formats.parts import row_ranges
 from targets.threads import ordered_map
@@ -67,7 +67,7 @@ def scalars(array: pa.Array) -> list[pa.Array]:
 
 def _cells(array: pa.Array) -> pa.Array:
     if array.type == TEXT:
-        if not _holds(array, '",\r\n# \t\f'):
+        if not holds(array, '",\r\n# \t\f'):
             return array
         special = pc.match_substring_regex(array, r'[",\r\n]|^[#\s]|\s$')
         return changed(array, special, lambda text: joined('"', pc.replace_substring(text, '"', '""'), '"'))
@@ -84,7 +84,7 @@ def number_cells(array: pa.Array) -> pa.Array:
 
 
 def _spreadsheet_cells(array: pa.Array) -> pa.Array:
-    if array.type == TEXT and _holds(array, "=+-@"):
+    if array.type == TEXT and holds(array, "=+-@"):
         formula = pc.and_not(pc.match_substring_regex(array, _FORMULA), pc.match_substring_regex(array, _HARMLESS))
         array = changed(array, formula, lambda text: joined("'", text))
     return _cells(array)
@@ -98,12 +98,6 @@ def _json_cells(vectors: pa.Array) -> pa.Array:
             text = pc.replace_substring(pc.replace_substring(text, "inf", "Infinity"), "nan", "NaN")
         items.append(text.fill_null("null"))
     return joined('"[', joined(*items, separator=","), ']"')
-
-
-def _holds(text: pa.Array, characters: str) -> bool:
-    """Many times quicker than a pattern, which it mostly spares."""
-    whole = text_bytes(text).to_pybytes()
-    return any(character in whole for character in characters.encode())
 
 
 def joined(*pieces: pa.Array | str, separator: str = "") -> pa.Array:

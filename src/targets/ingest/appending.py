@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from targets.columns import Attribute, Column, Type, promote, same_unit
 from targets.errors import TargetsError
-from targets.ingest.roles import ROLES, column_named
+from targets.ingest.guessing import column_named
+from targets.ingest.roles import ROLES
 from targets.model.catalogs import Ingested
 from targets.model.segments import INPUT_ROW
 

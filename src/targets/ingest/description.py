@@ -15,8 +15,9 @@ from targets.formats.arrays import declarations
 from targets.ingest import appending
 from targets.ingest.angles import Angle
 from targets.ingest.frames import ICRS, Frame, frame_in_name, year_of
+from targets.ingest.guessing import column_named
 from targets.ingest.positions import POSITION, Candidates, Extent, Position, check_degrees
-from targets.ingest.roles import ROLES, Roles, assign_roles, column_named
+from targets.ingest.roles import ROLES, Roles, assign_roles
 from targets.ingest.sentinels import declared_nulls, masked
 from targets.model.catalogs import Ingested
 from targets.model.segments import INPUT_ROW, Role

@@ -49,7 +49,7 @@ class Frame:
         letter = (equinox or " ")[0].upper()
         if not system:
             system = "fk4" if letter == "B" or (letter != "J" and year is not None and year < 1984) else "fk5"
-        system = re.sub(r"[\W_]", "", system.lower())
+        system = plain_name(system)
         system = _SPELLINGS.get(system, system)
         if system not in _EQUINOXES:
             return Frame(system)
@@ -105,7 +105,7 @@ def year_of(text: str | None) -> float | None:
 
 
 def frame_in_name(name: str) -> Frame | None:
-    plain = re.sub(r"[\W_]", "", name.lower())
+    plain = plain_name(name)
     if re.fullmatch(_GALACTIC_NAME, plain):
         return GALACTIC
     found = re.search(f"icrs|j?2000|{OLD_EQUINOX}", plain)
@@ -141,3 +141,7 @@ def _frame_in_words(text: str) -> Frame | None:
 
 def _mentioned(word: str) -> Frame:
     return Frame.of(None, word) if year_of(word) else Frame.of(word)
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())

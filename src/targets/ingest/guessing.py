@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 
 from targets.columns import Attribute
 from targets.errors import TargetsError, suggestion
-from targets.ingest.frames import OLD_EQUINOX
+from targets.ingest.frames import OLD_EQUINOX, plain_name
 from targets.ingest.units import DMS, HMS
 
 _UCDS = {
@@ -40,10 +40,6 @@ _NAMES = {
     "pmra": "pmra pmracosdec",
     "pmdec": "pmdec pmde",
 }
-
-
-def plain_name(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
 
 
 def unit_in_name(name: str) -> str | None:

@@ -11,8 +11,8 @@ from targets.columns import Array, Attribute, Column
 from targets.errors import TargetsError
 from targets.ingest import sexagesimal
 from targets.ingest.angles import Angle, angle_of, half_of
-from targets.ingest.frames import GALACTIC, ICRS, OLD_EQUINOX, Frame, declared_frame, year_of
-from targets.ingest.guessing import column_named, guess, plain_name
+from targets.ingest.frames import GALACTIC, ICRS, OLD_EQUINOX, Frame, declared_frame, plain_name, year_of
+from targets.ingest.guessing import column_named, guess
 from targets.ingest.sample import Sample
 from targets.ingest.splits import NORTH, Parts, listed_parts, spelled_whole, splits
 

@@ -14,8 +14,6 @@ from targets.ingest.guessing import column_named, guess
 from targets.ingest.positions import POSITION, Candidates, Position
 from targets.ingest.units import refusal, role_factor
 
-__all__ = ["ROLES", "Roles", "assign_roles", "column_named"]
-
 ROLES = {
     "ra": Attribute("ra", FLOAT, "deg", "pos.eq.ra;meta.main", "Right ascension (ICRS)"),
     "dec": Attribute("dec", FLOAT, "deg", "pos.eq.dec;meta.main", "Declination (ICRS)"),
