@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import servers
 from astropy.table import Table
-from counting import RowCounter
+from counting import RowCounter, note
 
 import targets
 
@@ -83,6 +83,19 @@ def real_file():
 @pytest.fixture
 def counter(tmp_path):
     return RowCounter(tmp_path / "rows.log")
+
+
+@pytest.fixture
+def counted(store, counter):
+    """Defines `doubled`, and gives the counter of its rows."""
+    log = counter.log
+
+    @store.calculator
+    def doubled(mag):
+        note(log, len(mag))
+        return 2 * mag
+
+    return counter
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -28,6 +29,7 @@ def mark(
     """
     told: list[Peer] = []
     everything = Tables(member.hub_key).latest_first()
+    rows_in = cache(lambda table: table.rows_of(sources))  # several viewers may hold one table
     for viewer in viewers:
         own = [held for held in everything if held.viewer == viewer.id]
         others = [held for held in own if not origin or held.table_id != origin.table_id]
@@ -35,7 +37,7 @@ def mark(
         if marks_one and others != own:
             continue
         tables = ((held, table) for held in others if (table := _related(find, held, sources)))
-        found = ((held, rows) for held, table in islice(tables, _LATEST_TABLES) if len(rows := table.rows_of(sources)))
+        found = ((held, rows) for held, table in islice(tables, _LATEST_TABLES) if len(rows := rows_in(table)))
         for held, rows in islice(found, 1 if marks_one else None):
             sending(held, rows)
             with suppress(HubError):

@@ -1,5 +1,6 @@
 """A Target as files, in the fastest format that each viewer can use."""
 
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ class Packing:
 
     def __init__(self, target: Any, files: Files) -> None:
         self._target, self._files = target, files
+        self._suits_fits = cache(lambda: _suits_fits(target))  # it may read every text column
         self.paths: dict[str, Path] = {}
 
     def for_viewer(self, viewer: Peer) -> str:
@@ -51,7 +53,7 @@ class Packing:
         if not viewer.takes(VOTABLE):
             return FITS
         # Aladin forgets the id of a FITS table, so that no selection would find it
-        return FITS if viewer.takes(FITS) and not viewer.is_called("Aladin") and _suits_fits(self._target) else VOTABLE
+        return FITS if viewer.takes(FITS) and not viewer.is_called("Aladin") and self._suits_fits() else VOTABLE
 
 
 def _suits_fits(catalog: Catalog) -> bool:

@@ -3,7 +3,7 @@ import re
 import numpy as np
 import pytest
 from astropy.table import Table
-from counting import PROBE, note
+from counting import PROBE
 from programs import run
 from scipy import stats
 
@@ -42,18 +42,6 @@ def cat(store, survey, monkeypatch):
     store["first"] = store.ingest(survey[:7000], name="survey")
     store.ingest(survey[7000:7001], name="survey", append=True)
     return store.ingest(survey[7001:], name="survey", append=True)
-
-
-@pytest.fixture
-def counted(store, counter):
-    log = counter.log
-
-    @store.calculator
-    def doubled(mag):
-        note(log, len(mag))
-        return 2 * mag
-
-    return counter
 
 
 def ids(catalog):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from astropy import cosmology
-from counting import PROBE, note
+from counting import PROBE
 from desktop import FITS, VOTABLE
 from programs import wait_until
 
@@ -122,23 +122,16 @@ def test_too_many_rows_are_refused_with_a_sample_that_fits(start, join):
     assert 800 < len(viewer.next().table()) <= 1000
 
 
-def test_deriving_processes_nothing_until_an_action_asks(bridge, viewer, store, survey, counter):
-    log = counter.log
-
-    @store.calculator
-    def doubled(mag):
-        note(log, len(mag))
-        return 2 * mag
-
+def test_deriving_processes_nothing_until_an_action_asks(bridge, viewer, survey, counted):
     target_id = derive(viewer, ["id", "doubled"], "id < 500")
     assert "attribute|doubled" in properties(viewer, target_id)
-    assert viewer.is_left_alone(0.2) and counter.take() == 0
+    assert viewer.is_left_alone(0.2) and counted.take() == 0
     viewer.ask("target.object.action", about(target_id, action="process"))
     wait_until(lambda: any(line.startswith("processed") for line in bridge))
-    assert 500 <= counter.take() <= 500 + PROBE and viewer.received.empty()
+    assert 500 <= counted.take() <= 500 + PROBE and viewer.received.empty()
     viewer.ask("target.object.action", about(target_id, action="send"))
     table = viewer.next().table()
-    assert list(table["doubled"]) == list(2 * survey["mag"][table["id"]]) and counter.take() == 0
+    assert list(table["doubled"]) == list(2 * survey["mag"][table["id"]]) and counted.take() == 0
 
 
 def test_the_graph_can_be_walked_down_to_the_catalog(bridge, viewer, cat):

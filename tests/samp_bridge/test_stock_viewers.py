@@ -9,7 +9,7 @@ from astropy import units
 from astropy.coordinates import SkyCoord
 from astropy.io import fits
 from astropy_healpix import HEALPix
-from counting import PROBE, note
+from counting import PROBE
 from desktop import FITS, VOTABLE, Viewer
 from programs import wait_until
 
@@ -44,24 +44,17 @@ def moc(tmp_path, survey):
     return path.as_uri(), set(survey["id"][np.isin(theirs, cells)])
 
 
-def test_two_overlapping_clicks_compute_only_the_difference(start, viewer, store, survey, counter):
-    log = counter.log
-
-    @store.calculator
-    def doubled(mag):
-        note(log, len(mag))
-        return 2 * mag
-
+def test_two_overlapping_clicks_compute_only_the_difference(start, viewer, survey, counted):
     start(Follow("survey", 15, ["id", "doubled"]))
     first, second = near(survey, 359, 10, 15), near(survey, 6, 12, 15)
     viewer.tell(CLICK, {"ra": "-1", "dec": "10"})
     table = viewer.next().table()
     assert set(table["id"]) == first and table.colnames == ["ra", "dec", "id", "doubled"]
-    assert len(first) <= counter.take() <= len(first) + PROBE
+    assert len(first) <= counted.take() <= len(first) + PROBE
     viewer.ask(CLICK, {"ra": "6", "dec": "12"})
     table = viewer.next().table()
     assert set(table["id"]) == second and list(table["doubled"]) == list(2 * survey["mag"][table["id"]])
-    assert counter.take() == len(second - first) < len(second) / 2
+    assert counted.take() == len(second - first) < len(second) / 2
 
 
 def test_quick_clicks_give_the_first_and_the_last_table_at_most(start, viewer, survey, monkeypatch):
