@@ -1,7 +1,7 @@
 """Values in memory: their types, their nulls, and sets of rows."""
 
 from targets.columns.column import Array, Column, assemble, concatenate
-from targets.columns.rows import Rows
+from targets.columns.rows import Rows, stretches
 from targets.columns.types import BOOL, FLOAT, INTEGER, NULL, TEXT, UNKNOWN, Attribute, Type, promote, same_unit
 
 __all__ = [
@@ -20,4 +20,5 @@ __all__ = [
     "concatenate",
     "promote",
     "same_unit",
+    "stretches",
 ]

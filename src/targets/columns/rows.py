@@ -96,3 +96,10 @@ class Rows:
         starts = np.concatenate([[0], breaks])
         shifts = np.searchsorted(self.index, positions[starts]) - positions[starts]
         return np.asarray(positions + np.repeat(shifts, np.diff(starts, append=len(positions))))
+
+
+def stretches(firsts: Array, counts: Array) -> Array:
+    """From each first number, that many in a row."""
+    ends = np.cumsum(counts)
+    numbers: Array = np.arange(ends[-1] if len(ends) else 0) + np.repeat(firsts - (ends - counts), counts)
+    return numbers

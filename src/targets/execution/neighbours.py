@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from targets.columns import Array, Column
+from targets.columns import Array, Column, stretches
 from targets.errors import TargetsError, suggestion
 from targets.memo import cached_property
 
@@ -18,8 +18,8 @@ class Neighbourhoods(Column):
     pairs: tuple[Column, ...] = ()  # the separations, and then the calculator's inputs
 
     def take(self, index: slice | Array) -> "Neighbourhoods":
-        counts, ends = self.values[index], np.cumsum(self.values)[index]
-        places = np.arange(counts.sum()) + np.repeat(ends - np.cumsum(counts), counts)
+        counts = self.values[index]
+        places = stretches(np.cumsum(self.values)[index] - counts, counts)
         valid = None if self.valid is None else self.valid[index]
         return Neighbourhoods(self.type, counts, valid, False, tuple(column.take(places) for column in self.pairs))
 

@@ -14,7 +14,7 @@ from targets.model.definitions import Builtin, Calculator, Definition, Formula
 from targets.model.graph import Catalog, Target, ancestry, dependencies_first, owners, parameters_of
 from targets.model.identity import canonical, digest, encode, record
 from targets.model.parameters import Numbers, Parameters, PlainPath, StoredFile, StoredObject, Value
-from targets.model.populations import Population, population
+from targets.model.populations import GIVE_POSITIONS, Population, population
 from targets.snapshots import Snapshot
 
 MOST_DEPTH = 200  # of an expression, counted through the definitions that it uses
@@ -34,8 +34,9 @@ class Calculate(Catalog):
         if self.depth > MOST_DEPTH:
             raise TargetsError(f"{self.definition.title!r} rests on definitions nested over {MOST_DEPTH} deep")
         if self.reach == "neighbours" and not self.parent.has_positions:
-            cure = "ingest it with roles={'ra': 'COLUMN', 'dec': 'COLUMN'}"
-            raise TargetsError(f"{self.definition.title!r} reads neighbours, and this catalog has no positions; {cure}")
+            raise TargetsError(
+                f"{self.definition.title!r} reads neighbours, and this catalog has no positions; {GIVE_POSITIONS}"
+            )
         if self.reach == "neighbours" and not (type(radius := self.radius_arcsec) in (int, float) and radius >= 0):
             raise TargetsError(f"the radius of {self.definition.title!r} is arcseconds, 0 or more, not {radius!r}")
 

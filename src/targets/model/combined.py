@@ -16,14 +16,14 @@ from targets.model.calculations import signature
 from targets.model.graph import Catalog, Target, describe, owners, parameters_of
 from targets.model.identity import canonical, digest, encode, record
 from targets.model.parameters import Value, same
-from targets.model.populations import Part, Population, population
+from targets.model.populations import GIVE_POSITIONS, Part, Population, population
 
 HOWS, FINDS = ("inner", "left", "anti", "outer"), ("nearest", "all", "mutual")
 SEPARATION, COUNT, RANK = "separation", "n_matches", "match_rank"
 RANK_BITS = 16
 MOST_PARTNERS = 1 << RANK_BITS
 MOST_NESTED = 24
-_POSITION, _MOTION = {"ra", "dec"}, {"pmra", "pmdec"}
+_POSITION = {"ra", "dec"}
 _OWN = {
     SEPARATION: Attribute(SEPARATION, FLOAT, "arcsec", "pos.angDistance", "Distance between the matched sources"),
     COUNT: Attribute(COUNT, INTEGER, None, "meta.number", "Number of sources on the right that could match"),
@@ -117,8 +117,7 @@ class Matched(Combined):
         for name, side in ((LEFT, self.left), (RIGHT, self.right)):
             bases = [part.base for part in population(side).parts]
             if not population(side).has_positions:
-                cure = "ingest it with roles={'ra': 'COLUMN', 'dec': 'COLUMN'}"
-                raise TargetsError(f"the {name} catalog has no positions, which a cross-match needs; {cure}")
+                raise TargetsError(f"the {name} catalog has no positions, which a cross-match needs; {GIVE_POSITIONS}")
             if rule.propagate and any(base.epoch is None for base in bases):
                 cure = "ingest it with epoch=2015.5, or with the name of the column that holds it"
                 raise TargetsError(f"propagate=True needs both epochs, and the {name} catalog has none; {cure}")
@@ -130,7 +129,7 @@ class Matched(Combined):
     def mover(self) -> str | None:
         """The side whose sources are moved to the other's epoch."""
         for name, side in ((LEFT, self.left), (RIGHT, self.right)) if getattr(self.rule, "propagate", False) else ():
-            if any(_MOTION.issubset(part.base.roles) for part in population(side).parts):
+            if any(part.has_motion for part in population(side).parts):
                 return name
         return None
 

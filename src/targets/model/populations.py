@@ -15,6 +15,9 @@ from targets.model.segments import Segment
 if TYPE_CHECKING:
     from targets.model.catalogs import Ingested
 
+MOTION = ("pmra", "pmdec")
+GIVE_POSITIONS = "ingest it with roles={'ra': 'COLUMN', 'dec': 'COLUMN'}"
+
 
 @dataclass(frozen=True)
 class Part:
@@ -24,6 +27,10 @@ class Part:
     segment: Segment
     tag: str = ""  # what else decides its sources, but for rows that are appended elsewhere
     bits: int = 0
+
+    @property
+    def has_motion(self) -> bool:
+        return all(role in self.base.roles for role in MOTION)
 
 
 class Population(Catalog):

@@ -15,7 +15,7 @@ from targets.model.combined import Matched, branch
 from targets.model.definitions import Definition
 from targets.model.graph import Catalog, dependencies_first, describe
 from targets.model.parameters import Required, Value, same
-from targets.model.populations import population
+from targets.model.populations import GIVE_POSITIONS, population
 from targets.model.views import Aggregate
 from targets.planning import builtins
 from targets.planning.placing import placed
@@ -132,8 +132,8 @@ class Discovery:
     def _resolve(self, name: Name) -> Expr:
         if name.kind == "role":
             if name.text not in self._population.roles:
-                cure = "ingest it with roles={'ra': 'COLUMN', 'dec': 'COLUMN'}"
-                cure = "select the sources before they are grouped" if isinstance(self._population, Aggregate) else cure
+                is_grouped = isinstance(self._population, Aggregate)
+                cure = "select the sources before they are grouped" if is_grouped else GIVE_POSITIONS
                 raise TargetsError(f"this catalog has no positions, which a region on the sky needs; {cure}")
             return self._population.role(name.text)
         if name.kind == "builtin":

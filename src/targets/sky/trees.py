@@ -167,28 +167,18 @@ def _record(mode: int, point: int, key: int, distance: float, tally: Array, foun
 def search(mode: int, asking: Array, own: Array, among: Among, limit: float, results: Results) -> None:
     """Goes on from the results for other trees. A point does not find the one whose identity is its `own`."""
     pending = np.ones(asking.shape[1], bool)
-    _on_grids(mode, asking, own, *among.tree, among.keys, among.identities, limit, *results, pending)
+    _on_grids(mode, asking, own, among, limit, results, pending)
     if pending.any():
-        _descend(mode, asking, own, *among.tree, among.keys, among.identities, limit, *results, pending)
+        _descend(mode, asking, own, among, limit, results, pending)
 
 
 @njit(nogil=True, cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def _on_grids(
-    mode: int,
-    asking: Array,
-    own: Array,
-    points: Array,
-    boxes: Array,
-    sizes: Array,
-    keys: Array,
-    identities: Array,
-    limit: float,
-    tally: Array,
-    found: Array,
-    squared: Array,
-    pending: Array,
+    mode: int, asking: Array, own: Array, among: Among, limit: float, results: Results, pending: Array
 ) -> None:
     """The quick way, for consecutive points that lie close together: a flat grid of the other points around them."""
+    (points, boxes, _), keys, identities = among
+    tally, found, squared = results
     # Each cell is a chain of slots, which 0 ends. Cell 0 takes the points that are off the grid.
     heads, links = np.empty((_FINENESS + 3) * _MOST_NEAR, np.uint16), np.empty(_MOST_NEAR + 1, np.uint16)
     firsts, cells, stack = np.empty(_MOST_NEAR // _RUN, np.uint64), np.empty(_RUN, np.uint32), np.empty(80, np.int64)
@@ -275,21 +265,11 @@ def _runs_near(boxes: Array, box: Array, reach: float, stack: Array, firsts: Arr
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
 def _descend(
-    mode: int,
-    asking: Array,
-    own: Array,
-    points: Array,
-    boxes: Array,
-    sizes: Array,
-    keys: Array,
-    identities: Array,
-    limit: float,
-    tally: Array,
-    found: Array,
-    squared: Array,
-    pending: Array,
+    mode: int, asking: Array, own: Array, among: Among, limit: float, results: Results, pending: Array
 ) -> None:
     """The general way: each point by itself, from the root."""
+    (points, boxes, sizes), keys, identities = among
+    tally, found, squared = results
     leaves, excludes, stack = len(sizes) // 2, len(own) > 0, np.empty(80, np.int64)
     for point in np.flatnonzero(pending):
         x, y, z = asking[0, point], asking[1, point], asking[2, point]

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from targets.columns import FLOAT, Array, Column, Rows, concatenate
-from targets.model.populations import Part
+from targets.model.populations import MOTION, Part
 from targets.model.segments import Segment
 from targets.sky import trees
 from targets.storage.segments import SegmentFolder
 
 _MAS = math.pi / 648_000_000
-_MOTION = ("pmra", "pmdec")
 _SMALL_SEGMENT = 1 << 16
 
 
@@ -50,7 +49,7 @@ def placed(folder: SegmentFolder, part: Part, runs: list[Rows], *, timed: bool =
     epoch, epochs, velocities = part.base.epoch, None, np.zeros((3, len(ra))) if moving else None
     if timed or moving:
         epochs = read(epoch) if isinstance(epoch, str) else np.full(len(ra), epoch)
-    if moving and _has_motion(part):
+    if moving and part.has_motion:
         east, north = _vectors(ra + 90, np.zeros(len(ra))), _vectors(ra, dec + 90)
         with np.errstate(invalid="ignore"):
             velocities = np.nan_to_num((east * read("pmra") + north * read("pmdec")) * _MAS, posinf=0, neginf=0)
@@ -68,7 +67,7 @@ def farthest_move(folder: SegmentFolder, movers: Sequence[Part], others: Sequenc
         return [float(values.min()), float(values.max())] if len(values) else []
 
     years = [year for part in (*movers, *others) for year in ends(part, part.base.epoch)] or [0.0]
-    speeds = [max(map(abs, ends(part, name)), default=0) for part in movers if _has_motion(part) for name in _MOTION]
+    speeds = [max(map(abs, ends(part, name)), default=0) for part in movers if part.has_motion for name in MOTION]
     return float(np.nan_to_num(math.sqrt(2) * max(speeds, default=0) / 1000 * (max(years) - min(years)), nan=np.inf))
 
 
@@ -95,7 +94,3 @@ def footprints(folder: SegmentFolder, *segments: Segment) -> tuple[Array, Array,
 def _vectors(ra: Array, dec: Array) -> Array:
     points: Array = trees.vectors(Column.of(ra).frozen(), Column.of(dec).frozen())
     return points
-
-
-def _has_motion(part: Part) -> bool:
-    return all(role in part.base.roles for role in _MOTION)

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from targets.columns import INTEGER, Array, Column, Rows, Type, concatenate
+from targets.columns import INTEGER, Array, Column, Rows, Type, concatenate, stretches
 from targets.errors import TargetsError
-from targets.execution.matching.pairs import MOST_AT_ONCE, Lists, Pairs, stretches, too_many
+from targets.execution.matching.pairs import Lists, Pairs, require_room
 from targets.execution.shelving import Growth
 from targets.execution.spaces import Host, Reader
 from targets.expressions.comparison import holds
@@ -35,13 +35,13 @@ class KeyPartners:
 
     def nearest(self, reader: Reader, rows: Rows) -> Pairs:
         index, firsts, counts = self._find(reader, rows)
-        keys = np.where(counts > 0, np.append(index.keys[firsts[counts > 0]], -1)[np.cumsum(counts > 0) - 1], -1)
+        keys, matched = np.full(len(rows), -1), np.flatnonzero(counts)
+        keys[matched] = index.keys[firsts[matched]]
         return Pairs(keys, np.full(len(rows), np.nan))
 
     def lists(self, reader: Reader, rows: Rows) -> Lists:
         index, firsts, counts = self._find(reader, rows)
-        if (total := int(counts.sum())) > MOST_AT_ONCE:
-            raise too_many(len(rows), total / len(rows), "join on a key that fewer sources share")
+        require_room(total := int(counts.sum()), len(rows), "join on a key that fewer sources share")
         return Lists.of(counts, Pairs(index.keys[stretches(firsts, counts)], np.full(total, np.nan)))
 
     def counts(self, reader: Reader, rows: Rows, *, keep: bool = True) -> Array:

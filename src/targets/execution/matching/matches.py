@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from targets.columns import Array, Column, Rows
+from targets.columns import Array, Column, Rows, stretches
 from targets.errors import TargetsError
 from targets.execution.chunks import Candidates
 from targets.execution.matching.joining import KeyPartners
 from targets.execution.matching.nearby import NearbyPartners
-from targets.execution.matching.pairs import Pairs, Partners, refuse_absurd, stems, stretches
+from targets.execution.matching.pairs import Pairs, Partners, refuse_absurd, stems
 from targets.execution.shelving import Growth
 from targets.execution.spaces import Host, Reader, Scattered, Space
 from targets.expressions.crossing import BRANCH, LEFT, RIGHT
@@ -62,8 +62,10 @@ class MatchSpace(Space):
     @cached_property
     def _partners_each(self) -> float:
         """Where all are kept; from a sample of the wanted sources. It refuses what is absurd."""
+        if not self.population.rank_bits:
+            return 1.0
         candidates = Candidates.of_blocks(self._left_blocks)
-        if not self.population.rank_bits or len(candidates) * self.right.rows <= _TASK_ROWS:
+        if len(candidates) * self.right.rows <= _TASK_ROWS:
             return 1.0
         self.left.space.most_rows(1)  # a match beneath refuses first
         sample, counts = np.unique(np.linspace(0, len(candidates) - 1, _SAMPLE).astype(np.int64)), [np.zeros(0)]

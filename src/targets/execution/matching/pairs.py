@@ -4,13 +4,13 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from targets.columns import Array, Rows
+from targets.columns import Array, Rows, stretches
 from targets.errors import TargetsError
 from targets.execution.shelving import Growth
 from targets.execution.spaces import Reader
 from targets.model.populations import Part
 
-MOST_AT_ONCE = 1 << 27  # pairs, at 16 bytes each
+_MOST_AT_ONCE = 1 << 27  # pairs, at 16 bytes each
 _ABSURD_PAIRS = 10**8
 
 
@@ -66,13 +66,6 @@ class Partners(Protocol):
     def growths(self, part: Part) -> list[Growth]: ...
 
 
-def stretches(firsts: Array, counts: Array) -> Array:
-    """From each first number, that many in a row."""
-    ends = np.cumsum(counts)
-    numbers: Array = np.arange(ends[-1] if len(ends) else 0) + np.repeat(firsts - (ends - counts), counts)
-    return numbers
-
-
 def stems(rows: Rows, bits: int) -> tuple[Rows, Array | None]:
     """The rows without their last ranks, once each; and each row's place among those, unless it is its own."""
     if not bits:
@@ -84,9 +77,14 @@ def stems(rows: Rows, bits: int) -> tuple[Rows, Array | None]:
 
 def refuse_absurd(sources: float, each: float, most_each: int, cure: str) -> None:
     if sources * each > _ABSURD_PAIRS and each > most_each:
-        raise too_many(sources, each, cure)
+        raise _too_many(sources, each, cure)
 
 
-def too_many(sources: float, each: float, cure: str) -> TargetsError:
+def require_room(pairs: int, sources: int, cure: str) -> None:
+    if pairs > _MOST_AT_ONCE:
+        raise _too_many(sources, pairs / sources, cure)
+
+
+def _too_many(sources: float, each: float, cure: str) -> TargetsError:
     pairs, sources, each = (f"{float(f'{number:.2g}'):,.0f}" for number in (sources * each, sources, each))  # type: ignore[assignment]
     return TargetsError(f"this would give about {pairs} pairs, {each} for each of {sources} sources; {cure}")

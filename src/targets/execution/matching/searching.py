@@ -11,7 +11,7 @@ from targets.columns import Array, Column, Rows
 from targets.execution.chunks import scan_tasks
 from targets.execution.matching import astrometry
 from targets.execution.matching.astrometry import Placed
-from targets.execution.matching.pairs import MOST_AT_ONCE, Lists, Pairs, stems, too_many
+from targets.execution.matching.pairs import Lists, Pairs, require_room, stems
 from targets.execution.shelving import Growth
 from targets.execution.spaces import Selection
 from targets.memo import cached_property
@@ -27,6 +27,7 @@ ASKING, AMONG = "asking", "among"
 _BATCH_ROWS = 1 << 20
 _SHORT_RUN = 1 << 16
 _FIRST_ARCSEC, _WIDENING = 600.0, 8  # a wide search for the nearest starts small
+_CURE = "use a smaller radius"
 _NO_INTEGERS, _NO_FLOATS = np.zeros(0, np.int64), np.zeros(0)
 
 
@@ -74,7 +75,7 @@ class Searcher:
         found, total = [(_NO_INTEGERS, _NO_INTEGERS, _NO_FLOATS)], 0
         for batch in self._batches(asking, radius):
             found.append((self._timed_pairs if self._has_own_epochs(part) else _pairs)(asking, batch, radius))
-            _require_room(total := total + len(found[-1][0]), len(rows))
+            require_room(total := total + len(found[-1][0]), len(rows), _CURE)
         owners, keys, squared = found[1] if len(found) == 2 else map(np.concatenate, zip(*found, strict=True))
         if len(found) > 2:
             order = np.argsort(owners, kind="stable")
@@ -112,10 +113,7 @@ class Searcher:
         return list(accumulate((part.segment.id[:32] for part in self._parts), lambda a, b: digest(a + b)[:32]))
 
     def _best(self, asking: _Asking, radius: float) -> Results:
-        count = asking.placed.points.shape[1]
-        self._search(
-            NEAREST, asking, radius, results := Results(_NO_INTEGERS, np.full(count, -1), np.full(count, np.inf))
-        )
+        self._search(NEAREST, asking, radius, results := _no_nearest_yet(asking.placed.points.shape[1]))
         return results
 
     def _search(self, mode: int, asking: _Asking, radius: float, results: Results) -> None:
@@ -201,7 +199,7 @@ class Searcher:
 
     def _within(self, tree: trees.Tree, limit: float, part: Part, rows: Rows) -> Rows:
         points = astrometry.placed(self._folder, part, [rows]).points
-        results = Results(_NO_INTEGERS, np.full(len(rows), -1), np.full(len(rows), np.inf))
+        results = _no_nearest_yet(len(rows))
         trees.search(
             NEAREST, points, _NO_INTEGERS, Among(tree, np.arange(tree.points.shape[1]), _NO_INTEGERS), limit, results
         )
@@ -213,15 +211,14 @@ def _pairs(asking: _Asking, batch: _Batch, radius: float) -> tuple[Array, Array,
     among, limit = Among(trees.tree(batch.placed.points), batch.keys, batch.identities), trees.squared_chord(radius)
     counts = np.zeros(asking.placed.points.shape[1], np.int64)
     trees.search(COUNT, asking.placed.points, asking.own, among, limit, Results(counts, _NO_INTEGERS, _NO_FLOATS))
-    _require_room(total := int(counts.sum()), len(counts))
+    require_room(total := int(counts.sum()), len(counts), _CURE)
     results = Results(np.cumsum(counts) - counts, np.empty(total, np.int64), np.empty(total))
     trees.search(COLLECT, asking.placed.points, asking.own, among, limit, results)
     return np.repeat(np.arange(len(counts)), counts), results.found, results.squared
 
 
-def _require_room(pairs: int, sources: int) -> None:
-    if pairs > MOST_AT_ONCE:
-        raise too_many(sources, pairs / sources, "use a smaller radius")
+def _no_nearest_yet(count: int) -> Results:
+    return Results(_NO_INTEGERS, np.full(count, -1), np.full(count, np.inf))
 
 
 def _merged(batches: list[_Batch]) -> _Batch:

@@ -4,19 +4,18 @@ Before: filter cone(ra, dec, 10, 20, 1) <- catalog
 After:  filter cone(ra, dec, 10, 20, 1) <- scan 7 of 12,208 blocks <- catalog
 """
 
-from itertools import takewhile
-
 import numpy as np
 
 from targets.columns import Array, Column, Rows, concatenate
 from targets.expressions.evaluation import Evaluator, is_plain_test
 from targets.expressions.pruning import Statistics, possible_blocks
 from targets.expressions.tree import Call, Expr, Literal, Ref, conjunction, conjuncts, refs
-from targets.model.catalogs import Filter, Ingested, Select
+from targets.model.catalogs import Ingested, Select
 from targets.model.graph import ancestry, relink
 from targets.model.segments import Segment
 from targets.planning.locating import located
 from targets.planning.passes.context import Context
+from targets.planning.passes.split_criteria import leading_filters
 from targets.planning.transient import Blocks, Scan
 from targets.storage.segments import SegmentFolder
 
@@ -27,7 +26,7 @@ def narrow_scan(root: Select, context: Context) -> Select:
     catalog, *steps = ancestry(root)
     if not isinstance(catalog, Ingested):
         return root
-    criteria = [step.criterion for step in takewhile(lambda step: isinstance(step, Filter), steps)]
+    criteria = [step.criterion for step in leading_filters(steps)]
     return relink([_scan(catalog, criteria, context), *steps])
 
 
@@ -39,15 +38,15 @@ def _scan(catalog: Ingested, criteria: list[Expr], context: Context) -> Scan:
     settled = _with_passing_rows(small, criteria, catalog, context.segments) if len(small) >= _MANY_SMALL else {}
 
     def blocks(segment: Segment) -> Blocks:
+        size = context.segments.block_rows(segment)
+        count = -(-segment.rows // size)
         if segment in settled:
-            size = context.segments.block_rows(segment)
-            return Blocks(segment, size, np.full(-(-segment.rows // size), settled[segment]))
+            return Blocks(segment, size, np.full(count, settled[segment]))
 
         def statistics(ref: Ref) -> Statistics | None:
             return context.segments.column(segment, ref.name).statistics(ref.type) if ref.owner == catalog else None
 
-        size = context.segments.block_rows(segment)
-        wanted = possible_blocks(criterion, statistics, -(-segment.rows // size))
+        wanted = possible_blocks(criterion, statistics, count)
         position = {segment.places[role]: role for role in ("ra", "dec") if role in catalog.roles}
         roles: dict[Ref, str] = {
             ref: position[place] for ref in columns if (place := segment.places[ref.name]) in position

@@ -8,7 +8,6 @@ outer match looks back at the left as it was. Users' calculators stay above, whe
 """
 
 from dataclasses import replace
-from itertools import takewhile
 
 from targets.expressions.crossing import LEFT, RIGHT, lowered
 from targets.expressions.tree import Expr, conjunction
@@ -16,7 +15,7 @@ from targets.model.catalogs import Filter, Select
 from targets.model.combined import Concatenated, Matched
 from targets.model.graph import Catalog, ancestry, relink
 from targets.planning.passes.context import Context
-from targets.planning.passes.split_criteria import parts_of, runs_users_code
+from targets.planning.passes.split_criteria import leading_filters, parts_of, runs_users_code
 from targets.planning.transient import Matching, Stacking
 
 
@@ -24,7 +23,7 @@ def open_combined(root: Select, context: Context) -> Select:
     bottom, *steps = ancestry(root)
     if not isinstance(bottom, Matched | Concatenated):
         return root
-    filters = list(takewhile(lambda step: isinstance(step, Filter), steps))
+    filters = leading_filters(steps)
     parts, unordered = parts_of(filters), replace(context, keep_order=False)
     movable = [part for part in parts if not runs_users_code(part)]
 

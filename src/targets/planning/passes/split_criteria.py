@@ -7,7 +7,8 @@ Users' calculators keep their written order, since an earlier one may guard a la
 """
 
 from collections.abc import Iterable
-from itertools import groupby
+from itertools import groupby, takewhile
+from typing import Any
 
 from targets.expressions.evaluation import is_plain_test
 from targets.expressions.tree import Call, Expr, conjunction, conjuncts
@@ -28,6 +29,10 @@ def split_criteria(root: Select, context: Context) -> Select:
         parts = parts_of(filters)
         steps += filters if len(filters) == len(parts) == 1 else filters_for(filters[0].parent, parts)
     return relink(steps)
+
+
+def leading_filters(steps: Iterable[Any]) -> list[Filter]:
+    return list(takewhile(lambda step: isinstance(step, Filter), steps))
 
 
 def parts_of(filters: Iterable[Filter]) -> list[Expr]:

@@ -4,14 +4,12 @@ Before: filter g - r > 1 AND z < 0.1 <- scan
 After:  filter z < 0.1 <- the stored selection g - r > 1 AND z < 0.2 <- scan
 """
 
-from itertools import takewhile
-
 from targets.expressions.evaluation import is_plain_test
-from targets.model.catalogs import Filter, Select
+from targets.model.catalogs import Select
 from targets.model.graph import ancestry, relink
 from targets.planning.implication import implies
 from targets.planning.passes.context import Context
-from targets.planning.passes.split_criteria import filters_for, parts_of
+from targets.planning.passes.split_criteria import filters_for, leading_filters, parts_of
 from targets.planning.relations import by_role, conditions
 from targets.planning.transient import Listed, Scan
 
@@ -21,7 +19,7 @@ _SPARSE = 32  # a plain test on this many rows costs as much as fetching one
 
 def start_from_stored(root: Select, context: Context) -> Select:
     catalog, scan, *steps = ancestry(root)
-    filters = list(takewhile(lambda step: isinstance(step, Filter), steps))
+    filters = leading_filters(steps)
     if not (isinstance(scan, Scan) and filters and (stored := context.selections.of(catalog))):
         return root
     parts, best = parts_of(filters), None
