@@ -20,6 +20,7 @@ class Target(Node):
 
     family = "target"
     costly = False  # its own values come from code, and are stored
+    is_settled = False  # its values were worked out when it was made, so its dependencies are only its history
     parent: "Catalog | None"  # where its sources come from
 
     @property
@@ -110,8 +111,10 @@ def relink(chain: Iterable[Target]) -> Top:  # type: ignore[type-var]
     return cast(Top, top)
 
 
-def dependencies_first(root: Target, skip: Callable[[Target], bool] = lambda _: False) -> Iterator[Target]:
-    """Each Target of a graph once, after all that it depends on."""
+def dependencies_first(
+    root: Target, skip: Callable[[Target], bool] = lambda _: False, *, history: bool = False
+) -> Iterator[Target]:
+    """Each Target of a graph once, after all that it depends on. Only with `history` does it go below an edit."""
     seen: set[str] = set()
     pending = [(root, False)]
     while pending:
@@ -120,4 +123,5 @@ def dependencies_first(root: Target, skip: Callable[[Target], bool] = lambda _: 
             yield target
         elif target.id not in seen and not skip(target):
             seen.add(target.id)
-            pending += [(target, True), *((dependency, False) for dependency in reversed(target.dependencies))]
+            below = target.dependencies if history or not target.is_settled else ()
+            pending += [(target, True), *((dependency, False) for dependency in reversed(below))]

@@ -19,6 +19,7 @@ from targets.errors import TargetsError, suggestion
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Ingested
 from targets.model.definitions import Calculator, Definition
+from targets.model.edits import Edited
 from targets.model.graph import Target, dependencies_first
 from targets.model.identity import Node, canonical, decode, digest
 from targets.model.segments import Segment
@@ -198,7 +199,7 @@ class Registry:
     @staticmethod
     def _all(roots: list[Target], skip: Callable[[Target], bool] = lambda _: False) -> list[Node]:
         nodes: list[Node] = []
-        for target in (each for root in roots for each in dependencies_first(root, skip)):
+        for target in (each for root in roots for each in dependencies_first(root, skip, history=True)):
             nodes += target.segments if isinstance(target, Ingested) else []
             nodes += [target.definition, target] if isinstance(target, Calculate) else [target]
         return list(dict.fromkeys(nodes))
@@ -220,7 +221,7 @@ def moment(stamp: str | datetime) -> datetime:
 
 def _derived(nodes: list[Node]) -> list[Node]:
     """Only an ingest saves a catalog: a handle that outlives its removal must not list it again without its files."""
-    return [node for node in nodes if not isinstance(node, Ingested | Segment)]
+    return [node for node in nodes if isinstance(node, Edited) or not isinstance(node, Ingested | Segment)]
 
 
 def _insert(link: Link, nodes: list[Node]) -> None:
