@@ -76,7 +76,7 @@ class Fetch:
 
     text: str  # the query, or the files and filter, as `explain` shows them
     # In any order, each column in its expression's type; a count is int64, and a sum int64 or float64. NaN counts as
-    # null. Once the future is done, or the iterator is closed, work at the source ends; the first raises CancelledError.
+    # null. Work at the source ends when the iterator is closed, or, with a CancelledError, when the future is done.
     batches: Callable[[Future[None]], Iterator[pa.RecordBatch]]
     is_exact: bool = False  # only the rows that pass come; otherwise others may come with them
     is_cut: bool = False  # and only the first in the order, up to the limit
