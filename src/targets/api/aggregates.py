@@ -30,6 +30,8 @@ def materialiser(executor: Executor) -> Callable[[Aggregate], Ingested]:
         return ingesting.ingest(executor.storage, table, None, options, origin=aggregate)
 
     def materialise(aggregate: Aggregate) -> Ingested:
+        if aggregate.is_volatile:
+            return ingested.__wrapped__(aggregate)
         if not executor.storage.registry.holds(ingested(aggregate)):  # removed meanwhile
             ingested.cache_clear()
         return ingested(aggregate)

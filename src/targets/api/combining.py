@@ -13,7 +13,7 @@ from targets.expressions.tree import Expr, Literal
 from targets.model import graph
 from targets.model.catalogs import Ingested
 from targets.model.combined import EqualKeys, Nearby
-from targets.model.populations import population
+from targets.model.populations import Population, population
 from targets.model.views import Aggregate, first_ingested
 from targets.planning import combining, subsets
 from targets.planning.rebasing import rebased
@@ -82,11 +82,9 @@ def membership(other: Any, catalog: "Catalog") -> Expr:
     node, bottom = node_of(other, catalog), subsets.of_sources(catalog._node)
     below, executor = subsets.of_sources(node), catalog._session.executor
     if subsets.lifted(Literal(True), below, bottom):
-        criterion = subsets.described(node, catalog._node) or subsets.among(
-            below, numbering.sources_of(node, executor, below)
-        )
+        criterion = subsets.described(node, catalog._node) or numbering.picked(node, executor)
         return cast(Expr, subsets.lifted(criterion, below, bottom))
-    if not (isinstance(bottom, Ingested) and any(part.segment in bottom.segments for part in below.parts)):
+    if bottom.attached or not (isinstance(bottom, Ingested) and _segments(bottom) & _segments(below)):
         raise unrelated(catalog, other)
     return subsets.among(bottom, numbering.sources_of(node, executor, bottom))
 
@@ -95,7 +93,7 @@ def union(first: "Catalog", second: Any) -> Answer:
     ours, theirs = population(first._node), population(node_of(second, first))
     if not first.shares_sources_with(second):
         raise unrelated(first, second)
-    if not {part.segment for part in theirs.parts} <= {part.segment for part in ours.parts}:
+    if not _segments(theirs) <= _segments(ours):
         raise TargetsError("the other selection is of a later version of the catalog; put that one first")
     return subsets.united(first._node, ours, (membership(first, first), membership(second, first)))
 
@@ -103,6 +101,10 @@ def union(first: "Catalog", second: Any) -> Answer:
 def unrelated(first: Any, second: Any) -> TargetsError:
     cure = "; to compare two catalogs, use crossmatch or join" * isinstance(second, Target)
     return TargetsError(f"{first!r} and {second!r:.200} are not selections of one ingested catalog{cure}")
+
+
+def _segments(bottom: Population) -> set[str]:
+    return {part.segment.id for part in bottom.parts}
 
 
 def _ingested(table: Any, beside: "Catalog") -> graph.Catalog:
@@ -117,6 +119,8 @@ def _with_sources(node: graph.Catalog, beside: "Catalog") -> graph.Catalog:
     """An aggregate's groups are stored as a small catalog first."""
     if not isinstance(bottom := population(node), Aggregate):
         return node
+    if bottom.is_volatile:
+        raise TargetsError("these groups are of a table that may change; combine a copy: store.ingest(groups)")
     assert beside._session.executor.materialise
     return rebased(node, {bottom: beside._session.executor.materialise(bottom)})
 

@@ -93,8 +93,8 @@ class Catalog(Target[graph.Catalog], Viewable):
 
     def take(self, rows: Iterable[int], save: bool = True) -> "Catalog":
         """The sources in these rows of its result, counted from 0. Each comes once, in this catalog's order."""
-        sources = numbering.sources_at(self._node, self._session.executor, rows)
-        return self._subset(subsets.within(self._node, subsets.among(population(self._node), sources), "Pick"), save)
+        picked = numbering.picked(self._node, self._session.executor, [None] if rows is None else rows)
+        return self._subset(subsets.within(self._node, picked, "Pick"), save)
 
     def within(self, region: Any, save: bool = True) -> "Catalog":
         """Its sources in a MOC (a FITS file's path, its bytes, or a mocpy.MOC), or in another selection."""
@@ -160,6 +160,8 @@ class Catalog(Target[graph.Catalog], Viewable):
         """The numbers of the rows of its result whose sources are in the other too, in ascending order."""
         if not self.shares_sources_with(other):
             raise combining.unrelated(self, other)
+        if population(self._node).attached:
+            return numbering.rows_passing(self._node, self._session.executor, combining.membership(other, self))
         sources = numbering.sources_of(other._node, other._session.executor, population(self._node))
         return numbering.rows_with(self._node, self._session.executor, sources)
 
@@ -241,10 +243,16 @@ class Groups(Catalog):
         return self._made[0]
 
     def _batches(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-        return self.to_arrow().schema, iter(self.to_arrow().to_batches())
+        return (table := self.to_arrow()).schema, iter(table.to_batches())
+
+    @property
+    def _made(self) -> tuple[pa.Table, Report]:
+        if cast(Aggregate, self._node).is_volatile:
+            vars(self).pop("_kept", None)
+        return self._kept
 
     @cached_property
-    def _made(self) -> tuple[pa.Table, Report]:
+    def _kept(self) -> tuple[pa.Table, Report]:
         return aggregated(cast(Aggregate, self._node), self._session.executor)
 
 

@@ -7,12 +7,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from targets.errors import TargetsError, warn
+from targets.model.attached import Attached
 from targets.model.catalogs import Ingested
 from targets.model.graph import Target
 from targets.model.segments import Role, Segment
 from targets.storage.folder import Storage
 
 if TYPE_CHECKING:
+    from targets.ingest.description import Options
     from targets.ingest.feed import Feed
 
 
@@ -27,10 +29,19 @@ class Request:
     replace: bool = False
     frame: str | None = None
 
+    def options(self) -> "Options":
+        from targets.ingest.description import Options
+
+        declared = {"roles": self.roles or {}, "units": self.units or {}, "nulls": self.nulls or {}}
+        for option, value in declared.items():
+            if not isinstance(value, Mapping):
+                raise TargetsError(f"{option} is a dict, not {value!r}")
+        return Options(**declared, epoch=self.epoch, frame=self.frame)
+
 
 @dataclass(frozen=True)
 class IngestReport:
-    rows: int
+    rows: int | None  # None for an attached table
     columns: int
     roles: dict[str, str]
     rows_without_position: int
@@ -45,11 +56,16 @@ class IngestReport:
         made = {role.attribute.name: _conversion(role, catalog) for role in catalog.segments[0].roles if role.converted}
         conversions = {role: how for role, how in made.items() if how}
         return IngestReport(
-            catalog.rows, len(catalog.outputs), dict(catalog.roles), unplaced, catalog.epoch, conversions
+            None if catalog.attached else catalog.rows,
+            len(catalog.outputs),
+            dict(catalog.roles),
+            unplaced,
+            catalog.epoch,
+            conversions,
         )
 
     def __str__(self) -> str:
-        lines = [f"{self.rows:,} rows, {self.columns:,} columns"]
+        lines = [("" if self.rows is None else f"{self.rows:,} rows, ") + f"{self.columns:,} columns"]
         lines.append("roles: " + (", ".join(f"{role}={column}" for role, column in self.roles.items()) or "none"))
         lines += [f"  {role}: {how}" for role, how in self.conversions.items()]
         if "ra" not in self.roles:
@@ -90,25 +106,22 @@ def ingest(
     origin: Target | None = None,
 ) -> Ingested:
     from targets import formats
-    from targets.ingest.description import Description, Options
+    from targets.ingest.description import Description
     from targets.ingest.feed import Feed
     from targets.ingest.pipeline import write_segment
     from targets.ingest.sample import Lookahead
     from targets.ingest.sentinels import null_words
 
     append, replace, feed = request.append, request.replace, feed or Feed()
-    declared = {"roles": request.roles or {}, "units": request.units or {}, "nulls": request.nulls or {}}
+    options = request.options()
     if append and replace:
         raise TargetsError("choose one of append and replace")
-    for option, value in declared.items():
-        if not isinstance(value, Mapping):
-            raise TargetsError(f"{option} is a dict, not {value!r}")
     existing = None if name is None else storage.registry.named(check_name(name))
     extended = _extensible(existing, name) if append else None
-    reading = formats.read(source, request.table, partial(null_words, declared["nulls"], extended))
+    words = partial(null_words, options.nulls, extended)
+    reading = source if isinstance(source, formats.Reading) else formats.read(source, request.table, words)
     batches = Lookahead(reading)
     reading = dataclasses.replace(reading, batches=batches)
-    options = Options(**declared, epoch=request.epoch, frame=request.frame)
     description = Description(reading, batches.first_rows, options, extended)
     epoch, nulls = description.epoch, tuple(description.nulls.items())
     taken = TargetsError(f"the name {name!r} is in use for other content; choose another, or ask to replace or append")
@@ -144,6 +157,8 @@ def ingest(
 def _extensible(existing: Target | None, name: str | None) -> Ingested | None:
     if name is None:
         raise TargetsError("append needs the name of the catalog to append to")
+    if isinstance(existing, Attached):
+        raise TargetsError(f"cannot append to {name!r}, which is attached; add the rows at its source")
     if existing is not None and not isinstance(existing, Ingested):
         raise TargetsError(f"cannot append to {name!r}, which is derived; append to the catalog that it comes from")
     return existing

@@ -70,7 +70,7 @@ def refine_in_place(view: "View", title: str | None, style: Mapping[str, Any]) -
 
 
 def _stored_share(storage: Storage, calculation: Calculate) -> str:
-    if not isinstance(catalog := calculation.parent, Ingested):
+    if not isinstance(catalog := calculation.parent, Ingested) or catalog.attached:
         return "as needed"
     rows = min(stored_rows(storage.cache, calculation), catalog.rows)
     return f"{rows:,} of {catalog.rows:,} rows ({100 * rows // max(catalog.rows, 1)}%)"

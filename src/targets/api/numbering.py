@@ -11,17 +11,20 @@ from targets.errors import TargetsError
 from targets.execution.chunks import key_chunks
 from targets.execution.executor import Executor
 from targets.execution.run import Piece
-from targets.model.catalogs import Ingested, Select
+from targets.expressions.tree import Expr
+from targets.model.catalogs import Ingested, Ordered, Select
 from targets.model.graph import Catalog
 from targets.model.populations import Population, population
 from targets.model.views import Aggregate
-from targets.planning.subsets import Sources, of_sources
+from targets.planning.identities import identified, identity
+from targets.planning.implication import failing
+from targets.planning.subsets import Sources, among, of_sources
 
 
 def share_sources(first: Catalog, second: Catalog) -> bool:
     """An append keeps the earlier segments, so its catalog shares sources with the earlier one."""
     ours, theirs = population(first), population(second)
-    if isinstance(ours, Ingested) and isinstance(theirs, Ingested):
+    if isinstance(ours, Ingested) and isinstance(theirs, Ingested) and not (ours.attached or theirs.attached):
         return not set(ours.segments).isdisjoint(theirs.segments)
     return ours == theirs and not isinstance(ours, Aggregate)
 
@@ -32,11 +35,30 @@ def sources_of(catalog: Catalog, executor: Executor, within: Population) -> Sour
     found = _by_part(own, np.concatenate(list(_keys(catalog, executor, keep_order=False))))
     if own == within:
         return found
-    places, stems = {part.segment: place for place, part in enumerate(within.parts)}, dict[int, Array]()
+    places, stems = {part.segment.id: place for place, part in enumerate(within.parts)}, dict[int, Array]()
     for part, numbers in ((own.parts[place], numbers) for place, numbers in found.items()):
-        if (place := places.get(part.segment)) is not None:
+        if (place := places.get(part.segment.id)) is not None:
             stems[place] = np.union1d(stems.get(place, numbers[:0]), numbers >> part.bits)
     return stems
+
+
+def picked(catalog: Catalog, executor: Executor, rows: Any = None) -> Expr:
+    """The criterion that holds the sources in these rows of its result, or in all."""
+    own = of_sources(catalog)
+    if not own.attached:
+        return among(own, sources_of(catalog, executor, own) if rows is None else sources_at(catalog, executor, rows))
+    exprs, numbers = identity(own), None if rows is None else _row_numbers(rows)
+    first = catalog if numbers is None else Ordered(catalog, (), int(numbers.max(initial=-1)) + 1)
+    columns = executor.columns(Select(first, tuple((str(place), expr) for place, expr in enumerate(exprs))))
+    if numbers is not None:
+        _require_rows(numbers, len(columns[0]))
+        columns = [column.take(numbers) for column in columns]
+    return identified(exprs, columns)
+
+
+def rows_passing(catalog: Catalog, executor: Executor, criterion: Expr) -> Array:
+    (fails,) = executor.columns(Select(catalog, (("fails", failing(criterion)),)))
+    return np.flatnonzero(fails.values == 0)
 
 
 def sources_at(catalog: Catalog, executor: Executor, rows: Any) -> Sources:
@@ -46,9 +68,13 @@ def sources_at(catalog: Catalog, executor: Executor, rows: Any) -> Sources:
         first, last = np.searchsorted(numbers, [start, start + len(keys)])
         found.append(keys[numbers[first:last] - start])
         start += len(keys)
-    if len(numbers) and numbers[-1] >= start:
-        raise TargetsError(f"no row {numbers[-1]}: this catalog has {start:,} row{'s' * (start != 1)}, counted from 0")
+    _require_rows(numbers, start)
     return _by_part(own, np.concatenate(found))
+
+
+def _require_rows(numbers: Array, rows: int) -> None:
+    if len(numbers) and numbers[-1] >= rows:
+        raise TargetsError(f"no row {numbers[-1]}: this catalog has {rows:,} row{'s' * (rows != 1)}, counted from 0")
 
 
 def rows_with(catalog: Catalog, executor: Executor, sources: Sources) -> Array:

@@ -27,6 +27,7 @@ class Session:
     def __init__(self, storage: Storage, broker: str | None) -> None:
         self.storage, self.executor = storage, executor_for(storage, broker)
         self.executor.materialise = materialiser(self.executor)
+        self.executor.fetcher.convert = _converted
         self.address = storage.folder, storage.database_url, broker  # for another process to open it by
 
     def ask(self, request: requests.Request, catalog: Catalog, parameters: Any, save: bool) -> Any:
@@ -75,8 +76,10 @@ class Session:
 
         while isinstance(bottom := ancestry(request)[0], Aggregate):  # the work is in making that
             request, keep_order = rows_in_view(bottom), False
+        if bottom.attached:
+            request = self.executor.fetcher.settled(request, None)[0]
         *stages, (_, transient) = planner.stages(request, self.executor.context(keep_order=keep_order))
-        counts = survey(self.executor, transient)
+        counts = {} if bottom.attached else survey(self.executor, transient)
         notes: dict[Target, str] = {
             step: "to be matched" for step in dependencies_first(transient) if isinstance(step, Matching)
         }
@@ -113,6 +116,12 @@ class Session:
         else:
             self.storage.registry.save(t for t in dependencies_first(answer.target) if isinstance(t, Calculate))
         return answer.target
+
+
+def _converted(*given: Any) -> Any:
+    from targets.ingest.attaching import converted  # it loads the file formats
+
+    return converted(*given)
 
 
 def _definitions_in(target: Target) -> list[Definition]:

@@ -55,9 +55,40 @@ class Store:
         append: bool = False,
         replace: bool = False,
     ) -> Catalog:
-        """Copy a catalog into the store, from a path, a URL, a glob, a list of paths, or a table in memory."""
+        """Copy a catalog into the store, from a path, URL, glob or list of paths, a table in memory, or a Catalog."""
         request = ingesting.Request(roles, units, nulls, epoch, table, append, replace, frame)
+        if isinstance(source, Catalog):
+            from targets.api.attaching import copied
+
+            source, request = copied(source._session, source._node, request)
         return Catalog(self._session, ingesting.ingest(self._storage, source, name, request))
+
+    def attach(
+        self,
+        url: str | os.PathLike[str],
+        name: str | None = None,
+        *,
+        table: str | None = None,
+        key: str | None = None,
+        frozen: bool = False,
+        max_rows: int | None = None,
+        credentials: Any = None,
+        roles: Mapping[str, str | Sequence[str] | None] | None = None,
+        units: Mapping[str, Any] | None = None,
+        nulls: Mapping[str, Any] | None = None,
+        epoch: float | str | None = None,
+        frame: str | None = None,
+        replace: bool = False,
+    ) -> Catalog:
+        """Use a table where it is: in PostgreSQL, SQLite, a TAP service, or a HATS or Parquet folder.
+
+        Rows are fetched for each request. With `frozen`, for a table that never changes, they are kept as well.
+        """
+        from targets.api.attaching import Attachment, attach
+
+        how = Attachment(table, key, frozen, max_rows, credentials)
+        request = ingesting.Request(roles, units, nulls, epoch, replace=replace, frame=frame)
+        return Catalog(self._session, attach(self._session, url, name, how, request))
 
     def start_ingest(self, source: Any, name: str | None = None, **options: Any) -> "Ingestion":
         """As `ingest`, in the background, so that views can show the rows as they are read."""

@@ -15,6 +15,7 @@ from targets.columns import Array
 from targets.errors import TargetsError
 from targets.execution.run import Report
 from targets.model.catalogs import Select
+from targets.model.populations import population
 from targets.model.views import Binned, Density, Reducing, SkyMap
 from targets.planning.explanation import Explanation
 
@@ -39,9 +40,10 @@ class View(Target[Reducing]):
 
         count_by adds an axis for the categories. Several reductions give a dict, unless one is named.
         """
+        frame = self._fresh
         if reduction is None and len(self._shape.reductions) > 1:
-            return {each.name: self._frame.values(each.name) for each in self._shape.reductions}
-        return self._frame.values(reduction)
+            return {each.name: frame.values(each.name) for each in self._shape.reductions}
+        return frame.values(reduction)
 
     def frames(self) -> Frames:
         """Ever better estimates, a few each second, and last the exact one."""
@@ -135,7 +137,7 @@ class View(Target[Reducing]):
         from targets.views.tables import table
 
         if not (isinstance(view := self._node, Density) and view.points):
-            return table(self._frame)
+            return table(self._fresh)
         columns = {attribute_of(expr).name: expr for expr in view.expressions}
         wrapped = {attribute_of(axis.expression): axis.along(axis.expression) for axis in view.axes if axis.wraps}
         columns |= {attribute.name: key for attribute, key in wrapped.items()}
@@ -168,15 +170,15 @@ class View(Target[Reducing]):
         """
         from targets.views.saving import saver
 
-        saver(path, title, overwrite, style)(self._frame)
+        saver(path, title, overwrite, style)(self._fresh)
 
     def figure(self, title: str | None = None, **style: Any) -> "Figure":
         """The Matplotlib figure that `save` writes."""
-        return self._frame.figure(title, **style)
+        return self._fresh.figure(title, **style)
 
     def plot(self, ax: "Axes | None" = None, reduction: str | None = None, **style: Any) -> "Axes":
         """Draw one reduction on Matplotlib's axes, in the style of `save`; `colorbar=False` leaves the bar out."""
-        return self._frame.plot(ax, reduction, **style)
+        return self._fresh.plot(ax, reduction, **style)
 
     def show(self, title: str | None = None, **style: Any) -> None:
         """In a notebook, a picture that sharpens in place. Interrupting keeps the last frame."""
@@ -222,6 +224,16 @@ class View(Target[Reducing]):
         return self._exact
 
     @property
+    def _fresh(self) -> "Frame":
+        self._forget_volatile()
+        return self._frame
+
+    def _forget_volatile(self) -> None:
+        """Of a table that may change, each request for values fetches anew; edges and categories go with the last."""
+        if self._exact and population(self._node).is_volatile:
+            self._exact = None
+
+    @property
     def _layout(self) -> "Frame":
         """Has the view's cells. Only where they depend on the rows is anything processed."""
         from targets.views.frame import Frame
@@ -243,6 +255,7 @@ class View(Target[Reducing]):
         from targets.views.frame import Frame
         from targets.views.making import progressively
 
+        self._forget_volatile()
         for summary in (
             [self._exact.summary] if self._exact else progressively(self._node, self._session.executor, stop)
         ):

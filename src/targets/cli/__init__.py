@@ -68,6 +68,7 @@ def main(ctx: click.Context, store: Path, database: str | None, broker: str | No
 for command in (
     demo.demo,
     adding.ingest,
+    adding.attach,
     adding.define,
     asking.pull,
     asking.explain,

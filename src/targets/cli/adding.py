@@ -17,44 +17,85 @@ from targets.errors import TargetsError
 if TYPE_CHECKING:
     from targets import Store
 
+Pairs = list[tuple[str, str]]
+
+
+def describing(command: Any) -> Any:
+    """The options that say what a catalog's columns hold."""
+    for option in (
+        click.option("--frame", help="Of the positions, if the input omits it: galactic, B1950, 'FK5 J1975'."),
+        click.option("--epoch", metavar="YEAR|COLUMN", help="The epoch of the positions."),
+        _repeated("--null", "COLUMN=VALUE", "A value for none; * is all columns."),
+        _repeated("--unit", "COLUMN=UNIT", "A unit that the input omits."),
+        _repeated("--role", "ROLE=COLUMN", "Such as redshift=Z, or ra=H,M,S."),
+    ):
+        command = option(command)
+    return command
+
+
+def _repeated(name: str, metavar: str, help: str) -> Any:
+    return click.option(name, multiple=True, metavar=metavar, callback=pairs, help=help)
+
+
+def described(role: Pairs, unit: Pairs, null: Pairs, epoch: str | None, frame: str | None) -> dict[str, Any]:
+    return {
+        "roles": {key: _role_columns(key, text) for key, text in role},
+        "units": dict(unit),
+        "nulls": {column: [text for key, text in null if key == column] for column, _ in null},
+        "epoch": epoch and value_of(epoch),
+        "frame": frame,
+    }
+
 
 @click.command()
 @click.argument("files", nargs=-1, required=True)
 @click.option("--name", "-n", required=True, help="What to call the catalog.")
-@click.option("--role", multiple=True, metavar="ROLE=COLUMN", callback=pairs, help="Such as redshift=Z, or ra=H,M,S.")
-@click.option("--unit", multiple=True, metavar="COLUMN=UNIT", callback=pairs, help="A unit that the file omits.")
-@click.option(
-    "--null", multiple=True, metavar="COLUMN=VALUE", callback=pairs, help="A value for none; * is all columns."
-)
-@click.option("--epoch", metavar="YEAR|COLUMN", help="The epoch of the positions.")
-@click.option("--frame", help="Of the positions, if the file omits it: galactic, B1950, 'FK5 J1975'.")
+@describing
 @click.option("--table", metavar="NAME|NUMBER", help="Which of several tables in a file.")
 @click.option("--append", is_flag=True, help="Add the rows to the catalog of this name.")
 @click.option("--replace", is_flag=True, help="Move the name to the new catalog.")
 def ingest(
     files: tuple[str, ...],
     name: str,
-    role: list[tuple[str, str]],
-    unit: list[tuple[str, str]],
-    null: list[tuple[str, str]],
-    epoch: str | None,
-    frame: str | None,
     table: str | None,
     append: bool,
     replace: bool,
+    **columns: Any,
 ) -> None:
     """Copy catalog files or URLs into the store, as one catalog. --role, --unit and --null may be repeated."""
     catalog = open_store(create=True).ingest(
         list(files) if len(files) > 1 else files[0],
         name,
-        roles={key: _role_columns(key, text) for key, text in role},
-        units=dict(unit),
-        nulls={column: [text for key, text in null if key == column] for column, _ in null},
-        epoch=epoch and value_of(epoch),
-        frame=frame,
+        **described(**columns),
         table=int(table) if table and table.isdecimal() else table,
         append=append,
         replace=replace,
+    )
+    say(f"{name} ({catalog.id[:12]}): {catalog.report}")
+
+
+@click.command()
+@click.argument("url")
+@click.option("--name", "-n", required=True, help="What to call the catalog.")
+@click.option("--table", help="Of a database or a TAP service, such as gaiadr3.gaia_source.")
+@click.option("--key", help="A unique column, if the table declares none.")
+@click.option("--frozen", is_flag=True, help="It never changes, so keep the rows that are fetched.")
+@click.option("--max-rows", type=int, help="The most that one request may fetch.")
+@describing
+@click.option("--replace", is_flag=True, help="Move the name to the new catalog.")
+def attach(
+    url: str,
+    name: str,
+    table: str | None,
+    key: str | None,
+    frozen: bool,
+    max_rows: int | None,
+    replace: bool,
+    **columns: Any,
+) -> None:
+    """Use a table where it is: in PostgreSQL, SQLite, a TAP service, or a HATS or Parquet folder."""
+    catalog = open_store(create=True).attach(
+        url, name, table=table, key=key, frozen=frozen, max_rows=max_rows, replace=replace, **described(**columns)
     )
     say(f"{name} ({catalog.id[:12]}): {catalog.report}")
 

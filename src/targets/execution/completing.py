@@ -9,8 +9,10 @@ from targets.execution.computation import Computation, Need
 from targets.execution.invocation import Outputs
 from targets.execution.shelving import Shelved, shelved
 from targets.execution.spaces import Reader
+from targets.model.attached import Held
 from targets.model.segments import INPUT_ROW
 from targets.planning.transient import Partial
+from targets.storage.by_inputs import ByInputs
 
 if TYPE_CHECKING:
     from targets.execution.matching.surroundings import Surroundings
@@ -39,5 +41,16 @@ def completed(
     parts = []
     for own in shelved(reader.part, rows, reader.growths() + (around.growths(reader) if around else [])):
         need = Need(partial.stored, own, bound(inputs, own), all_inputs, bound(input_rows, own), own.rows.bitmap())
+        if own.shelf.is_passing and partial.calculator.scope == "row" and len(own.rows):
+            _look_up_by_inputs(need, reader)
         parts.append(computation.complete(need, bound(around.portions, reader, own) if around else None))
     return {name: concatenate([each[name] for each in parts]) for name in parts[0]}
+
+
+def _look_up_by_inputs(need: Need, reader: Reader) -> None:
+    storage, home, columns = reader.space.host.storage, reader.part.segment, need.inputs(need.rows)
+    keys = need.shelved.numbers(need.rows).positions() >> reader.part.bits
+    if isinstance(home, Held):
+        keys, home = home.values[home.places[INPUT_ROW]].values[keys], home.shape
+    need.by_inputs = ByInputs(storage.cache, need.stored.key, need.stored.calculation.id, home, keys, columns)
+    need.inputs = lambda some: [column.take(need.rows.places_of(some)) for column in columns]

@@ -16,6 +16,7 @@ from targets.execution.job import Job
 from targets.execution.shelving import Ledger, Shelved
 from targets.planning.transient import Partial, Stored
 from targets.progress import Progress
+from targets.storage.by_inputs import ByInputs
 from targets.storage.cache import Part, Shelf
 from targets.storage.folder import Storage
 
@@ -34,6 +35,7 @@ class Need:
     all_inputs: Callable[[], Iterator[tuple[list[Shelved], list[Column]]]]  # of the whole catalog, in pieces
     input_rows: Callable[[Rows], list[int]]
     lacking: BitMap
+    by_inputs: ByInputs | None = None  # where its values are, if its shelf keeps none
     parts: list[Part] = field(default_factory=list)
 
     @property
@@ -58,7 +60,10 @@ class Computation:
         """`portions` divides the missing rows, where their inputs would be too large at once."""
         if need.lacking:
             self.ledger.needed(need.shelf, need.lacking)
-            need.parts, need.lacking = need.shelved.read(self.storage.cache, self.stored.key, need.lacking)
+            if need.by_inputs:
+                self.read(need)
+            else:
+                need.parts, need.lacking = need.shelved.read(self.storage.cache, self.stored.key, need.lacking)
         if need.lacking and self.calculator.scope == "catalog":
             with self.lock:
                 self.read(need)
@@ -82,8 +87,12 @@ class Computation:
         wanted = need.lacking if only is None else need.lacking & only
         if not wanted:
             return wanted
-        parts, missing = self.storage.cache.read(self.stored.key, need.shelf, need.rows, wanted)
-        found = wanted - missing
+        if need.by_inputs:
+            parts = need.by_inputs.read(need.rows.places_of(Rows.from_bitmap(wanted)))
+            found = BitMap.union(BitMap(), *(need.rows.take(places).bitmap() for places, _ in parts))
+        else:
+            parts, missing = self.storage.cache.read(self.stored.key, need.shelf, need.rows, wanted)
+            found = wanted - missing
         need.parts += parts
         need.lacking = need.lacking - found
         return found

@@ -10,10 +10,11 @@ from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 
-from targets.columns import UNKNOWN, Attribute, Column, Rows, Type, promote
+from targets.columns import UNKNOWN, Attribute, Column, Rows, Type, concatenate, promote
 from targets.errors import TargetsError
 from targets.execution.chunks import Chunk
 from targets.execution.computation import Computation
+from targets.execution.fetching import Fetcher
 from targets.execution.invocation import cache_key, selection_key
 from targets.execution.job import Job, SilentJob
 from targets.execution.lanes import Lanes
@@ -43,6 +44,7 @@ class Executor:
     def __init__(self, storage: Storage, cores: int | None = None) -> None:
         self.storage = storage
         self.materialise: Callable[[Aggregate], Ingested] | None = None  # set by whoever can make and ingest one
+        self.fetcher = Fetcher(storage)
         self._selections = Selections(storage.cache, storage.registry, selection_key)
         self._lanes = Lanes(cores or core_count())
         self._paces: defaultdict[str, Pace] = defaultdict(Pace)
@@ -55,14 +57,21 @@ class Executor:
             assert self.materialise
             request = rebased(request, {bottom: self.materialise(bottom)})
             self.storage.registry.save(each for each in dependencies_first(request) if isinstance(each, Calculate))
-        return self.run_plan(planner.plan(request, self.context(keep_order=keep_order)))
+        request, fetched = self.fetcher.settled(request, self.columns) if bottom.attached else (request, [])
+        run = self.run_plan(planner.plan(request, self.context(keep_order=keep_order)))
+        run.fetched = fetched
+        return run
 
     def run_plan(self, transient: Select, instead: Callable[[Partial, Job], Computation] | None = None) -> Run:
         """`instead` makes computations of another kind, for a run that is not a user's request."""
         distinct = {each.stored.key: each for each in partials(transient)}
         title = ", ".join(dict.fromkeys(each.calculator.title for each in distinct.values()))
         job = (SilentJob if instead else Job)(self.storage, title)
-        computations = {key: (instead or self.computation)(partial, job) for key, partial in distinct.items()}
+        here = {each.stored.key for each in partials(transient) if each.stored.calculation.parent.parts[0].is_passing}
+        computations = {
+            key: (instead or (self.local_computation if key in here else self.computation))(partial, job)
+            for key, partial in distinct.items()
+        }
         return Run(transient, self.storage, computations, job)
 
     def computation(self, partial: Partial, job: Job) -> Computation:
@@ -76,6 +85,8 @@ class Executor:
         return None
 
     def count(self, catalog: Catalog) -> int:
+        if population(catalog).attached and (counted := self.fetcher.count(catalog)) is not None:
+            return counted
         return sum(self._results(self.run(Select(catalog, ()), keep_order=False), catalog, len))
 
     def process(self, catalog: Catalog) -> Report:
@@ -87,6 +98,8 @@ class Executor:
     def batches(self, catalog: Catalog) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         """In bounded memory. Calculators run first where the schema needs their types."""
         types = {name: expr.type for name, expr in catalog.outputs.items()}
+        if UNKNOWN in types.values() and population(catalog).attached:  # a second fetch could give other rows
+            return (table := self.table(catalog)).schema, iter(table.to_batches())
         if UNKNOWN in types.values():
             types |= self._calculate(catalog)[1]
         ordered = list(types.values())
@@ -96,6 +109,11 @@ class Executor:
 
     def close(self) -> None:
         self._lanes.close()
+        self.fetcher.backends.close()
+
+    def columns(self, request: Select) -> list[Column]:
+        pieces = self.run(request).results(lambda piece: piece.columns, keep_all=True)
+        return list(map(concatenate, zip(*pieces, strict=True)))
 
     def _results(
         self, run: Run, catalog: Catalog, finish: Callable[[Piece], Result], keep: bool = False
@@ -124,7 +142,8 @@ class Executor:
 
     def _calculate(self, catalog: Catalog, keeps_selection: bool = False) -> tuple[Report, dict[str, Type]]:
         """Have every stored value that the catalog needs; gives the types that they showed."""
-        costly = {name: expr for name, expr in catalog.outputs.items() if expand(expr).costly}
+        keeps_rows = any(table.frozen for table in population(catalog).attached)
+        costly = {name: expr for name, expr in catalog.outputs.items() if keeps_rows or expand(expr).costly}
         run = self.run(Select(catalog, tuple(costly.items())), keep_order=not _sorts_cheaply(catalog))
         found = self._results(
             run, catalog, lambda piece: (len(piece), [each.type for each in piece.columns]), keeps_selection

@@ -59,7 +59,9 @@ class LocalComputation(Computation):
                 self.mind_deadline(need)
                 continue
             try:
-                if not self.entry.probed:  # another request may have done that meanwhile
+                if not self.entry.probed and (
+                    need.by_inputs or not need.shelf.is_passing
+                ):  # another may have done that
                     self.entry = self.storage.cache.entry(self.stored.key)
                 rows, own = missing, inputs
                 if len(claim.sources) < len(missing):
@@ -228,7 +230,12 @@ class LocalComputation(Computation):
                 self._refusal = refusal
                 self.storage.cache.forget(self.stored.key)  # filed from rows too few to tell
                 raise
-            self._file(need.shelf, rows, outputs, seconds, probed or self.calculator.is_builtin)
+            probed |= self.calculator.is_builtin
+            if need.by_inputs:
+                self.entry = need.by_inputs.add(need.rows.places_of(rows), outputs, seconds, probed)
+                self.ledger.computed(need.shelf, rows.bitmap())
+            else:
+                self._file(need.shelf, rows, outputs, seconds, probed)
 
     def _rerun(self, inputs: list[Column]) -> Outputs:
         future = self._submit(inputs, 0)

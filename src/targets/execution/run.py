@@ -22,6 +22,7 @@ from targets.execution.job import Job
 from targets.execution.shelving import Ledger
 from targets.execution.spaces import IngestedSpace, Reader, Selection, Space, StackedSpace
 from targets.expressions.tree import Expr
+from targets.model.attached import Fetched
 from targets.model.catalogs import Filter, Ordered, Select
 from targets.model.graph import Catalog, ancestry
 from targets.model.populations import Population
@@ -66,6 +67,7 @@ class Run:
     def __init__(self, root: Select, storage: Storage, computations: dict[str, Computation], job: Job) -> None:
         self.root, self.storage, self._computations, self.job = root, storage, computations, job
         self.before_matching: Callable[[], None] = lambda: None  # it may refuse
+        self.fetched: list[Fetched] = []
         self._made: dict[tuple[str, int], Any] = {}
         self._making: dict[tuple[str, int], threading.Lock] = {}
         self._ledgers: dict[str, tuple[Population, str, Ledger]] = {}
@@ -113,6 +115,8 @@ class Run:
             del failure  # it holds this frame
             for computation in self._computations.values():
                 computation.close()
+            for each in self.fetched:
+                each.release()
             self._made.clear()  # they refer back to the run, and may hold large arrays
 
     def report(self, rows: int) -> Report:

@@ -53,7 +53,7 @@ class Shelved(NamedTuple):
     def read(self, store: Cache, key: str, wanted: BitMap) -> tuple[list[cache.Part], BitMap]:
         """As the cache does, and from the shelves of earlier versions too."""
         parts, missing = store.read(key, self.shelf, self.rows, wanted)
-        if not missing or not (earlier := self._earlier(store, key)):
+        if not missing or self.shelf.is_passing or not (earlier := self._earlier(store, key)):
             return parts, missing
         rows = Rows.from_bitmap(missing)
         needed = np.stack([growth.last_near(self.numbers(rows)) for growth in self.growths], axis=1)
@@ -89,7 +89,7 @@ def shelved(part: Part, rows: Rows, growths: Sequence[Growth]) -> Iterator[Shelv
     for first, last in pairwise(cuts):
         own = rows if len(cuts) == 2 else rows.part(first, last)
         offset = (page := own.span[0] >> PAGE_BITS) << PAGE_BITS
-        shelf = Shelf(part.segment, f"{part.tag}.{versions}.{page}" if part.tag or versions else "")
+        shelf = Shelf(part.segment, f"{part.tag}.{versions}.{page}" if part.tag or versions else "", part.is_passing)
         yield Shelved(shelf, Rows(own.positions() - offset) if page else own, slice(first, last), offset, growths)
 
 

@@ -106,8 +106,13 @@ def _drawn(input_rows: Array, fraction: float, seed: int, round_: int) -> Array:
     state = input_rows.astype(np.uint64)
     state *= np.uint64(0x9E3779B97F4A7C15)
     state += np.uint64(int.from_bytes(hashlib.sha256(f"{seed} {round_}".encode()).digest()[:8], "little"))
+    return scrambled(state) < np.uint64(int(fraction * 2**64)) if fraction < 1 else np.ones(len(state), bool)
+
+
+def scrambled(state: Array) -> Array:
+    """SplitMix64's last step, in place. No two numbers give the same."""
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         state ^= state >> np.uint64(shift)
         state *= np.uint64(factor)
     state ^= state >> np.uint64(31)
-    return state < np.uint64(int(fraction * 2**64)) if fraction < 1 else np.ones(len(state), bool)
+    return state

@@ -78,12 +78,14 @@ class Description:
                 f"cannot append: the catalog's epoch is {extended.epoch}, and that of the new rows {self.epoch}; "
                 "give each row's in a column"
             )
+        self.wraps_ra = False  # known beforehand to leave 0 to 360
         self._worked_out = [role for role, each in self.roles.assigned.items() if each.worked_out]
 
     @property
     def scaled_roles(self) -> set[str]:
         """Those that are converted whatever their values."""
-        return {role for role, each in self.roles.assigned.items() if each.factor != 1 or each.worked_out}
+        scaled = {role for role, each in self.roles.assigned.items() if each.factor != 1 or each.worked_out}
+        return scaled | {"ra"} if self.wraps_ra else scaled
 
     def place_of(self, role: str) -> int:
         """Among `columns`."""

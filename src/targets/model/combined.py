@@ -12,6 +12,7 @@ from targets.expressions.crossing import BRANCH, LEFT, RIGHT
 from targets.expressions.text import render
 from targets.expressions.tree import Call, Expr, Literal, Ref
 from targets.memo import cached_property
+from targets.model.attached import Attached
 from targets.model.calculations import signature
 from targets.model.graph import Catalog, Target, describe, owners, parameters_of
 from targets.model.identity import canonical, digest, encode, record
@@ -46,6 +47,14 @@ class Combined(Population):
     def rebuilt(self, sides: list[Catalog], change: Callable[[Expr], Expr]) -> Self:
         """On other sides, with its expressions changed."""
         raise NotImplementedError
+
+    @cached_property
+    def attached(self) -> tuple[Attached, ...]:
+        return tuple(dict.fromkeys(table for side in self.sides for table in population(side).attached))
+
+    @property
+    def _is_passing(self) -> bool:
+        return any(part.is_passing for side in self.sides for part in population(side).parts)
 
     @cached_property
     def nesting(self) -> int:
@@ -153,17 +162,19 @@ class Matched(Combined):
     def parts(self) -> tuple[Part, ...]:
         sides = (self.left.id, self.right.id) if self.find == "mutual" or self.expressions else signature(self.right)
         pairing = encode((self.rule, self.find, self.rank_bits, self.mover, sides))
+        is_passing = self._is_passing
         ours = (
             Part(
                 part.base,
                 part.segment,
                 _tag(part.tag, pairing, self.mover and part.base.epoch),
                 part.bits + self.rank_bits,
+                is_passing,
             )
             for part in population(self.left).parts
         )
         unmatched = population(self.right).parts if self.how == "outer" else ()
-        return (*ours, *(replace(part, tag=_tag(part.tag, "unmatched")) for part in unmatched))
+        return (*ours, *(replace(part, tag=_tag(part.tag, "unmatched"), is_passing=is_passing) for part in unmatched))
 
     @property
     def roles(self) -> dict[str, str]:
@@ -276,8 +287,9 @@ class Concatenated(Combined):
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
+        is_passing = self._is_passing
         return tuple(
-            replace(part, tag=_tag(part.tag, place))
+            replace(part, tag=_tag(part.tag, place), is_passing=is_passing)
             for place, member in enumerate(self.members)
             for part in population(member).parts
         )

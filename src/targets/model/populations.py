@@ -13,6 +13,7 @@ from targets.model.graph import Catalog, Target, ancestry
 from targets.model.segments import Segment
 
 if TYPE_CHECKING:
+    from targets.model.attached import Attached
     from targets.model.catalogs import Ingested
 
 MOTION = ("pmra", "pmdec")
@@ -27,6 +28,7 @@ class Part:
     segment: Segment
     tag: str = ""  # what else decides its sources, but for rows that are appended elsewhere
     bits: int = 0
+    is_passing: bool = False  # it rests on fetched rows, so its numbers mean nothing to another request
 
     @property
     def has_motion(self) -> bool:
@@ -50,6 +52,16 @@ class Population(Catalog):
     def places(self) -> dict[str, int]:
         """Names with the same number are one attribute."""
         return {}
+
+    @property
+    def attached(self) -> tuple["Attached", ...]:
+        """The outside tables that it is made of."""
+        return ()
+
+    @property
+    def is_volatile(self) -> bool:
+        """Whether its rows may be others at the next request."""
+        return any(not table.frozen for table in self.attached)
 
     @property
     def has_positions(self) -> bool:

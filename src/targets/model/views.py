@@ -241,6 +241,10 @@ class Aggregate(Reducing, Population):
         return {}
 
     @property
+    def is_volatile(self) -> bool:
+        return population(self.grouped).is_volatile
+
+    @property
     def sources(self) -> Catalog:
         return self.grouped
 

@@ -24,6 +24,7 @@ class Address:
     url: str  # or an absolute path
     table: str | None = None
     credentials: Any = None  # such as pyvo's AuthSession; they last as long as the process, and are never saved
+    hints: str = ""  # from the outline at the time of attaching
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Outline:
     table: str | None = None  # its full name, which later addresses give
     key: str | None = None  # the column that it declares to be unique, or ROW_NUMBER
     notes: tuple[str, ...] = ()  # such as on columns that were left out
+    hints: str = ""  # what the backend needs later to plan without asking; they are saved
 
     costly = False
 
@@ -79,7 +81,7 @@ class Fetch:
     # null. Work at the source ends when the iterator is closed, or, with a CancelledError, when the future is done.
     batches: Callable[[Future[None]], Iterator[pa.RecordBatch]]
     is_exact: bool = False  # only the rows that pass come; otherwise others may come with them
-    is_cut: bool = False  # and only the first in the order, up to the limit
+    is_cut: bool = False  # of those that would come, only the first in the order do, up to the limit
     is_narrowed: bool = True  # some of the criterion runs at the source
 
 

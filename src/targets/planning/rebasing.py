@@ -1,12 +1,12 @@
 """The same steps on other populations that have the same attributes."""
 
-from collections.abc import Callable, Mapping
-from functools import cache
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from typing import Any, TypeVar, cast
 
 from targets.expressions.tree import Expr, Ref, substitute
+from targets.model.combined import Combined
 from targets.model.graph import Target, ancestry, relink
-from targets.model.populations import Population, population
+from targets.model.populations import Population
 from targets.model.views import Aggregate
 
 Top = TypeVar("Top", bound=Target)
@@ -14,27 +14,38 @@ Moves = Mapping[Population, Population]
 
 
 def rebased(target: Top, moves: Moves) -> Top:
-    bottom, change = population(target), _mover(moves)
-    return relink([moves.get(bottom, bottom), *(step.with_expressions(change) for step in ancestry(target)[1:])])
+    return cast(Top, _Mover(moves).chain(target))
 
 
 def moved_expression(expr: Expr, moves: Moves) -> Expr:
-    return _mover(moves)(expr)
+    return _Mover(moves).change(expr)
 
 
-def _mover(moves: Moves) -> Callable[[Expr], Expr]:
-    @cache
-    def owner(old: Any) -> Any:
-        if not old.parent:
-            return moves.get(old, old)
-        return old.with_parent(owner(old.parent)).with_expressions(change)
+class _Mover:
+    def __init__(self, moves: Moves) -> None:
+        self._moves = moves
+        self._owners: dict[Target, Any] = {}
 
-    def reference(old: Any, name: str) -> Ref:
+    def chain(self, target: Target) -> Any:
+        bottom, *steps = ancestry(target)
+        return relink([self._owner(bottom), *(step.with_expressions(self.change) for step in steps)])
+
+    def change(self, expr: Expr) -> Expr:
+        return substitute(expr, lambda leaf: self._reference(leaf.owner, leaf.name) if isinstance(leaf, Ref) else leaf)
+
+    def _owner(self, old: Any) -> Any:
+        if old not in self._owners:
+            if old.parent:
+                new = old.with_parent(self._owner(old.parent)).with_expressions(self.change)
+            elif old in self._moves or not isinstance(old, Combined):
+                new = self._moves.get(old, old)
+            else:
+                sides = [self.chain(side) for side in old.sides]
+                new = old if tuple(sides) == old.sides else old.rebuilt(sides, self.change)
+            self._owners[old] = new
+        return self._owners[old]
+
+    def _reference(self, old: Any, name: str) -> Ref:
         if isinstance(old, Aggregate):  # by place, since ingest changes some names, such as input_row
-            name = list(owner(old).outputs)[list(old.outputs).index(name)]
-        return Ref(owner(old), name)
-
-    def change(expr: Expr) -> Expr:
-        return substitute(expr, lambda leaf: reference(leaf.owner, leaf.name) if isinstance(leaf, Ref) else leaf)
-
-    return change
+            name = list(self._owner(old).outputs)[list(old.outputs).index(name)]
+        return Ref(self._owner(old), name)

@@ -8,6 +8,7 @@ import numpy as np
 from targets.columns import Array, Attribute
 from targets.expressions.tree import Expr, Ref, refs
 from targets.memo import cached_property
+from targets.model.attached import Fetched
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Ingested, Select
 from targets.model.combined import Combined, Concatenated, Matched
@@ -53,6 +54,8 @@ class Scan(Transient):
 
     @property
     def label(self) -> str:
+        if isinstance(self.parent, Fetched):
+            return "scan the fetched rows, here"
         wanted, total = sum(int(b.wanted.sum()) for b in self.blocks), sum(len(b.wanted) for b in self.blocks)
         return f"scan {wanted:,} of {total:,} blocks, {self.rows:,} rows"
 

@@ -22,7 +22,7 @@ from targets.storage.budget import USE_RESOLUTION_SECONDS, Budget
 from targets.storage.database import Database
 from targets.storage.fragments import FragmentFolder, checksum, deserialized, serialized, types_from, types_text
 
-_FIELDS = select(*(fragments.c[name] for name in ("id", "bytes", "checksum", "used_at", "sources")))
+_FIELDS = select(*(fragments.c[name] for name in ("id", "bytes", "checksum", "used_at", "seconds", "sources")))
 _ENTRY = select(calculations.c.types, calculations.c.probed).where(calculations.c.key == bindparam("key"))
 _IN_SPAN = (
     fragments.c.key == bindparam("key"),
@@ -58,6 +58,7 @@ class Shelf(NamedTuple):
 
     segment: Segment
     name: str = ""
+    is_passing: bool = False  # its sources are numbered for one request, so nothing is kept on it
 
     def overlapping(self, key: str, span: tuple[int, int]) -> dict[str, Any]:
         return {"key": key, "segment": self.segment.id, "shelf": self.name, "start": span[0], "stop": span[1]}
@@ -76,6 +77,7 @@ class Fragment(NamedTuple):
     bytes: int
     checksum: int
     used_at: float
+    seconds: float
     sources: BitMap
 
 
@@ -133,6 +135,13 @@ class Cache:
                 break
         return parts, wanted
 
+    def within(self, key: str, shelf: Shelf, span: tuple[int, int]) -> list[tuple[Fragment, dict[str, Column]]]:
+        """The sound fragments that overlap the span, whole."""
+        loaded = [(fragment, self._load(fragment)) for fragment in self._overlapping(key, shelf, span)]
+        self.drop([fragment.id for fragment, columns in loaded if columns is None])
+        self._note_use([fragment for fragment, columns in loaded if columns is not None])
+        return [(fragment, columns) for fragment, columns in loaded if columns is not None]
+
     def add(
         self,
         key: str,
@@ -143,17 +152,22 @@ class Cache:
         seconds: float,
         probed: bool,
         compress: bool = False,
+        span: tuple[int, int] | None = None,
     ) -> Entry:
         """Not synced to disk: the checksum tells if a power cut tore the file, and then it is recomputed."""
+        if shelf.is_passing:
+            return Entry({name: column.type for name, column in columns.items()}, probed)
         data = serialized(columns, compress)
         row = fragment_row(key, shelf.segment.id, shelf.name, rows.bitmap(), data) | {
             "seconds": seconds,
             "used_at": time.time(),
         }
+        row |= {"start": span[0], "stop": span[1]} if span else {}
 
         def publish(link: Link) -> Entry:
             old = _entry(link.rows(_ENTRY, key=key))
             types = {name: promote([old.types.get(name, NULL), column.type]) for name, column in columns.items()}
+            types = old.types | types
             if (entry := Entry(types, old.probed or probed)) != old:
                 known = {"types": types_text(types), "probed": entry.probed}
                 link.change(InsertNew(calculations), {"key": key, "target_id": target_id, **known})
@@ -185,7 +199,7 @@ class Cache:
 
     def stored(self, link: Link, key: str, shelf: Shelf, span: tuple[int, int]) -> BitMap:
         """As `covered`, within a transaction, and without looking at the files."""
-        found = link.rows(_OVERLAPPING, **shelf.overlapping(key, span))
+        found = () if shelf.is_passing else link.rows(_OVERLAPPING, **shelf.overlapping(key, span))
         return BitMap.union(BitMap(), *(BitMap.deserialize(row[-1]) for row in found))
 
     def count(self, key: str, computed: int, reused: int) -> None:
@@ -208,7 +222,9 @@ class Cache:
         return dropped
 
     def _overlapping(self, key: str, shelf: Shelf, span: tuple[int, int]) -> Iterator[Fragment]:
-        for *fields, sources in self._database.rows(_OVERLAPPING, **shelf.overlapping(key, span)):
+        for *fields, sources in (
+            () if shelf.is_passing else self._database.rows(_OVERLAPPING, **shelf.overlapping(key, span))
+        ):
             yield Fragment._make([*fields, BitMap.deserialize(sources)])
 
     def _load(self, fragment: Fragment) -> dict[str, Column] | None:

@@ -5,13 +5,17 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from pathlib import Path
 
+import numpy as np
+
 from targets.columns import Array
 from targets.errors import DamagedStoreError
+from targets.model.attached import Held
 from targets.model.segments import INPUT_ROW, Segment
 from targets.storage import layout
 from targets.storage.column_reader import ColumnReader, verify_node
 from targets.storage.files import sync, sync_tree
 from targets.storage.leases import Lease, Leases, segment_home
+from targets.storage.overlays import ColumnSource, HeldColumn, zones_around
 from targets.storage.records import read_records
 
 _MOST_DERIVED = 64
@@ -25,11 +29,18 @@ class SegmentFolder:
         self._zones = lru_cache(_MOST_OPEN_COLUMNS)(self._read_zones)
         self.derived = lru_cache(_MOST_DERIVED)(lambda make, *given: make(self, *given))  # arrays worth keeping
 
-    def column(self, segment: Segment, name: str) -> ColumnReader:
+    def column(self, segment: Segment, name: str) -> ColumnSource:
+        if isinstance(segment, Held):
+            return HeldColumn(segment.values[segment.places[name]])
         return self._reader(segment, segment.places[name])
 
     def zones(self, segment: Segment) -> tuple[Array, Array]:
         """Boxes that together hold a segment's positions: the block of each, and their records."""
+        if isinstance(segment, Held):
+            starts = np.arange(0, segment.rows, HeldColumn.block_rows)
+            position = (segment.values[segment.places[role]] for role in ("ra", "dec"))
+            records = zones_around(next(position), next(position), np.arange(len(starts)), starts)
+            return records["block"], records
         return self._zones(segment)
 
     def block_rows(self, segment: Segment) -> int:

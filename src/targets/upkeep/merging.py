@@ -11,6 +11,7 @@ from dbschema.statements import InsertNew, Link
 from dbschema.tables import fragments
 from targets.columns import Rows, assemble
 from targets.errors import TargetsError
+from targets.storage import by_inputs
 from targets.storage.cache import delete_rows, fragment_row
 from targets.storage.files import sync
 from targets.storage.folder import Storage
@@ -38,7 +39,7 @@ class _OvertakenError(Exception):
 
 _SMALL = (
     select(*(fragments.c[name] for name in _Small._fields))
-    .where(fragments.c.bytes < _SMALL_BYTES)
+    .where(fragments.c.bytes < _SMALL_BYTES, fragments.c.shelf != by_inputs.SHELF)  # those merge as they are read
     .order_by(fragments.c.key, fragments.c.segment_id, fragments.c.shelf, fragments.c.start)
 )
 _SOURCES = select(fragments.c.sources).where(fragments.c.id == bindparam("id"))

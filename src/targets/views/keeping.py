@@ -12,6 +12,7 @@ from targets.errors import TargetsError
 from targets.execution.invocation import versions
 from targets.model.calculations import software_of
 from targets.model.identity import canonical, digest
+from targets.model.populations import population
 from targets.model.views import Binned, Reducing, first_ingested
 from targets.storage.cache import Shelf
 from targets.storage.folder import Storage
@@ -29,6 +30,7 @@ _ROW, _COUNTS, _HEADER = Rows.between(0, 1), "", 8
 class Keeper:
     def __init__(self, view: Reducing, storage: Storage) -> None:
         self._view, self._cache, self._shelf = view, storage.cache, Shelf(first_ingested(view).segments[0])
+        self._shelf = self._shelf._replace(is_passing=population(view).is_volatile)
         self._key = digest(canonical([view.id, VERSION, versions(software_of(view))]))
 
     def is_stored(self) -> bool:

@@ -213,7 +213,7 @@ class Refinement:
     def _stored_limits(self, key: Expr) -> bounds.Limits:
         if not (isinstance(key, Ref) and isinstance(key.owner, Ingested)):
             return None
-        columns = (self._storage.segments.column(each, key.name) for each in key.owner.segments)
+        columns = (self._storage.segments.column(part.segment, key.name) for part in key.owner.parts)
         known = [column.statistics(key.type) for column in columns]
         ends = np.concatenate([[np.nan], *(end.values[s.has_values] for s in known for end in s.bounds or ())])
         return float(np.fmin.reduce(ends)), float(np.fmax.reduce(ends))

@@ -61,7 +61,8 @@ class NearbyPartners:
         return [self.searcher.growth(part)] if self._grows else []
 
     def _kept(self, kind: str, reader: Reader, rows: Rows, search: Callable[[Part, Rows], Outputs]) -> Outputs:
-        (positions, spread), part = stems(rows, reader.part.bits), Part(reader.part.base, reader.part.segment)
+        positions, spread = stems(rows, reader.part.bits)
+        part = Part(reader.part.base, reader.part.segment, is_passing=self._match.parts[0].is_passing)
         if not len(positions):
             return search(part, positions)
         key = digest(canonical([kind, self._recipe, self._match.mover and part.base.epoch]))

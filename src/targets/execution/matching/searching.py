@@ -15,6 +15,7 @@ from targets.execution.matching.pairs import Lists, Pairs, require_room, stems
 from targets.execution.shelving import Growth
 from targets.execution.spaces import Selection
 from targets.memo import cached_property
+from targets.model.attached import Held
 from targets.model.combined import Nearby
 from targets.model.identity import digest
 from targets.model.populations import Part
@@ -51,7 +52,7 @@ class Searcher:
         """The `mover`, ASKING or AMONG, is moved to the other's epoch."""
         self._among, self._rule, self._mover = among, rule, mover
         self._folder, self._parts = among.space.host.storage.segments, among.space.population.parts
-        self._segments = {part.segment: place for place, part in enumerate(self._parts)}
+        self._segments = {part.segment.id: place for place, part in enumerate(self._parts)}
 
     def nearest(self, part: Part, rows: Rows) -> Pairs:
         if self._has_own_epochs(part):
@@ -138,8 +139,8 @@ class Searcher:
         return owners[keep], batch.keys[places[keep]], squared[keep]
 
     def _asking(self, part: Part, rows: Rows) -> _Asking:
-        meets_itself = part.segment in self._segments and not self._rule.include_self
-        own = rows.positions() + (self._segments[part.segment] << 32) if meets_itself else _NO_INTEGERS
+        meets_itself = part.segment.id in self._segments and not self._rule.include_self
+        own = rows.positions() + (self._segments[part.segment.id] << 32) if meets_itself else _NO_INTEGERS
         return _Asking(part, self._placed(ASKING, part, [rows], part), own)
 
     def _placed(self, side: str, part: Part, runs: list[Rows], asking: Part) -> Placed:
@@ -163,7 +164,8 @@ class Searcher:
         return astrometry.farthest_move(self._folder, [asking], self._parts) if self._has_own_epochs(asking) else 0.0
 
     def _batches(self, asking: _Asking, radius: float) -> Iterator[_Batch]:
-        tree, limit = trees.tree(asking.placed.points), trees.squared_chord(radius + self._slack(asking.part))
+        points, limit = asking.placed.points, trees.squared_chord(radius + self._slack(asking.part))
+        tree = trees.tree(points if _is_sorted(asking.part) else points.take(_sky_order(points), -1))
         held: list[_Batch] = []
         for task in scan_tasks(self._near(tree, limit, self._among.blocks), _BATCH_ROWS, cores=1):
             if self._among.space.host.job.stop.done():
@@ -177,10 +179,9 @@ class Searcher:
             placed = self._placed(AMONG, reader.part, runs if is_whole else [positions], asking.part)
             identities = _NO_INTEGERS
             if len(asking.own):
-                identities = (rows.positions() >> reader.part.bits) + (self._segments[reader.part.segment] << 32)
-            held.append(
-                _Batch(placed if spread is None else placed.take(spread), reader.chunk(rows).keys(), identities)
-            )
+                identities = (rows.positions() >> reader.part.bits) + (self._segments[reader.part.segment.id] << 32)
+            batch = _Batch(placed if spread is None else placed.take(spread), reader.chunk(rows).keys(), identities)
+            held.append(batch if _is_sorted(reader.part) else _sorted(batch))
             if len(rows) > _SHORT_RUN:
                 yield held.pop()
             elif sum(len(each.keys) for each in held) > _BATCH_ROWS:
@@ -226,9 +227,21 @@ def _merged(batches: list[_Batch]) -> _Batch:
     if len(batches) == 1:
         return batches[0]
     placed, keys, identities = zip(*batches, strict=True)
-    joined, known = Placed.join(placed), np.concatenate(identities)
-    order = np.argsort(healpix.cells(*map(_frozen, angles(joined.points))), kind="stable")
-    return _Batch(joined.take(order), np.concatenate(keys)[order], known[order] if len(known) else known)
+    return _sorted(_Batch(Placed.join(placed), np.concatenate(keys), np.concatenate(identities)))
+
+
+def _sorted(batch: _Batch) -> _Batch:
+    order, known = _sky_order(batch.placed.points), batch.identities
+    return _Batch(batch.placed.take(order), batch.keys[order], known[order] if len(known) else known)
+
+
+def _sky_order(points: Array) -> Array:
+    return np.argsort(healpix.cells(*map(_frozen, angles(points))), kind="stable")
+
+
+def _is_sorted(part: Part) -> bool:
+    """A tree of points is quick only if they are in sky order."""
+    return not isinstance(part.segment, Held) or part.segment.is_in_sky_order
 
 
 def _frozen(values: Array) -> Array:

@@ -10,6 +10,7 @@ from targets.columns import Array, Column, Rows, concatenate
 from targets.expressions.evaluation import Evaluator, is_plain_test
 from targets.expressions.pruning import Statistics, possible_blocks
 from targets.expressions.tree import Call, Expr, Literal, Ref, conjunction, conjuncts, refs
+from targets.model.attached import Held
 from targets.model.catalogs import Ingested, Select
 from targets.model.graph import ancestry, relink
 from targets.model.segments import Segment
@@ -26,6 +27,7 @@ def narrow_scan(root: Select, context: Context) -> Select:
     catalog, *steps = ancestry(root)
     if not isinstance(catalog, Ingested):
         return root
+    assert not catalog.attached, "its rows are fetched before planning"
     criteria = [step.criterion for step in leading_filters(steps)]
     return relink([_scan(catalog, criteria, context), *steps])
 
@@ -34,12 +36,14 @@ def _scan(catalog: Ingested, criteria: list[Expr], context: Context) -> Scan:
     criterion = Call("and", tuple(criteria)) if criteria else Literal(True)
     columns = [ref for ref in refs(criteria) if ref.owner == catalog]
 
-    small = tuple(segment for segment in catalog.segments if segment.rows <= _SMALL_ROWS)
+    small = _small(catalog)
     settled = _with_passing_rows(small, criteria, catalog, context.segments) if len(small) >= _MANY_SMALL else {}
 
     def blocks(segment: Segment) -> Blocks:
         size = context.segments.block_rows(segment)
         count = -(-segment.rows // size)
+        if isinstance(segment, Held):  # finding its statistics would take longer than reading it
+            return Blocks(segment, size, np.ones(count, bool))
         if segment in settled:
             return Blocks(segment, size, np.full(count, settled[segment]))
 
@@ -55,7 +59,11 @@ def _scan(catalog: Ingested, criteria: list[Expr], context: Context) -> Scan:
             wanted = _by_zones(criterion, roles, wanted, *context.segments.zones(segment))
         return Blocks(segment, size, located(criteria, wanted, segment, context.segments))
 
-    return Scan(catalog, tuple(map(blocks, catalog.segments)))
+    return Scan(catalog, tuple(blocks(part.segment) for part in catalog.parts))
+
+
+def _small(catalog: Ingested) -> tuple[Segment, ...]:
+    return tuple(part.segment for part in catalog.parts if part.segment.rows <= _SMALL_ROWS)
 
 
 def _with_passing_rows(
@@ -77,8 +85,7 @@ def _is_plain_region(part: Expr) -> bool:
 
 
 def _joined(folder: SegmentFolder, catalog: Ingested, name: str) -> Column:
-    small = (segment for segment in catalog.segments if segment.rows <= _SMALL_ROWS)
-    columns = (folder.column(segment, name).read(Rows.between(0, segment.rows)) for segment in small)
+    columns = (folder.column(segment, name).read(Rows.between(0, segment.rows)) for segment in _small(catalog))
     return concatenate([column.cast(catalog.attribute(name).type) for column in columns])
 
 

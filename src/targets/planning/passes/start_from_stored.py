@@ -20,7 +20,12 @@ _SPARSE = 32  # a plain test on this many rows costs as much as fetching one
 def start_from_stored(root: Select, context: Context) -> Select:
     catalog, scan, *steps = ancestry(root)
     filters = leading_filters(steps)
-    if not (isinstance(scan, Scan) and filters and (stored := context.selections.of(catalog))):
+    if not (
+        isinstance(scan, Scan)
+        and filters
+        and not catalog.parts[0].is_passing
+        and (stored := context.selections.of(catalog))
+    ):
         return root
     parts, best = parts_of(filters), None
     wanted = list(map(by_role, parts))

@@ -1,0 +1,90 @@
+"""Values that are found by their source's key and a hash of their inputs, since the source's row may have changed."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from targets.columns import Array, Column, Rows, concatenate
+from targets.errors import TargetsError
+from targets.expressions.membership import scrambled
+from targets.model.segments import Segment
+from targets.storage.cache import Cache, Entry, Fragment, Part, Shelf
+
+SHELF = "by inputs"
+_KEYS, _PRINTS = "\0keys", "\0prints"
+_MOST_SMALL, _SMALL_BYTES = 16, 1 << 20
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+class ByInputs:
+    """For some rows of one calculation. A fragment is sorted by print, and is listed under its range of keys."""
+
+    def __init__(
+        self, cache: Cache, key: str, target_id: str, home: Segment, keys: Array, inputs: list[Column]
+    ) -> None:
+        self._cache, self._key, self._target_id, self._shelf = cache, key, target_id, Shelf(home, SHELF)
+        self._keys, self._prints = keys, _prints(keys, inputs)
+
+    def read(self, places: Array) -> list[Part]:
+        """The stored values of those among these rows that have them."""
+        parts: list[Part] = []
+        places = places[np.argsort(self._prints[places])]
+        fragments = self._cache.within(self._key, self._shelf, _span(self._keys[places]))
+        for _, columns in fragments:
+            prints, keys = columns[_PRINTS].values, columns[_KEYS].values
+            at = np.searchsorted(prints, wanted := self._prints[places]).clip(max=len(prints) - 1)
+            is_found = (prints[at] == wanted) & (keys[at] == self._keys[places])
+            if is_found.any():
+                order = np.argsort(found := places[is_found])
+                outputs = {name: each.take(at[is_found][order]) for name, each in columns.items() if name[0] != "\0"}
+                parts.append((found[order], outputs))
+                places = places[~is_found]
+        self._merge([each for each in fragments if each[0].bytes < _SMALL_BYTES])
+        return parts
+
+    def add(self, places: Array, outputs: dict[str, Column], seconds: float, probed: bool) -> Entry:
+        own = {_KEYS: Column.of(self._keys[places]), _PRINTS: Column.of(self._prints[places])}
+        return self._file(own | outputs, seconds, probed)
+
+    def _file(self, columns: dict[str, Column], seconds: float, probed: bool) -> Entry:
+        _, order = np.unique(columns[_PRINTS].values, return_index=True)
+        columns = {name: column.take(order) for name, column in columns.items()}
+        rows, span = Rows.between(0, len(order)), _span(columns[_KEYS].values)
+        return self._cache.add(self._key, self._target_id, self._shelf, rows, columns, seconds, probed, span=span)
+
+    def _merge(self, small: list[tuple[Fragment, dict[str, Column]]]) -> None:
+        if len(small) > _MOST_SMALL:
+            with suppress(TargetsError):  # no one type holds them all, or the disk is full
+                joined = {name: concatenate([columns[name] for _, columns in small]) for name in small[0][1]}
+                self._file(joined, sum(fragment.seconds for fragment, _ in small), probed=False)
+                self._cache.drop([fragment.id for fragment, _ in small])
+
+
+def hashes(column: Column) -> Array:
+    """64 bits for each row, or for each element of a vector."""
+    if column.type.is_text:
+        from pandas.util import hash_array
+
+        found: Array = hash_array(column.values.fill_null("").to_numpy(zero_copy_only=False), categorize=False)
+        return found
+    return np.ascontiguousarray(column.values).view(f"u{column.values.itemsize}").astype(np.uint64)
+
+
+def _prints(keys: Array, inputs: list[Column]) -> Array:
+    state = _mixed(keys.astype(np.uint64))
+    for column in inputs:
+        words, known = hashes(column).reshape(len(keys), -1), column.known()
+        state += np.uint64(int.from_bytes(column.type.dtype.encode()[-8:], "little"))  # a calculator's may vary
+        for element in range(words.shape[1]):
+            is_null = False if known is None else ~known.reshape(words.shape)[:, element]
+            state = _mixed(_mixed(state ^ np.where(is_null, np.uint64(0), words[:, element])) + is_null)
+    return state
+
+
+def _mixed(state: Array) -> Array:
+    return scrambled(state + _GOLDEN)
+
+
+def _span(keys: Array) -> tuple[int, int]:
+    """Halved, so that the end fits in 64 bits."""
+    return int(keys.min()) >> 1, (int(keys.max()) >> 1) + 1
