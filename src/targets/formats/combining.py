@@ -60,7 +60,7 @@ def _common_type(name: str, found: list[tuple[pa.Field, Part]], notes: list[tupl
         if name in part.padded and 0 < (vector_size(own) or 0) < longest:
             own = pa.list_(own.value_type, longest)
             notes.append((f"column {name!r} {PADDED}", part.label))
-        wider = _wider(kind, own)
+        wider = wider_type(kind, own)
         if wider is None:
             raise TargetsError(
                 f"column {name!r} is {_spoken(kind)} in {type_from} but {_spoken(field.type)} in {part.label}; {_CURE}"
@@ -97,7 +97,7 @@ def _frame(declared: dict[str, str]) -> str:
     return frame if frame.endswith("galactic") else f"{frame.upper()} {equinox}"
 
 
-def _wider(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
+def wider_type(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
     if left == right or right == pa.null():
         return left
     if left == pa.null():
@@ -105,7 +105,7 @@ def _wider(left: pa.DataType, right: pa.DataType) -> pa.DataType | None:
     pair = element_type(left), element_type(right)
     if vector_size(left) != vector_size(right) or TEXT in pair or pa.bool_() in pair:
         return None
-    # No type holds all of uint64 and of a signed type, nor int64 and floats: `_cast` checks the values themselves.
+    # No type holds all of uint64 and of a signed type, nor int64 and floats: `widened` checks the values themselves.
     if pa.uint64() in pair and all(map(pa.types.is_integer, pair)):
         return shaped_type(pa.uint64(), vector_size(left))
     return shaped_type(pa.from_numpy_dtype(np.result_type(*map(numpy_type, pair))), vector_size(left))
@@ -121,10 +121,10 @@ def _batches(parts: list[Part], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     for part in parts:
         with blaming(part.label):
             for batch in (each for whole in part.batches() for each in bounded(whole, row_bytes)):
-                yield pa.record_batch([_cast(batch[each.name], each) for each in schema], schema=schema)
+                yield pa.record_batch([widened(batch[each.name], each) for each in schema], schema=schema)
 
 
-def _cast(array: pa.Array, field: pa.Field) -> pa.Array:
+def widened(array: pa.Array, field: pa.Field) -> pa.Array:
     if array.type == field.type:
         return array
     if size := vector_size(field.type):

@@ -38,26 +38,32 @@ def download(url: str, path: Path) -> None:
     try:
         with requests.get(url, headers=headers, stream=True, timeout=(CONNECT_SECONDS, SILENT_SECONDS)) as response:
             if response.status_code != 200:
-                raise TargetsError(_refusal(response.status_code, next(response.iter_content(1 << 16), b"")))
+                raise TargetsError(refusal(response.status_code, next(response.iter_content(1 << 16), b"")))
             with path.open("xb") as file:
                 file.writelines(response.iter_content(1 << 20))
         return
-    # The library's messages quote the URL, so they are neither repeated nor chained.
-    except requests.exceptions.SSLError:
-        problem = "the server's certificate is not trusted; check the URL, or set REQUESTS_CA_BUNDLE"
-    except (requests.exceptions.ChunkedEncodingError, requests.exceptions.ContentDecodingError):
-        problem = "the download is truncated; try again"
-    except (requests.Timeout, requests.ConnectionError) as error:
-        is_silent = isinstance(error, requests.Timeout) or "timed out" in str(error)
-        problem = f"the server {'timed out' if is_silent else 'cannot be reached'}; check the URL and the network"
-    except requests.TooManyRedirects:
-        problem = "the server redirects without end; check the URL"
-    except (requests.RequestException, ValueError):
-        problem = "this is not a valid URL; check it, and percent-encode any punctuation in a password"
+    except (requests.RequestException, ValueError) as error:
+        problem = failure(error)
     raise TargetsError(problem)
 
 
-def _refusal(status: int, body: bytes) -> str:
+def failure(error: Exception) -> str:
+    """The library's messages quote the URL, so they are neither repeated nor chained."""
+    import requests
+
+    if isinstance(error, requests.exceptions.SSLError):
+        return "the server's certificate is not trusted; check the URL, or set REQUESTS_CA_BUNDLE"
+    if isinstance(error, requests.exceptions.ChunkedEncodingError | requests.exceptions.ContentDecodingError):
+        return "the download is truncated; try again"
+    if isinstance(error, requests.Timeout | requests.ConnectionError):
+        is_silent = isinstance(error, requests.Timeout) or "timed out" in str(error)
+        return f"the server {'timed out' if is_silent else 'cannot be reached'}; check the URL and the network"
+    if isinstance(error, requests.TooManyRedirects):
+        return "the server redirects without end; check the URL"
+    return "this is not a valid URL; check it, and percent-encode any punctuation in a password"
+
+
+def refusal(status: int, body: bytes) -> str:
     cure = "give a user and password in the URL or in ~/.netrc" if status in (401, 403) else "check the URL"
     # A TAP service says in the body what is wrong with a query.
     if b"QUERY_STATUS" in body:

@@ -25,7 +25,7 @@ def read_parquet(path: Path, left_out: tuple[str, ...] = ()) -> Part:
     kept = [field for field in schema if field.name not in left_out]
     names = [field.name for field in kept] if len(kept) < len(schema) else None
     schema = pa.schema(kept, schema.metadata)
-    index = _named_range_index(schema, rows)
+    index = named_range_index(schema, rows)
 
     def batches() -> Iterator[pa.RecordBatch]:
         done = 0
@@ -67,7 +67,7 @@ def _row_bytes(file: pq.ParquetFile) -> float:
     return float(max(sample.nbytes / max(sample.num_rows, 1), group.total_byte_size / max(group.num_rows, 1)))
 
 
-def _named_range_index(schema: pa.Schema, rows: int) -> dict[str, Any] | None:
+def named_range_index(schema: pa.Schema, rows: int) -> dict[str, Any] | None:
     """pandas stores an index of evenly spaced integers in the metadata, not as a column."""
     for index in (schema.pandas_metadata or {}).get("index_columns", []):
         if (
