@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from targets.columns import Column
 from targets.expressions.text import render
-from targets.expressions.tree import Expr, refs
+from targets.expressions.tree import Expr
 from targets.formats.downloads import is_url, shown
 from targets.memo import cached_property
 from targets.outside.folders.grouping import grouped

@@ -17,7 +17,7 @@ _RINGS = np.repeat([2, 3, 4], 4)
 _MERIDIANS = np.array([1, 3, 5, 7, 0, 2, 4, 6, 1, 3, 5, 7])
 _TURNS = (-360, 0, 360)  # HATS files a row by its position, and leaves an RA such as -10 as it is.
 _ON_SKY = Outline(pa.schema([("RA from 0 to 360", pa.float64())])).column("RA from 0 to 360")
-_PIECES = 16  # about as many cells cover a range
+_PIECES, _BOXES = 64, 2048  # about the most cells that cover one range, and all of them
 
 
 @dataclass(frozen=True)
@@ -70,18 +70,25 @@ def _with_regions_on_sky(criterion: Expr, ra: str | None) -> Expr:
     return substitute(criterion, lambda leaf: leaf, rebuilt)
 
 
-def covering(lows: Array, highs: Array) -> tuple[Boxes, Array]:
-    """Boxes that cover these closed ranges of the finest cells, and the range that each belongs to."""
-    lows, highs = (np.clip(each.astype(np.int64), 0, (12 << 2 * ORDER) - 1) for each in (lows, highs))
-    coarser = np.clip(np.log2(np.maximum(highs - lows, 1) / _PIECES) / 2 + 0.5, 0, ORDER).astype(np.int64)
-    first = lows >> 2 * coarser
-    counts = np.maximum((highs >> 2 * coarser) - first + 1, 0)
-    owners = np.repeat(np.arange(len(lows)), counts)
-    return Boxes.around(ORDER - coarser[owners], stretches(first, counts)), owners
+class Cover:
+    """Of closed ranges of the finest cells, such as partitions or row groups. A box fits a single cell loosely."""
+
+    def __init__(self, lows: Array, highs: Array) -> None:
+        lows, highs = (np.clip(each, 0, (12 << 2 * ORDER) - 1) for each in (lows, highs))
+        pieces = np.clip(_BOXES / max(len(lows), 1), 1, _PIECES)
+        coarser = np.clip(np.log2(np.maximum(highs - lows, 1) / pieces) / 2 + 0.5, 0, ORDER).astype(np.int64)
+        first = lows >> 2 * coarser
+        counts = np.maximum((highs >> 2 * coarser) - first + 1, 0)
+        self._count, self._owners = len(lows), np.repeat(np.arange(len(lows)), counts)
+        self._boxes = Boxes.around(ORDER - coarser[self._owners], stretches(first, counts))
+
+    def possible(self, criterion: Expr, roles: dict[str, str]) -> Array:
+        return np.bincount(self._owners[self._boxes.possible(criterion, roles)], minlength=self._count) > 0
 
 
 def _even_bits(bits: Array) -> Array:
-    return np.asarray(sum(((bits >> 2 * place) & 1) << place for place in range(ORDER)))
+    places = np.arange((int(bits.max(initial=0)).bit_length() + 1) // 2)
+    return np.asarray((((bits[:, None] >> 2 * places) & 1) << places).sum(axis=1))
 
 
 def _from_pole(face: Array, height: Array) -> Array:
@@ -92,7 +99,7 @@ def _from_pole(face: Array, height: Array) -> Array:
 def _latitude(face: Array, height: Array) -> Array:
     north, near = 2 - _RINGS[face] + height, _from_pole(face, height)
     in_cap = np.sign(north) * (90 - 2 * np.degrees(np.arcsin(near / np.sqrt(6))))
-    return np.where(near < 1, in_cap, np.degrees(np.arcsin(np.clip(north, -1, 1) * 2 / 3)))
+    return np.asarray(np.where(near < 1, in_cap, np.degrees(np.arcsin(np.clip(north, -1, 1) * 2 / 3))))
 
 
 def _longitude(face: Array, x: Array, y: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from targets.columns import Array, Column, Type
+from targets.columns import Column, Type
 from targets.errors import TargetsError
 from targets.expressions.pruning import Statistics, possible_blocks
 from targets.expressions.tree import Expr, Ref
@@ -17,7 +17,7 @@ from targets.formats.hats_reader import INDEX
 from targets.formats.parquet import named_range_index
 from targets.formats.parts import Part, blaming, rows_per_batch
 from targets.memo import cached_property
-from targets.outside.folders.cells import Boxes, covering
+from targets.outside.folders.cells import Cover
 from targets.outside.folders.layouts import Conversion, Layout, Layouts, Stored
 from targets.outside.folders.places import Place, Stamp, Stop, check
 
@@ -89,18 +89,17 @@ class File:
             return self._statistics_of(stored.leaves[0], ref.type, is_masked=len(stored.places) > 1)
 
         possible &= possible_blocks(criterion, statistics, len(possible))
-        if roles and len(possible) > 1 and possible.any() and self._cover:
-            boxes, owners = self._cover
-            possible &= np.isin(np.arange(len(possible)), owners[boxes.possible(criterion, roles)])
+        if roles and possible.any() and self._cover:
+            possible &= self._cover.possible(criterion, roles)
         return list(np.flatnonzero(possible).tolist())
 
     @cached_property
-    def _cover(self) -> tuple[Boxes, Array] | None:
+    def _cover(self) -> Cover | None:
         if self.schema.get_field_index(INDEX) < 0 or self.schema.field(INDEX).type != pa.int64():
             return None
         known = self._statistics_of(self.layout.first_leaves[INDEX], Type("int64"), is_masked=False)
         assert known.bounds
-        return None if known.has_nulls.any() else covering(*(bound.values for bound in known.bounds))
+        return None if known.has_nulls.any() else Cover(*(bound.values for bound in known.bounds))
 
     def _statistics_of(self, leaf: int, type_: Type, is_masked: bool) -> Statistics:
         if (key := (leaf, type_.dtype, is_masked)) in self._statistics:

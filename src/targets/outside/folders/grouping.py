@@ -2,7 +2,6 @@
 
 from collections.abc import Generator
 from contextlib import closing
-from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa

@@ -17,7 +17,7 @@ from targets.formats.downloads import is_url
 from targets.formats.hats_reader import PARTITION_LIST, PROPERTY_FILES, Hats, listed_cells, partition_path
 from targets.formats.parts import blaming
 from targets.memo import cached_property
-from targets.outside.folders.cells import ORDER, Boxes
+from targets.outside.folders.cells import ORDER, Cover
 from targets.outside.folders.places import Bucket, Disk, Place, Stop
 
 # Hive and its heirs write files with no extension.
@@ -35,8 +35,9 @@ class Listing:
     rows: dict[str, int] = field(default_factory=dict)  # of each, when it was last seen
 
     @cached_property
-    def boxes(self) -> Boxes:
-        return Boxes.around(*np.array(self.cells, np.int64).reshape(-1, 2).T)
+    def cover(self) -> Cover:
+        orders, cells = np.array(self.cells, np.int64).reshape(-1, 2).T
+        return Cover(cells << 2 * (ORDER - orders), ((cells + 1) << 2 * (ORDER - orders)) - 1)
 
     @cached_property
     def keys(self) -> dict[str, pa.Array]:

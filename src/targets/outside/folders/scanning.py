@@ -82,7 +82,7 @@ class Scan:
         if criterion is None or not listing.names:
             return np.ones(len(listing.names), bool)
         if listing.hats:
-            return listing.boxes.possible(criterion, listing.hats.roles)
+            return listing.cover.possible(criterion, listing.hats.roles)
         possible = np.ones(len(listing.names), bool)
         if named := [name for name in self._tested if name in listing.keys]:
             stored = self._table.files(listing, listing.names[0], self._stop)[0].layout.origins

@@ -3,18 +3,10 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from typing import TypeVar
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-
 from targets.errors import TargetsError
-from targets.formats.combining import combined
 from targets.formats.hats_reader import COMMON_SCHEMA, missing_partition
-from targets.formats.limits import check_columns
-from targets.formats.parquet import described_schema
 from targets.formats.parts import blaming
 from targets.outside.folders.files import File
 from targets.outside.folders.layouts import Layouts
@@ -121,4 +113,3 @@ class Table:
         if listing.hats:
             with blaming(self.place.label("")):
                 listing.hats.check_rows(sum(listing.rows[name] for name in listing.names))
-
