@@ -49,7 +49,7 @@ def compare_with_literal(op: str, column: Column, literal: Any) -> Array:
     if column.type.is_text:
         flags = pc.call_function(_ARROW[op], [column.values, pa.scalar(literal, pa.large_string())])
         return holds(Column.from_arrow(flags))
-    exact_op, near = _in_type(op, literal, column.type.dtype)
+    exact_op, near = in_type(op, literal, column.type.dtype)
     if exact_op is None:
         return _known_only(np.full(len(column), op == "!="), op, column)
     return _known_only(_NUMPY[exact_op](column.values, near), op, column)
@@ -59,7 +59,7 @@ def interval(op: str, literal: Any, type_: Type) -> tuple[Any, Any] | None:
     """The lowest and highest values of a numeric type that pass, where the comparison comes to that."""
     if op not in MIRRORED or op == "!=" or literal is None or not (type_.is_float or type_.is_integer):
         return None
-    exact_op, near = _in_type(op, literal, type_.dtype)
+    exact_op, near = in_type(op, literal, type_.dtype)
     scalar = np.dtype(type_.dtype).type
     least, most = (-math.inf, math.inf) if type_.is_float else (np.iinfo(scalar).min, np.iinfo(scalar).max)
     if exact_op is None or (exact_op, near) in (("<", least), (">", most)):
@@ -74,7 +74,7 @@ def interval(op: str, literal: Any, type_: Type) -> tuple[Any, Any] | None:
 @lru_cache(maxsize=16)
 def members(literals: tuple[Any, ...], dtype: str) -> Array:
     """Those of an IN list that a column of this type can equal, sorted."""
-    pairs = (_in_type("=", each, dtype) for each in literals if each is not None)
+    pairs = (in_type("=", each, dtype) for each in literals if each is not None)
     return np.unique(np.array([near for op, near in pairs if op], dtype))
 
 
@@ -100,7 +100,7 @@ def is_like(column: Column, pattern: str, ignore_case: bool) -> Column:
     return Column.from_arrow(pc.match_substring_regex(column.values, f"(?s)^{regex}$", ignore_case=ignore_case))
 
 
-def _in_type(op: str, literal: float, dtype: str) -> tuple[str | None, Any]:
+def in_type(op: str, literal: float, dtype: str) -> tuple[str | None, Any]:
     """The same comparison with a value of the column's type. The operator is None where no value equals the literal."""
     near = _nearest(literal, dtype)
     if near == literal or (dtype == "float32" and abs(literal) < _FLOAT32_OVERFLOW):

@@ -65,7 +65,9 @@ class Cone:
         return touched
 
     def contains(self, ra: Array, dec: Array) -> Array:
-        inside = self.may_touch(ra, ra, dec, dec) | (ra < 0) | (ra > 360)
+        inside = self.may_touch(ra, ra, dec, dec)
+        if (beyond := (ra < 0) | (ra > 360)).any():  # a Dec such as -999 is no position, whatever the RA
+            inside |= beyond & (dec >= self.box[0]) & (dec <= self.box[1])
         near = np.flatnonzero(inside)
         if len(near) and self.radius < 180:
             ra, dec, limit = ra[near].astype(float), dec[near].astype(float), np.sin(self.radius * _HALF_RADIAN) ** 2
