@@ -208,11 +208,18 @@ class Catalog(Target[graph.Catalog], Viewable):
 
         return formats.to_pandas(self.to_arrow())
 
-    def write(self, path: str | os.PathLike[str], format: str | None = None, overwrite: bool = False) -> None:
-        """As FITS, Parquet, VOTable, ECSV, CSV, HDF5, HATS, MRT or LaTeX, by the extension."""
-        from targets.api.writing import write_catalog
+    def write(
+        self,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        overwrite: bool = False,
+        *,
+        table: str | None = None,
+    ) -> None:
+        """As FITS, Parquet, VOTable, ECSV, CSV, HDF5, HATS, MRT or LaTeX, by the extension; or to PostgreSQL."""
+        from targets.api.writing import Destination, write_catalog
 
-        write_catalog(self, path, format, overwrite)
+        write_catalog(self, Destination(path, format, overwrite, table))
 
     def _pulled(self, node: graph.Catalog, where: str | None) -> "Catalog":
         pulled = Catalog(self._session, node)

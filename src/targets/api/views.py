@@ -152,14 +152,21 @@ class View(Target[Reducing]):
 
         return formats.to_astropy(self.to_arrow())
 
-    def write(self, path: str | os.PathLike[str], format: str | None = None, overwrite: bool = False) -> None:
+    def write(
+        self,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        overwrite: bool = False,
+        *,
+        table: str | None = None,
+    ) -> None:
         """Its table, in any format that catalogs are written in."""
-        from targets import formats
-        from targets.api.writing import with_recipe
+        from targets.api.writing import Destination, with_recipe
 
-        formats.check_destination(path, format, overwrite)
-        table = self.to_arrow()
-        formats.write(path, with_recipe(table.schema, self), table.to_batches(), format=format, overwrite=overwrite)
+        destination = Destination(path, format, overwrite, table)
+        destination.check()
+        rows = self.to_arrow()
+        destination.write(with_recipe(rows.schema, self), rows.to_batches())
 
     def save(
         self, path: str | os.PathLike[str], title: str | None = None, *, overwrite: bool = False, **style: Any

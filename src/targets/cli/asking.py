@@ -42,15 +42,19 @@ def _pulled(
 
 @click.command()
 @_request_options
-@click.option("--output", "-o", type=click.Path(path_type=Path), help="A file, in the format of its extension.")
+@click.option(
+    "--output", "-o", type=click.Path(), help="A file, in the format of its extension, or a postgresql:// URL."
+)
+@click.option("--table", "table_name", metavar="NAME", help="The table to make in PostgreSQL.")
 @click.option("--format", help="fits, parquet, votable, ecsv, csv, hdf5, hats, mrt or latex, whatever the extension.")
-@click.option("--overwrite", is_flag=True, help="Replace the file, or move the name, if it exists.")
+@click.option("--overwrite", is_flag=True, help="Replace the file or table, or move the name, if it exists.")
 @click.option("--save-as", metavar="NAME", help="Give the result a name in the store.")
 @click.option("--send", is_flag=True, help="Send it over SAMP to the viewers that are running.")
 @click.option("--to", metavar="VIEWER", help="Send it to this viewer alone, such as topcat.")
 @click.option("--max-rows", type=click.IntRange(1), metavar="N", help="Send this many rows at most, or else refuse.")
 def pull(
-    output: Path | None,
+    output: str | None,
+    table_name: str | None,
     format: str | None,
     overwrite: bool,
     save_as: str | None,
@@ -62,28 +66,30 @@ def pull(
     """Get attributes of the sources that pass a criterion: a table on a terminal, CSV in a pipe."""
     if max_rows and not (send or to):
         raise click.UsageError("--max-rows goes with --send; to cut a result short, use --limit")
-    if format and not output:
-        raise click.UsageError("--format goes with --output")
+    if (format or table_name) and not output:
+        raise click.UsageError(f"--{'format' if format else 'table'} goes with --output")
     store = open_store()
     result = _pulled(store, **request)
     sender = partial(result.send, to, name=save_as or request["name"], max_rows=max_rows) if send or to else None
-    deliver(store, result, output, overwrite, save_as, sender, format)
+    deliver(store, result, output, overwrite, save_as, sender, format, table_name=table_name)
 
 
 def deliver(
     store: "Store",
     result: "Catalog",
-    output: Path | None,
+    output: Path | str | None,
     overwrite: bool,
     save_as: str | None,
     send: Callable[[], list[str]] | None = None,
     format: str | None = None,
     is_shown: bool = True,
+    table_name: str | None = None,
 ) -> None:
     from targets import formats
+    from targets.api.writing import Destination
 
     if output:
-        formats.check_destination(output, format, overwrite)
+        Destination(output, format, overwrite, table_name).check()
     if save_as is not None and not overwrite and save_as in store and store[save_as] != result:
         raise TargetsError(f"the name {save_as!r} is in use; choose another, or pass --overwrite")
     if send:  # first, so that no work is spent on a result that is refused
@@ -94,7 +100,7 @@ def deliver(
     if save_as is not None:
         store[save_as] = result
     if output:
-        result.write(output, format, overwrite)
+        result.write(output, format, overwrite, table=table_name)
     elif is_shown and sys.stdout.isatty() and not send:
         say(preview(result, _ROWS_SHOWN))
         if report.rows > _ROWS_SHOWN:

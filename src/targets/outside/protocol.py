@@ -74,7 +74,7 @@ class Grouping:
 
 @dataclass(frozen=True)
 class Fetch:
-    """How a backend will answer. Making one reads no rows, and asks no server anything."""
+    """How a backend will answer. Making one reads no rows, and works without the server."""
 
     text: str  # the query, or the files and filter, as `explain` shows them
     # In any order, each column in its expression's type; a count is int64, and a sum int64 or float64. NaN counts as

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from targets.columns import FLOAT, TEXT, Type
-from targets.expressions.signatures import BITWISE, PREDICATES
+from targets.expressions.signatures import BITWISE, PLACING, PREDICATES
 from targets.expressions.tree import Call, Expr, Literal, Ref
 from targets.outside.translation.bounds import TAME, UnableError
 from targets.outside.translation.dialect import Dialect
@@ -125,6 +125,8 @@ class Terms:
             return self._case(
                 [self.strictly(expr, True), Term("1", 1, 1), self.strictly(expr, False), Term("0", 0, 1), NULL]
             )
+        if expr.op in PLACING:
+            raise UnableError
         if expr.op in ("case", "coalesce"):
             return self._choice(expr)
         if expr.op == "[]":

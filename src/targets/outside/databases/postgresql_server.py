@@ -1,0 +1,93 @@
+"""Connections to PostgreSQL, and its errors as ours, without passwords."""
+
+import os
+import weakref
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import Any, TypeAlias
+
+from sqlalchemy import Engine, create_engine, event, make_url
+from sqlalchemy.exc import SQLAlchemyError
+
+from targets.errors import TargetsError
+from targets.outside.databases.statements import UnreachableError
+from targets.passwords import without_password
+
+try:
+    import psycopg
+except ImportError:
+    raise TargetsError("PostgreSQL needs the package psycopg; run: pip install 'psycopg[binary]'") from None
+
+__all__ = ["Connection", "Server", "psycopg"]
+
+Connection: TypeAlias = psycopg.Connection[tuple[Any, ...]]
+_OPTIONS = {"connect_timeout": 5, "application_name": "targets", "keepalives_idle": 30}
+# Compiling a criterion of some hundred cones takes far longer than running it
+_SETTINGS = "SET DateStyle = ISO; SET TimeZone = UTC; SET jit = off; SET default_transaction_read_only = {}"
+_inherited: list[Engine] = []  # a parent's connections, which a forked process must neither use nor close
+
+
+class Server:
+    def __init__(self, url: str, *, read_only: bool = True) -> None:
+        self._given, self._read_only = url, read_only
+        self._engines: dict[int, Engine] = {}  # by process
+        try:
+            self._url = make_url(url).set(drivername="postgresql+psycopg")
+            if "@" in f"{self._url.host}{self._url.database}":
+                raise ValueError
+        except (SQLAlchemyError, ValueError):
+            raise TargetsError(
+                "cannot read that URL; write postgresql://user@host:port/database, with the password in PGPASSWORD or "
+                "~/.pgpass, or with %40 for an @ in it"
+            ) from None
+        self.name = f"the database {self._url.database or '(default)'} on {self._url.host or 'this machine'}"
+        weakref.finalize(self, _dispose, self._engines)
+
+    @contextmanager
+    def connected(self) -> Iterator[Connection]:
+        try:
+            pooled = self._engine().raw_connection()
+        except (psycopg.Error, SQLAlchemyError) as error:
+            cure = "check the URL, that the server runs, and the password in PGPASSWORD or ~/.pgpass"
+            raise UnreachableError(f"cannot reach {self.name} ({self._said(error)}); {cure}") from None
+        with closing(pooled):
+            connection: Any = pooled.driver_connection
+            try:
+                yield connection
+            except psycopg.Error as error:
+                lost = "; ask again when the server is back" * connection.broken
+                raise TargetsError(f"{self.name} says: {self._said(error)}{lost}") from None
+            finally:
+                if connection.pgconn.transaction_status != psycopg.pq.TransactionStatus.IDLE:
+                    pooled.invalidate()
+
+    def close(self) -> None:
+        _dispose(self._engines)
+
+    def _engine(self) -> Engine:
+        if os.getpid() not in self._engines:
+            options = {name: value for name, value in _OPTIONS.items() if name not in self._url.query}
+            engine = create_engine(
+                self._url,
+                connect_args={**options, "client_encoding": "utf8"},
+                isolation_level="AUTOCOMMIT",
+                use_native_hstore=False,
+                pool_pre_ping=True,
+                pool_size=3,
+                max_overflow=-1,
+            )
+            settings = _SETTINGS.format(self._read_only)
+            event.listen(engine, "connect", lambda connection, _: connection.execute(settings))
+            self._engines.setdefault(os.getpid(), engine)
+        return self._engines[os.getpid()]
+
+    def _said(self, error: Exception) -> str:
+        error = getattr(error, "orig", error)
+        message = (isinstance(error, psycopg.Error) and error.diag.message_primary) or str(error).partition("\n")[0]
+        return without_password(message, of=self._given)
+
+
+def _dispose(engines: dict[int, Engine]) -> None:
+    _inherited.extend(engines.pop(process) for process in list(engines) if process != os.getpid())
+    for engine in engines.values():
+        engine.dispose()
