@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 
-from targets.api import arguments, combining, numbering
+from targets.api import arguments, combining, editing, numbering
 from targets.api.aggregates import aggregated
 from targets.api.criteria import criterion_text
 from targets.api.ingesting import IngestReport
@@ -31,6 +31,8 @@ from targets.planning.view_requests import Group, Reduce
 if TYPE_CHECKING:
     import astropy.table
     import pandas as pd
+
+_NO_VALUE: Any = object()
 
 
 class Catalog(Target[graph.Catalog], Viewable):
@@ -151,6 +153,22 @@ class Catalog(Target[graph.Catalog], Viewable):
     ) -> "Catalog":
         """A row for each pair with equal keys. `on` is the key of both, or this catalog's and then the other's."""
         return self._subset(combining.match(self, other, on, prefix, how, "all"), save)
+
+    def edit(
+        self, attribute: str | Mapping[str, Any], value: Any = _NO_VALUE, where: str | None = None, reason: str = ""
+    ) -> "Catalog":
+        """A new catalog, in which an attribute has another value for the rows of a criterion. This one stays as it is.
+
+        A value is an expression, a number, or None. For several attributes at once, pass a dict and no value.
+        """
+        if isinstance(attribute, Mapping) != (value is _NO_VALUE) or not attribute:
+            raise TargetsError("give an attribute and its new value, as in edit('Z', 0.131, ...), or a dict of them")
+        change = editing.Change(attribute if isinstance(attribute, Mapping) else {attribute: value}, where, reason)
+        return self._subset(editing.changed(self._session, self._node, change), True)
+
+    def drop(self, where: str, reason: str = "") -> "Catalog":
+        """A new catalog without the rows of a criterion. Unlike a selection, it hides them from every calculator."""
+        return self._subset(editing.changed(self._session, self._node, editing.Change({}, where, reason)), True)
 
     def shares_sources_with(self, other: object) -> bool:
         """Whether both come from one ingested catalog, so that they may have sources in common."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from targets.errors import TargetsError, warn
 from targets.model.attached import Attached
 from targets.model.catalogs import Ingested
+from targets.model.edits import Edited
 from targets.model.graph import Target
 from targets.model.segments import Role, Segment
 from targets.storage.folder import Storage
@@ -130,8 +131,12 @@ def ingest(
         raise taken
 
     def settle(segment: Segment) -> Ingested:
+        if extended and not segment.rows:
+            return extended
+        if isinstance(extended, Edited):
+            return Edited((*extended.segments, segment), extended.epoch, nulls, earlier=extended)
         if extended:
-            return Ingested((*extended.segments, segment), extended.epoch, nulls) if segment.rows else extended
+            return Ingested((*extended.segments, segment), extended.epoch, nulls)
         catalog = Ingested((segment,), epoch, nulls, origin)
         if guarded and catalog != existing:
             raise taken

@@ -4,18 +4,24 @@ from collections.abc import Iterator
 from functools import partial as bound
 from typing import TYPE_CHECKING
 
-from targets.columns import Column, Rows, concatenate
+import numpy as np
+
+from targets.columns import Array, Column, Rows, concatenate, promote
 from targets.execution.computation import Computation, Need
 from targets.execution.invocation import Outputs
-from targets.execution.shelving import Shelved, shelved
+from targets.execution.shelving import Growth, Shelved, shelved
 from targets.execution.spaces import Reader
+from targets.execution.touched import touched
 from targets.model.attached import Held
 from targets.model.segments import INPUT_ROW
 from targets.planning.transient import Partial
 from targets.storage.by_inputs import ByInputs
+from targets.storage.overlays import overlaid
 
 if TYPE_CHECKING:
     from targets.execution.matching.surroundings import Surroundings
+
+_NONE = np.zeros(0, np.int64)
 
 
 def completed(
@@ -38,13 +44,30 @@ def completed(
         positions = own.numbers(some).positions() >> reader.part.bits
         return [int(column.read(Rows.between(at, at + 1)).values[0]) for at in positions.tolist()]
 
-    parts = []
-    for own in shelved(reader.part, rows, reader.growths() + (around.growths(reader) if around else [])):
-        need = Need(partial.stored, own, bound(inputs, own), all_inputs, bound(input_rows, own), own.rows.bitmap())
-        if own.shelf.is_passing and partial.calculator.scope == "row" and len(own.rows):
-            _look_up_by_inputs(need, reader)
-        parts.append(computation.complete(need, bound(around.portions, reader, own) if around else None))
-    return {name: concatenate([each[name] for each in parts]) for name in parts[0]}
+    def values(some: Rows, growths: list[Growth], spared: Array = _NONE) -> Outputs:
+        parts = []
+        for own in shelved(reader.part, some, growths):
+            need = Need(partial.stored, own, bound(inputs, own), all_inputs, bound(input_rows, own), own.rows.bitmap())
+            if len(spared):
+                first, last = np.searchsorted(spared, [own.places.start, own.places.stop])
+                need.spared = own.rows.take(spared[first:last] - own.places.start).bitmap()
+            if own.shelf.is_passing and partial.calculator.scope == "row" and len(own.rows):
+                _look_up_by_inputs(need, reader)
+            parts.append(computation.complete(need, bound(around.portions, reader, own) if around else None))
+        return {name: concatenate([each[name] for each in parts]) for name in parts[0]}
+
+    growths, edited = reader.growths() + (around.growths(reader) if around else []), None
+    if len(rows) and not reader.part.is_passing and (calculation := partial.stored.calculation).reach != "catalog":
+        edited = (
+            around.touched(reader, rows) if around else calculation.edited_reads and touched(calculation, reader, rows)
+        )
+    if not (edited and len(edited.places)):
+        return values(rows, growths)
+    if len(edited.places) == len(rows):
+        return values(rows, growths + edited.growths)
+    old, new = values(rows, growths, edited.places), values(rows.take(edited.places), growths + edited.growths)
+    types = {name: promote([column.type, new[name].type]) for name, column in old.items()}
+    return {name: overlaid(old[name].widened(to), edited.places, new[name].widened(to)) for name, to in types.items()}
 
 
 def _look_up_by_inputs(need: Need, reader: Reader) -> None:

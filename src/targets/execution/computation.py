@@ -20,6 +20,8 @@ from targets.storage.by_inputs import ByInputs
 from targets.storage.cache import Part, Shelf
 from targets.storage.folder import Storage
 
+_MOST_SHELVES = 4
+
 
 class OutOfTimeError(Exception):
     """The deadline has passed. What was finished is filed."""
@@ -35,6 +37,7 @@ class Need:
     all_inputs: Callable[[], Iterator[tuple[list[Shelved], list[Column]]]]  # of the whole catalog, in pieces
     input_rows: Callable[[Rows], list[int]]
     lacking: BitMap
+    spared: BitMap = field(default_factory=BitMap)  # their values are another shelf's, and here anything will do
     by_inputs: ByInputs | None = None  # where its values are, if its shelf keeps none
     parts: list[Part] = field(default_factory=list)
 
@@ -59,11 +62,12 @@ class Computation:
     def complete(self, need: Need, portions: Callable[[BitMap], Iterable[BitMap]] | None = None) -> Outputs:
         """`portions` divides the missing rows, where their inputs would be too large at once."""
         if need.lacking:
-            self.ledger.needed(need.shelf, need.lacking)
+            self.ledger.needed(need.shelf, need.lacking - need.spared if need.spared else need.lacking)
             if need.by_inputs:
                 self.read(need)
             else:
                 need.parts, need.lacking = need.shelved.read(self.storage.cache, self.stored.key, need.lacking)
+            need.lacking = need.lacking - need.spared if need.spared else need.lacking
         if need.lacking and self.calculator.scope == "catalog":
             with self.lock:
                 self.read(need)
@@ -73,7 +77,13 @@ class Computation:
             for portion in portions(need.lacking) if portions else [need.lacking]:
                 need.lacking = portion
                 self.compute_rows(need)
-        return self.assembled(len(need.rows), need.parts)
+        outputs = self.assembled(len(need.rows), need.parts)
+        if len(need.shelved.consulted) > _MOST_SHELVES and not need.spared:  # so that the next request reads one
+            with suppress(TargetsError):
+                self.storage.cache.add(
+                    self.stored.key, need.stored.calculation.id, need.shelf, need.rows, outputs, 1, False
+                )
+        return outputs
 
     def compute_rows(self, need: Need) -> None:
         """Until nothing is lacking."""

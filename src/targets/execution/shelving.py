@@ -1,7 +1,7 @@
 """Where a source's values are filed, when they depend on other rows than its own.
 
 They go on a shelf that names the version of each other catalog. A value on an earlier version's shelf still holds if no
-segment appended since has a source near it.
+segment appended since has a source near it, and no correction made since has touched what it reads.
 """
 
 import threading
@@ -45,6 +45,7 @@ class Shelved(NamedTuple):
     places: slice  # among the rows that were shelved
     offset: int
     growths: Sequence[Growth]
+    consulted: list[str]  # the earlier shelves that reading went through
 
     def numbers(self, rows: Rows) -> Rows:
         """Of rows on this shelf, in their part."""
@@ -59,12 +60,15 @@ class Shelved(NamedTuple):
         needed = np.stack([growth.last_near(self.numbers(rows)) for growth in self.growths], axis=1)
         for versions, name in earlier:
             shelf = Shelf(self.shelf.segment, name)
-            if not missing or not (held := missing & store.covered(key, shelf, rows.span)):
+            if not missing or (versions < needed.min(axis=0)).any():
+                continue
+            if not (held := missing & store.covered(key, shelf, rows.span)):
                 continue
             candidates = Rows.from_bitmap(held)
             valid = candidates.where(np.asarray((needed[rows.places_of(candidates)] <= versions).all(axis=1))).bitmap()
             found, lost = store.read(key, shelf, self.rows, valid)
             parts, missing = parts + found, missing - (valid - lost)
+            self.consulted.append(name)
         return parts, missing
 
     def _earlier(self, store: Cache, key: str) -> list[tuple[list[int], str]]:
@@ -72,11 +76,12 @@ class Shelved(NamedTuple):
         if all(len(growth.versions) == 1 for growth in self.growths):
             return []
         found, (tag, _, page) = [], self.shelf.name.split(".")
+        places = [{version: place for place, version in enumerate(growth.versions)} for growth in self.growths]
         for name in store.shelves(key, self.shelf.segment, self.rows.span) - {self.shelf.name}:
             if name.startswith(f"{tag}.") and name.endswith(f".{page}"):
-                theirs = list(zip(name.split(".")[1].split("+"), self.growths, strict=True))
-                if all(version in growth.versions for version, growth in theirs):
-                    found.append(([growth.versions.index(version) for version, growth in theirs], name))
+                theirs = name.split(".")[1].split("+")
+                if len(theirs) == len(places) and all(map(dict.__contains__, places, theirs)):
+                    found.append(([known[version] for known, version in zip(places, theirs, strict=True)], name))
         return sorted(found, reverse=True)
 
 
@@ -90,7 +95,7 @@ def shelved(part: Part, rows: Rows, growths: Sequence[Growth]) -> Iterator[Shelv
         own = rows if len(cuts) == 2 else rows.part(first, last)
         offset = (page := own.span[0] >> PAGE_BITS) << PAGE_BITS
         shelf = Shelf(part.segment, f"{part.tag}.{versions}.{page}" if part.tag or versions else "", part.is_passing)
-        yield Shelved(shelf, Rows(own.positions() - offset) if page else own, slice(first, last), offset, growths)
+        yield Shelved(shelf, Rows(own.positions() - offset) if page else own, slice(first, last), offset, growths, [])
 
 
 def unshelved(parts: tuple[Part, ...], segment_id: str, shelf: str, sources: BitMap) -> tuple[int, Rows]:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 from pyroaring import BitMap
 
+from targets.columns import Rows
 from targets.execution.chunks import key_chunks
 from targets.execution.computation import Computation
 from targets.execution.executor import Executor
@@ -15,11 +16,13 @@ from targets.execution.run import Run
 from targets.expressions.tree import Call, Expr, walk
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Filter, Ingested, Ordered, Select
+from targets.model.edits import Patched
 from targets.model.graph import Catalog, Target, ancestry, owners
 from targets.model.populations import population
 from targets.model.segments import Segment
 from targets.planning.transient import Completed, Opened, Partial, Scan, partials
 from targets.storage.cache import Cache, Shelf
+from targets.storage.folder import Storage
 
 _LAZY = ("and", "or", "case", "coalesce")
 
@@ -44,7 +47,7 @@ def survey(executor: Executor, root: Select) -> dict[Target, Count]:
         known = above.pop(0)
         counts[known] = count = Count(rows)
 
-    needs = _Needs(executor.storage.cache)
+    needs = _Needs(executor.storage)
     stops_early = any(isinstance(step, Ordered) and (not step.keys or step.limit == 0) for step in above)
     if any(expr.costly for step in above for expr in step.expressions):
         for chunks in _dry_run(executor, known).results(
@@ -53,7 +56,7 @@ def survey(executor: Executor, root: Select) -> dict[Target, Count]:
             for chunk in chunks:
                 exact = not stops_early
                 for step in above:
-                    needs.add(step.expressions, catalog.segments[chunk.part], chunk.rows.bitmap(), exact)
+                    needs.add(step.expressions, catalog.parts[chunk.part].segment, chunk.rows.bitmap(), exact)
                     exact &= isinstance(step, Ordered) and step.limit is None
     for step in above:
         limit = step.limit if isinstance(step, Ordered) and step.limit is not None else count.rows
@@ -127,8 +130,8 @@ def _count_from_stored(executor: Executor, step: Catalog) -> int | None:
 class _Needs:
     """The sources that each partial Target may have to compute."""
 
-    def __init__(self, cache: Cache) -> None:
-        self._cache = cache
+    def __init__(self, storage: Storage) -> None:
+        self._cache, self._edited = storage.cache, storage.segments.edited
         self.missing: defaultdict[Partial, defaultdict[Segment, BitMap]] = defaultdict(lambda: defaultdict(BitMap))
         self.bounded: set[Partial] = set()
 
@@ -150,4 +153,15 @@ class _Needs:
         if not sources or partial.calculator.scope == "neighbours":
             self.bounded |= {partial} if sources else set()
             return sources
-        return sources - self._cache.covered(partial.stored.key, Shelf(segment), (sources.min(), sources.max() + 1))
+        key, span = partial.stored.key, (sources.min(), sources.max() + 1)
+        lacking, reads = (
+            sources - self._cache.covered(key, Shelf(segment), span),
+            partial.stored.calculation.edited_reads,
+        )
+        if not (reads and isinstance(segment, Patched) and partial.calculator.scope == "row"):
+            return lacking
+        touched = sources & Rows(self._edited.marks(segment, reads[0].places).positions).bitmap()
+        versions = segment.catalog.versions(reads[0].places)
+        anew = touched - self._cache.covered(key, Shelf(segment, f".{versions[-1]}.0"), span)
+        self.bounded |= {partial} if anew and len(versions) > 1 else set()  # an earlier version may have them
+        return (lacking - touched) | anew

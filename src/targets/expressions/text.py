@@ -85,7 +85,7 @@ def name_of(expr: Expr) -> str | None:
 def _leaf(expr: Expr, prefix: str) -> str:
     match expr:
         case Name(text=name) | Ref(name=name):
-            name = prefix + name
+            name = prefix + name.lstrip("\0")  # the mark of the engine's own attributes
             return name if re.fullmatch(r"[^\W\d]\w*", name) else '"' + name.replace('"', '""') + '"'
         case Literal(str() as text):
             return "'" + text.replace("'", "''") + "'"

@@ -1,16 +1,18 @@
 """The Target that derives attributes, always for a whole population."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from targets.columns import Attribute
 from targets.errors import TargetsError
 from targets.expressions.binding import bind
-from targets.expressions.tree import Expr, Literal, Name, Ref, substitute
+from targets.expressions.crossing import is_crossing
+from targets.expressions.tree import Call, Expr, Literal, Name, Ref, substitute
 from targets.memo import cached_property
 from targets.model.catalogs import Filter, Ingested, Ordered
 from targets.model.definitions import Builtin, Calculator, Definition, Formula
+from targets.model.edits import Edited, EditedRead, Path, membership_id, placing
 from targets.model.graph import Catalog, Target, ancestry, dependencies_first, owners, parameters_of
 from targets.model.identity import canonical, digest, encode, record
 from targets.model.parameters import Numbers, Parameters, PlainPath, StoredFile, StoredObject, Value
@@ -96,10 +98,24 @@ class Calculate(Catalog):
     def recipe(self) -> str:
         """All that decides a calculator's value for a source, beside the shelf that it is filed on."""
         assert isinstance(self.definition, Calculator)
-        inputs = tuple(map(anonymous, self.inputs))
         is_shelved = self.reach == "row" or (self.reach == "neighbours" and isinstance(self.parent, Ingested))
-        whole = None if is_shelved else self.parent
-        return digest(canonical(encode((self.definition.essence, inputs, self.parameters, whole))))
+        inputs = tuple(anonymous(expr, with_edits=not is_shelved) for expr in self.inputs)
+        whole = None if is_shelved else {self.parent.family: membership_id(self.parent)}
+        moved = [placing(self.parent)] if self.reach == "neighbours" else []
+        facts = [*encode((self.definition.essence, inputs, self.parameters)), whole, *filter(None, moved)]
+        return digest(canonical(facts))
+
+    @cached_property
+    def edited_reads(self) -> list[EditedRead]:
+        """Through the row-by-row calculations that it reads too."""
+        merged: dict[tuple[Path, Edited], frozenset[int]] = {}
+        for path, catalog, places in (each for expr in self.inputs for each in _edited_reads(expand(expr))):
+            merged[path, catalog] = places | merged.get((path, catalog), frozenset())
+        return [EditedRead(*key, places) for key, places in merged.items()]
+
+    @property
+    def edits_version(self) -> str:
+        return "".join(read.catalog.version(read.places) for read in self.edited_reads)
 
     @property
     def snapshots(self) -> list[Snapshot]:
@@ -138,15 +154,34 @@ def expand(expr: Expr) -> Expr:
     return substitute(expr, written_out)
 
 
-def anonymous(expr: Expr) -> str:
-    """The same for any catalog in which a source that it shares has the same value."""
+def _edited_reads(expr: Expr) -> Iterator[EditedRead]:
+    pending, seen = [expr], set()
+    while pending:
+        if (each := pending.pop()) in seen:
+            continue
+        seen.add(each)
+        if isinstance(each, Call) and is_crossing(each):
+            yield from (read.behind(each, place) for place, arg in enumerate(each.args) for read in _edited_reads(arg))
+        elif not isinstance(each, Ref):
+            pending += each.args
+        elif isinstance(owner := each.owner, Edited) and owner.places[each.name] in owner.changes:
+            yield EditedRead((), owner, frozenset([owner.places[each.name]]))
+        elif isinstance(owner, Calculate) and owner.reach == "row":
+            yield from owner.edited_reads
+
+
+def anonymous(expr: Expr, with_edits: bool = True) -> str:
+    """The same for any catalog in which a source that it shares has the same value; without edits, had it."""
 
     def unowned(leaf: Expr) -> Expr:
         if not isinstance(leaf, Ref):
             return leaf
         if not isinstance(owner := leaf.owner, Calculate):
-            return Name(leaf.name, f"column of {leaf.type}")
-        return Name(leaf.name, owner.recipe + owner.parent.id * (owner.reach == "neighbours"))
+            version = owner.version([owner.places[leaf.name]]) if with_edits and isinstance(owner, Edited) else ""
+            return Name(leaf.name, f"column of {leaf.type}{version}")
+        if owner.reach == "neighbours":
+            return Name(leaf.name, owner.recipe + membership_id(owner.parent) + owner.edits_version)
+        return Name(leaf.name, owner.recipe + owner.edits_version * (with_edits and owner.reach == "row"))
 
     return substitute(expand(expr), unowned).digest.hex()
 
@@ -168,12 +203,14 @@ def is_row_by_row(catalog: Catalog) -> bool:
 
 
 def signature(catalog: Catalog) -> Any:
-    """What decides its sources, beside the segments."""
+    """What decides its sources and their positions, beside the segments."""
     if not is_row_by_row(catalog):
         return next(
             step for step in reversed(ancestry(catalog)) if not step.parent or isinstance(step, Filter | Ordered)
         ).id
-    return (population(catalog).parts[0].base.epoch, *sorted(map(anonymous, criteria_of(catalog) or ())))
+    bottom = population(catalog)
+    edits = filter(None, [placing(bottom, moves=True, dropped=True)])
+    return (bottom.parts[0].base.epoch, *sorted(map(anonymous, criteria_of(catalog) or ())), *edits)
 
 
 def software_of(target: Target) -> frozenset[str | Builtin]:

@@ -13,7 +13,8 @@ from targets.expressions.text import render
 from targets.expressions.tree import Call, Expr, Literal, Ref
 from targets.memo import cached_property
 from targets.model.attached import Attached
-from targets.model.calculations import signature
+from targets.model.calculations import anonymous, signature
+from targets.model.edits import placing
 from targets.model.graph import Catalog, Target, describe, owners, parameters_of
 from targets.model.identity import canonical, digest, encode, record
 from targets.model.parameters import Value, same
@@ -160,14 +161,17 @@ class Matched(Combined):
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
-        sides = (self.left.id, self.right.id) if self.find == "mutual" or self.expressions else signature(self.right)
-        pairing = encode((self.rule, self.find, self.rank_bits, self.mover, sides))
+        rule, sides = self.rule, signature(self.right)
+        if self.find == "mutual" or self.expressions:  # any append may change their pairs
+            rule = tuple(map(anonymous, self.expressions)) or rule  # type: ignore[assignment]
+            sides = tuple((signature(side), *(part.segment for part in population(side).parts)) for side in self.sides)
+        pairing = encode((rule, self.find, self.rank_bits, self.mover, sides))
         is_passing = self._is_passing
         ours = (
             Part(
                 part.base,
                 part.segment,
-                _tag(part.tag, pairing, self.mover and part.base.epoch),
+                _tag(part.tag, pairing, self.epoch_of(part)),
                 part.bits + self.rank_bits,
                 is_passing,
             )
@@ -175,6 +179,11 @@ class Matched(Combined):
         )
         unmatched = population(self.right).parts if self.how == "outer" else ()
         return (*ours, *(replace(part, tag=_tag(part.tag, "unmatched"), is_passing=is_passing) for part in unmatched))
+
+    def epoch_of(self, part: Part) -> object:
+        """What decides where the sources of a part are taken to be, beside its segment."""
+        epoch = self.mover and part.base.epoch
+        return [epoch, version] if (version := placing(part.base, moves=bool(self.mover))) else epoch
 
     @property
     def roles(self) -> dict[str, str]:

@@ -3,20 +3,21 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import accumulate
-from typing import Any
+from typing import Any, NamedTuple, cast
 
-from targets.columns import INTEGER, Attribute
+from targets.columns import BOOL, INTEGER, Attribute
+from targets.expressions.crossing import BRANCH
 from targets.expressions.text import render
-from targets.expressions.tree import Expr, Ref
+from targets.expressions.tree import Call, Expr, Literal, Ref
 from targets.memo import cached_property
 from targets.model.catalogs import Ingested
 from targets.model.graph import Target, owners
 from targets.model.identity import digest, record
-from targets.model.populations import Part
+from targets.model.populations import MOTION, Part, Population
 from targets.model.segments import Segment
 
 DROPPED = -1  # stands among the places of columns for the rows themselves
-MARK = "\0"  # starts the names of the attributes that only the engine reads
+_MARK, _IS_DROPPED = "\0last edit of ", "\0dropped"  # attributes that only the engine reads
 
 
 @record
@@ -69,11 +70,11 @@ class Edited(Ingested):
         return found
 
     def versions(self, places: frozenset[int]) -> list[str]:
-        """A name for the state of these columns after each correction that changed them."""
+        """A name for the state of these columns after each correction that changed them. It is not to be changed."""
         if places not in (known := vars(self).setdefault("_versions", {})):
             patches = (self.corrections[number].patch for number in self.numbers(places))
             known[places] = list(accumulate(patches, lambda a, b: digest(a + b)[:24], initial=""))[1:]
-        return list(known[places])
+        return cast(list[str], known[places])
 
     def numbers(self, places: Iterable[int]) -> list[int]:
         return sorted({number for place in places for number in self.changes.get(place, ())})
@@ -83,11 +84,25 @@ class Edited(Ingested):
         return self.versions(own)[-1] if own else ""
 
     def mark(self, places: Iterable[int]) -> Ref:
-        """For each source, which of the `versions` of these columns last changed it, counted from 1; else 0."""
-        return Ref(self, MARK + ",".join(map(str, sorted(places))))
+        """For each source, which of the `versions` of these columns last changed it, counted from 1; else 0.
+
+        For DROPPED alone, whether it is.
+        """
+        own = sorted(places)
+        return Ref(self, _IS_DROPPED if own == [DROPPED] else _MARK + ",".join(map(str, own)))
+
+    @property
+    def position(self) -> frozenset[int]:
+        return frozenset(self.places[role] for role in ("ra", "dec") if role in self.roles)
+
+    @cached_property
+    def unedited_id(self) -> str:
+        return Ingested(self.segments, self.epoch, self.nulls).id
 
     def attribute(self, name: str) -> Attribute:
-        return Attribute(name, INTEGER) if name.startswith(MARK) else super().attribute(name)
+        if (places := marked(name)) is None:
+            return super().attribute(name)
+        return Attribute(name, BOOL if places == {DROPPED} else INTEGER)
 
     @cached_property
     def parts(self) -> tuple[Part, ...]:
@@ -99,6 +114,48 @@ class Edited(Ingested):
     @property
     def label(self) -> str:
         return str(self.correction or f"append of {self.segments[-1].rows:,} rows to an edited catalog")
+
+
+def marked(name: str) -> frozenset[int] | None:
+    """The places of the columns that an attribute is the mark of."""
+    if name.startswith(_MARK):
+        return frozenset(map(int, name.removeprefix(_MARK).split(",")))
+    return frozenset([DROPPED]) if name == _IS_DROPPED else None
+
+
+def placing(catalog: Population, *, moves: bool = False, dropped: bool = False) -> str:
+    """The version of its positions, with its motions and dropped rows if asked; "" as long as none was edited."""
+    if not isinstance(catalog, Edited):
+        return ""
+    motion = {catalog.places[name] for name in (*MOTION, catalog.epoch) if moves and name in catalog.places}
+    return catalog.version(catalog.position | motion | ({DROPPED} if dropped else set()))
+
+
+def membership_id(catalog: Population) -> str:
+    """Its id, but for corrections that leave it the same sources."""
+    return catalog.unedited_id + catalog.version([DROPPED]) if isinstance(catalog, Edited) else catalog.id
+
+
+Path = tuple[tuple[Call, int], ...]  # crossings, from the outside in, each with the place of the argument
+
+
+class EditedRead(NamedTuple):
+    """Edited columns of one catalog, as an expression reaches them."""
+
+    path: Path
+    catalog: Edited
+    places: frozenset[int]
+
+    @property
+    def mark(self) -> Expr:
+        expr: Expr = self.catalog.mark(self.places)
+        for crossing, place in reversed(self.path):
+            expr = Call(crossing.op, (*crossing.args[:place], expr, *crossing.args[place + 1 :]))
+        return expr
+
+    def behind(self, crossing: Call, place: int) -> "EditedRead":
+        others = [Literal(None)] * len(crossing.args) if crossing.op == BRANCH else [Literal(None), *crossing.args[1:]]
+        return self._replace(path=((Call(crossing.op, tuple(others)), place), *self.path))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -119,7 +176,11 @@ class Patched(Segment):
         return self.stored.id
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Patched) and (self.first_key, self.catalog) == (other.first_key, other.catalog)
+        return isinstance(other, Patched) and (self.id, self.first_key, self.catalog) == (
+            other.id,
+            other.first_key,
+            other.catalog,
+        )
 
     def __hash__(self) -> int:
         return hash((self.first_key, self.catalog))

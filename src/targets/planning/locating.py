@@ -7,6 +7,7 @@ import numpy as np
 from targets.columns import Array, Rows
 from targets.expressions import membership
 from targets.expressions.tree import Call, Expr, conjuncts
+from targets.model.edits import Patched
 from targets.model.segments import INPUT_ROW, Segment
 from targets.sky.coverage import CELLS, Coverage
 from targets.storage.segments import SegmentFolder
@@ -32,6 +33,10 @@ def _holding_picks(picked: Call, count: int, segment: Segment, folder: SegmentFo
 
 def _meeting(coverage: Coverage, count: int, segment: Segment, folder: SegmentFolder) -> Array:
     """Rows are in the order of their cells, so halving runs of blocks finds the ranges with few reads."""
+    if isinstance(segment, Patched):
+        found = _meeting(coverage, count, segment.stored, folder)
+        found[folder.edited.moved(segment) // folder.block_rows(segment)] = True
+        return found
     found, first_cells = np.zeros(count, bool), np.zeros(count + 1, np.int64)
     first_cells[count] = CELLS
     starts, stops = np.array([0]), np.array([count])

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from targets.model.catalogs import Select
 from targets.planning.passes.context import Context
 from targets.planning.passes.drop_unneeded import drop_unneeded
+from targets.planning.passes.hide_dropped import hide_dropped
 from targets.planning.passes.inline_formulas import inline_formulas
 from targets.planning.passes.narrow_scan import narrow_scan
 from targets.planning.passes.open_combined import open_combined
@@ -17,6 +18,7 @@ PASSES: tuple[Callable[[Select, Context], Select], ...] = (
     drop_unneeded,
     inline_formulas,
     push_filters,
+    hide_dropped,
     open_combined,
     split_criteria,
     narrow_scan,

@@ -44,8 +44,8 @@ def by_role(expr: Expr) -> Expr:
     def leaf(ref: Expr) -> Expr:
         if not (isinstance(ref, Ref) and isinstance(catalog := ref.owner, Ingested)):
             return ref
-        roles = (role for role in catalog.roles if catalog.places[role] == catalog.places[ref.name])
-        return catalog.scope[next(roles, ref.name)]
+        roles = (role for role in catalog.roles if catalog.places[role] == catalog.places.get(ref.name))
+        return catalog.scope.get(next(roles, ref.name), ref)
 
     return substitute(expr, leaf)
 
@@ -56,4 +56,5 @@ def _is_earlier(catalog: Catalog, other: Catalog) -> bool:
     if not (isinstance(old, Ingested) and isinstance(new, Ingested) and is_row_by_row(catalog)):
         return False
     keeps_types = all(name in new.scope and expr.type == new.scope[name].type for name, expr in old.scope.items())
-    return keeps_types and old.segments == new.segments[: len(old.segments)]
+    keeps_values = getattr(old, "corrections", ()) == getattr(new, "corrections", ())
+    return keeps_values and keeps_types and old.segments == new.segments[: len(old.segments)]

@@ -1,5 +1,6 @@
 """Reading one column of a segment straight from its mapped files, checking each block on first use."""
 
+import copy
 import json
 from pathlib import Path
 
@@ -58,6 +59,27 @@ class ColumnReader:
         self._check(rows)
         groups = slice(start // GROUP_ROWS, -(-stop // GROUP_ROWS))
         return Column(type_, self._arrays[LOWS][groups]), Column(type_, self._arrays[HIGHS][groups])
+
+    def overwritten(self, positions: Array, new: Column, statistics: Statistics) -> "ColumnReader":
+        """With other numbers at these positions. Only the pages that change are copied; the files stay as they are."""
+        other = copy.copy(self)
+        other._arrays, other._statistics = dict(self._arrays), {self._type: statistics}
+        other._complete = self._complete and new.known() is None
+
+        def private(part: str) -> Array:
+            below = self._arrays[part]
+            other._arrays[part] = np.asarray(np.memmap(self._paths[part], below.dtype, "c", shape=below.shape))
+            return other._arrays[part]
+
+        private(VALUES)[positions] = new.values
+        if VALID in self._arrays:
+            private(VALID)[positions] = True if new.valid is None else new.valid
+        elif new.valid is not None:
+            other._arrays[VALID] = np.ones(self._arrays[VALUES].shape, bool)
+            other._arrays[VALID][positions] = new.valid
+        for part, wider in ((LOWS, np.fmin), (HIGHS, np.fmax)) if LOWS in self._arrays else ():
+            wider.at(private(part), positions // GROUP_ROWS, new.values)
+        return other
 
     def verify(self) -> None:
         """Every block, and what only other Zarr readers use."""

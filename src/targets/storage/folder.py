@@ -29,9 +29,9 @@ class Storage:
         self.folder, self.database_url = folder, database_url
         self.database = Database(database_url or folder / DATABASE)
         self.registry = Registry(self.database)
-        self.segments = SegmentFolder(folder / "segments", folder / "staging")
-        self.cache = Cache(folder / "fragments", self.database)
         self.blobs = BlobFolder(folder / "blobs")
+        self.segments = SegmentFolder(folder / "segments", folder / "staging", self.blobs)
+        self.cache = Cache(folder / "fragments", self.database)
         self.jobs = Jobs(self.database)
         try:
             self.id = self._open()

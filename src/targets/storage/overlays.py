@@ -3,10 +3,10 @@
 from typing import Protocol
 
 import numpy as np
+import pyarrow.compute as pc
 
-from targets.columns import FLOAT, Array, Column, Rows, Type, concatenate
+from targets.columns import FLOAT, Array, Column, Rows, Type
 from targets.expressions.pruning import Statistics
-from targets.expressions.selection import GROUP_ROWS
 from targets.storage.layout import BLOCK_ROWS, ZONE
 
 
@@ -39,15 +39,15 @@ class HeldColumn:
 class Unmarked:
     """Zero for every row."""
 
-    def __init__(self, block_rows: int, rows: int) -> None:
-        self.block_rows, self._blocks = block_rows, -(-rows // block_rows)
+    def __init__(self, block_rows: int, rows: int, type_: Type) -> None:
+        self.block_rows, self._blocks, self._dtype = block_rows, -(-rows // block_rows), type_.dtype
 
     def statistics(self, type_: Type) -> Statistics:
-        zeros = Column.of(np.zeros(self._blocks, np.int64))
+        zeros = Column.of(np.zeros(self._blocks, self._dtype))
         return Statistics(np.zeros(self._blocks, bool), np.ones(self._blocks, bool), (zeros, zeros))
 
     def read(self, rows: Rows) -> Column:
-        return Column.of(np.zeros(len(rows), np.int64))
+        return Column.of(np.zeros(len(rows), self._dtype))
 
     def extremes(self, rows: Rows, type_: Type) -> None:
         return None
@@ -56,7 +56,7 @@ class Unmarked:
 class PatchedColumn:
     def __init__(self, below: ColumnSource, positions: Array, values: Column) -> None:
         """The positions ascend, and the values' type holds those below."""
-        self._below, self.positions, self._values = below, positions, values
+        self._below, self.positions, self.values = below, positions, values
         self.block_rows = below.block_rows
         self._statistics: Statistics | None = None
 
@@ -64,7 +64,7 @@ class PatchedColumn:
         """Wide enough for the old values and the new."""
         if self._statistics is None:
             blocks, starts = np.unique(self.positions // self.block_rows, return_index=True)
-            old, new = self._below.statistics(type_), _summarised(self._values, starts)
+            old, new = self._below.statistics(type_), _summarised(self.values, starts)
             has_nulls, has_values = old.has_nulls.copy(), old.has_values.copy()
             has_nulls[blocks] |= new.has_nulls
             has_values[blocks] |= new.has_values
@@ -74,20 +74,7 @@ class PatchedColumn:
 
     def read(self, rows: Rows) -> Column:
         column, (places, own) = self._below.read(rows), self.among(rows)
-        if not len(places):
-            return column
-        column, new = column.cast(self._values.type), self._values.take(own)
-        if column.type.is_text:
-            index = np.arange(len(rows))
-            index[places] = np.arange(len(rows), len(rows) + len(places))
-            return concatenate([column, new]).take(index)
-        values, valid = column.values.copy() if isinstance(rows.index, slice) else column.values, None
-        values = np.require(values, requirements="W")
-        values[places] = new.values
-        if column.valid is not None or new.valid is not None:
-            valid = np.ones(values.shape, bool) if column.valid is None else column.valid.copy()
-            valid[places] = True if new.valid is None else new.valid
-        return Column(column.type, values, valid, column.complete and new.known() is None)
+        return overlaid(column.cast(self.values.type), places, self.values.take(own)) if len(places) else column
 
     def among(self, rows: Rows) -> tuple[Array, Array]:
         """The places of the patched ones among these rows, and among the patched."""
@@ -99,12 +86,22 @@ class PatchedColumn:
         found = np.flatnonzero(rows.index[places] == near)
         return places[found], found + first
 
-    def extremes(self, rows: Rows, type_: Type) -> tuple[Column, Column] | None:
-        ends, (places, own) = self._below.extremes(rows, type_), self.among(rows)
-        if ends is None or not len(places):
-            return ends
-        groups, starts = np.unique(places // GROUP_ROWS, return_index=True)
-        return _widened(ends, groups, _summarised(self._values.take(own), starts), np.zeros(len(groups), bool))
+    def extremes(self, rows: Rows, type_: Type) -> None:
+        return None
+
+
+def overlaid(column: Column, places: Array, new: Column) -> Column:
+    """A copy, with new values of its type in these ascending places."""
+    if column.type.is_text:
+        is_new = np.zeros(len(column), bool)
+        is_new[places] = True
+        return Column(column.type, pc.replace_with_mask(column.values, Column.of(is_new).to_arrow(), new.values))
+    values, valid = column.values.copy(), None
+    values[places] = new.values
+    if column.valid is not None or new.valid is not None:
+        valid = np.ones(values.shape, bool) if column.valid is None else column.valid.copy()
+        valid[places] = True if new.valid is None else new.valid
+    return Column(column.type, values, valid, column.complete and new.known() is None)
 
 
 def zones_around(ra: Column, dec: Column, blocks: Array, starts: Array) -> Array:
@@ -120,7 +117,7 @@ def zones_around(ra: Column, dec: Column, blocks: Array, starts: Array) -> Array
 
 
 def _summarised(column: Column, starts: Array) -> Statistics:
-    """Of the runs of rows from these starts. As in stored blocks, a vector has nulls if any element is."""
+    """Of the runs of rows from these starts."""
     null = column.null_rows()
     has_nulls, has_values = np.logical_or.reduceat(null, starts), np.logical_or.reduceat(~null, starts)
     if column.type.is_text or column.type.width is not None:

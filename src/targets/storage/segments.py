@@ -10,9 +10,12 @@ import numpy as np
 from targets.columns import Array
 from targets.errors import DamagedStoreError
 from targets.model.attached import Held
+from targets.model.edits import Patched
 from targets.model.segments import INPUT_ROW, Segment
 from targets.storage import layout
+from targets.storage.blobs import BlobFolder
 from targets.storage.column_reader import ColumnReader, verify_node
+from targets.storage.edited import EditedSegments
 from targets.storage.files import sync, sync_tree
 from targets.storage.leases import Lease, Leases, segment_home
 from targets.storage.overlays import ColumnSource, HeldColumn, zones_around
@@ -23,15 +26,18 @@ _MOST_OPEN_COLUMNS = 8192  # three mappings each at most, well under the usual l
 
 
 class SegmentFolder:
-    def __init__(self, folder: Path, staging: Path) -> None:
+    def __init__(self, folder: Path, staging: Path, blobs: BlobFolder) -> None:
         self._folder, self.leases = folder, Leases(staging, folder)
         self._reader = lru_cache(_MOST_OPEN_COLUMNS)(self._open)
         self._zones = lru_cache(_MOST_OPEN_COLUMNS)(self._read_zones)
+        self.edited = EditedSegments(blobs, self._reader)
         self.derived = lru_cache(_MOST_DERIVED)(lambda make, *given: make(self, *given))  # arrays worth keeping
 
     def column(self, segment: Segment, name: str) -> ColumnSource:
         if isinstance(segment, Held):
             return HeldColumn(segment.values[segment.places[name]])
+        if isinstance(segment, Patched):
+            return self.edited.column(segment, name)
         return self._reader(segment, segment.places[name])
 
     def zones(self, segment: Segment) -> tuple[Array, Array]:
@@ -41,12 +47,19 @@ class SegmentFolder:
             position = (segment.values[segment.places[role]] for role in ("ra", "dec"))
             records = zones_around(next(position), next(position), np.arange(len(starts)), starts)
             return records["block"], records
+        if isinstance(segment, Patched):
+            return (
+                self.derived(SegmentFolder._read_zones, segment)
+                if len(self.edited.moved(segment))
+                else self._zones(segment.stored)
+            )
         return self._zones(segment)
 
     def block_rows(self, segment: Segment) -> int:
         return self.column(segment, INPUT_ROW).block_rows
 
     def close(self) -> None:
+        self.edited.close()
         self._reader.cache_clear()
         self._zones.cache_clear()
         self.derived.cache_clear()
@@ -94,5 +107,9 @@ class SegmentFolder:
         return ColumnReader(self.home(segment), layout.array_name(place, attribute.name), attribute.type)
 
     def _read_zones(self, segment: Segment) -> tuple[Array, Array]:
-        records = read_records(layout.zones_path(self.home(segment), len(segment.columns)))
+        if not isinstance(segment, Patched):
+            records = read_records(layout.zones_path(self.home(segment), len(segment.columns)))
+        else:
+            records = np.concatenate([self._zones(segment.stored)[1], self.edited.added_zones(segment)])
+            records = records[np.argsort(records["block"], kind="stable")]
         return records["block"].copy(), records

@@ -65,7 +65,7 @@ class NearbyPartners:
         part = Part(reader.part.base, reader.part.segment, is_passing=self._match.parts[0].is_passing)
         if not len(positions):
             return search(part, positions)
-        key = digest(canonical([kind, self._recipe, self._match.mover and part.base.epoch]))
+        key = digest(canonical([kind, self._recipe, self._match.epoch_of(part)]))
         name = (COUNT if kind == COUNT else SEPARATION) + f" from the {RIGHT}" * (self._side == RIGHT)
         ledger, cache = self._host.ledger(key, self._match, name), self._host.storage.cache
         parts = []

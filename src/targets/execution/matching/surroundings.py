@@ -2,19 +2,24 @@
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import cast
 
 import numpy as np
 from pyroaring import BitMap
 
-from targets.columns import INTEGER, Column, Rows
+from targets.columns import INTEGER, Array, Column, Rows
+from targets.execution.matching import astrometry
 from targets.execution.matching.pairs import refuse_absurd, stems
 from targets.execution.matching.searching import Searcher
 from targets.execution.neighbours import Neighbourhoods
 from targets.execution.shelving import Growth, Shelved
 from targets.execution.spaces import Host, Reader, Scattered
+from targets.execution.touched import Touched
 from targets.model.catalogs import Ingested
 from targets.model.combined import Nearby
+from targets.model.edits import DROPPED, Edited, Patched
 from targets.planning.transient import Partial
+from targets.sky import trees
 
 _PORTION_PAIRS = 1 << 22
 _SAMPLE, _MOST_EACH = 64, 10_000
@@ -24,10 +29,41 @@ class Surroundings:
     def __init__(self, host: Host, partial: Partial) -> None:
         assert partial.everyone
         self._partial, self._everyone = partial, host.select(partial.everyone)
+        self._edits: tuple[Array, Array] | None = None
         self._searcher = Searcher(self._everyone, Nearby(float(partial.stored.calculation.radius_arcsec)))
 
     def growths(self, reader: Reader) -> list[Growth]:
         return [self._searcher.growth(reader.part)] if isinstance(reader.space.population, Ingested) else []
+
+    def touched(self, reader: Reader, rows: Rows) -> Touched | None:
+        """The sources near one that was dropped, or whose inputs were edited. A move is part of the recipe."""
+        if not isinstance(catalog := reader.space.population, Edited):
+            return None
+        reads = self._partial.stored.calculation.edited_reads
+        if not (places := frozenset(catalog.changes.keys() & {DROPPED}).union(*(read.places for read in reads))):
+            return None
+        if self._edits is None:
+            self._edits = self._edited_points(catalog, places)
+        (boxes, versions), folder = self._edits, reader.space.host.storage.segments
+        own = folder.edited.marks(cast(Patched, reader.part.segment), places, counted=True)
+
+        def last_near(some: Rows) -> Array:
+            last: Array = own.read(some).values.copy()
+            points = astrometry.placed(folder, reader.part, [some]).points
+            radius = float(self._partial.stored.calculation.radius_arcsec)
+            trees.touch(trees.tree(points), boxes, trees.squared_chord(radius * (1 + 1e-9) + 1e-6), versions, last)
+            return last - 1
+
+        return Touched.by([Growth(catalog.versions(places), last_near)], rows)
+
+    def _edited_points(self, catalog: Edited, places: frozenset[int]) -> tuple[Array, Array]:
+        """As boxes, each with its version."""
+        folder, boxes, versions = self._everyone.space.host.storage.segments, [], []
+        for part in catalog.parts:
+            marks = folder.edited.marks(cast(Patched, part.segment), places, counted=True)
+            boxes.append(np.tile(astrometry.placed(folder, part, [Rows(marks.positions)]).points.T, 2))
+            versions.append(marks.values.values)
+        return np.ascontiguousarray(np.concatenate(boxes)), np.concatenate(versions)
 
     def portions(self, reader: Reader, shelved: Shelved, lacking: BitMap) -> Iterator[BitMap]:
         """Of rows whose pairs fit in memory."""

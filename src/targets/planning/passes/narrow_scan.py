@@ -53,7 +53,7 @@ def _scan(catalog: Ingested, criteria: list[Expr], context: Context) -> Scan:
         wanted = possible_blocks(criterion, statistics, count)
         position = {segment.places[role]: role for role in ("ra", "dec") if role in catalog.roles}
         roles: dict[Ref, str] = {
-            ref: position[place] for ref in columns if (place := segment.places[ref.name]) in position
+            ref: position[place] for ref in columns if (place := segment.places.get(ref.name, -1)) in position
         }
         if roles and 1 < np.count_nonzero(wanted) < len(wanted):
             wanted = _by_zones(criterion, roles, wanted, *context.segments.zones(segment))
