@@ -7,21 +7,26 @@ from typing import TYPE_CHECKING, Any
 from targets.errors import CalculatorError, DamagedStoreError, TargetsError, TargetsWarning
 
 if TYPE_CHECKING:
+    from targets.api.describing import Description
     from targets.api.frames import Frames
     from targets.api.handles import Catalog, concatenate
     from targets.api.store import Store
     from targets.api.target import Target
+    from targets.api.values import COSMOLOGIES
     from targets.api.views import View
     from targets.api.watching import Ingestion
     from targets.execution.cancellation import Cancellation
     from targets.execution.neighbours import Neighbours
+    from targets.progress import quietly
     from targets.views.frame import Frame
 
 __all__ = [
+    "COSMOLOGIES",
     "CalculatorError",
     "Cancellation",
     "Catalog",
     "DamagedStoreError",
+    "Description",
     "Frame",
     "Frames",
     "Ingestion",
@@ -33,11 +38,14 @@ __all__ = [
     "View",
     "concatenate",
     "open",
+    "quietly",
 ]
 # Imported on first use, so that `import targets` and `targets --help` are quick
 _MODULES = {
+    "COSMOLOGIES": "api.values",
     "Cancellation": "execution.cancellation",
     "Catalog": "api.handles",
+    "Description": "api.describing",
     "Frame": "views.frame",
     "Frames": "api.frames",
     "Ingestion": "api.watching",
@@ -46,6 +54,7 @@ _MODULES = {
     "View": "api.views",
     "Neighbours": "execution.neighbours",
     "concatenate": "api.handles",
+    "quietly": "progress",
 }
 
 

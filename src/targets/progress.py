@@ -4,9 +4,23 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 _PATIENCE_SECONDS = 0.5
+_is_quiet = ContextVar("is_quiet", default=False)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Requests made in this block show no progress bars."""
+    before = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(before)
 
 
 class Progress:
@@ -14,6 +28,7 @@ class Progress:
         self._label, self._total, self._done = label, total, 0
         self._started, self._lock = time.monotonic(), threading.Lock()
         self._bar: Any = None
+        self._is_quiet = _is_quiet.get()
 
     def advance(self, rows: int = 0, *, expect: int = 0) -> None:
         with self._lock:
@@ -22,7 +37,7 @@ class Progress:
             if self._bar is not None:
                 self._bar.total = self._total
                 self._bar.update(rows)
-            elif time.monotonic() - self._started > _PATIENCE_SECONDS and _someone_watches():
+            elif not self._is_quiet and time.monotonic() - self._started > _PATIENCE_SECONDS and _someone_watches():
                 from tqdm import tqdm
 
                 self._bar = tqdm(

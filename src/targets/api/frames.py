@@ -17,8 +17,8 @@ class Frames:
     `update` and `cancel` may be called inside the loop, or from another thread.
     """
 
-    def __init__(self, view: "View") -> None:
-        self.view = view
+    def __init__(self, view: "View", first_seconds: float) -> None:
+        self.view, self._first_seconds = view, first_seconds
         self._running: Generator[Frame, None, None] | None = None
         self._stop: Future[None] = Future()
         self._is_cancelled = False
@@ -56,7 +56,7 @@ class Frames:
                         raise StopIteration
                     if self._running is None:
                         self._stop = Future()
-                        self._running = cast(Any, self.view._frames(self._stop))
+                        self._running = cast(Any, self.view._frames(self._stop, self._first_seconds))
                     running, stop, view = self._running, self._stop, self.view
                 try:
                     frame = next(running, None)

@@ -212,6 +212,10 @@ class Catalog(Target[graph.Catalog], Viewable):
 
         write_catalog(self, path, format, overwrite)
 
+    @property
+    def _described(self) -> graph.Catalog:
+        return self._node
+
     def _pulled(self, node: graph.Catalog, where: str | None) -> "Catalog":
         pulled = Catalog(self._session, node)
         pulled._where = where

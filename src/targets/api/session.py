@@ -51,8 +51,8 @@ class Session:
     def with_criterion(self, catalog: Catalog, where: str) -> Any:
         return self._follow(catalog, revising.with_criterion(catalog, where, self.storage.registry.definitions()))
 
-    def narrowed(self, view: Target, criterion: Expr) -> Any:
-        return self.keep(requests.narrowed(view, criterion), save=True)
+    def narrowed(self, view: Target, criterion: Expr, save: bool) -> Any:
+        return self.keep(requests.narrowed(view, criterion), save)
 
     def reframed(self, view: Target, changed: Target) -> Any:
         return self._follow(view, requests.reframed(view, changed))

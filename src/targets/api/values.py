@@ -17,7 +17,7 @@ from targets.storage.blobs import BlobFolder
 from targets.storage.trust import vouch_for
 
 # astropy's, known here because asking it takes over a second
-_COSMOLOGIES = ("Planck18", "Planck15", "Planck13", "WMAP9", "WMAP7", "WMAP5", "WMAP3", "WMAP1")
+COSMOLOGIES = ("Planck18", "Planck15", "Planck13", "WMAP9", "WMAP7", "WMAP5", "WMAP3", "WMAP1")
 _MOST_NUMBERS = 1024
 
 
@@ -75,10 +75,10 @@ def _numbers(value: Any) -> Numbers | None:
 def _cosmology(value: Any, blobs: BlobFolder) -> Value:
     """A name where it has one, so that "WMAP9" and astropy's WMAP9 share their work."""
     if isinstance(value, str):
-        if known := [name for name in _COSMOLOGIES if name.lower() == value.lower()]:
+        if known := [name for name in COSMOLOGIES if name.lower() == value.lower()]:
             return known[0]
         raise TargetsError(
-            f"no cosmology {value!r} (pass a name or an astropy cosmology){suggestion(value, _COSMOLOGIES)}"
+            f"no cosmology {value!r} (pass a name or an astropy cosmology){suggestion(value, COSMOLOGIES)}"
         )
     if isinstance(value, StoredObject):
         return value  # not opened here: it may come from a store whose code must not run
@@ -86,6 +86,6 @@ def _cosmology(value: Any, blobs: BlobFolder) -> Value:
 
     if not isinstance(value, cosmology.FLRW):
         raise TargetsError(f"cosmology is a name such as 'Planck18' or an astropy cosmology, not {value!r}")
-    if value.name in _COSMOLOGIES and value == getattr(cosmology, value.name):
+    if value.name in COSMOLOGIES and value == getattr(cosmology, value.name):
         return str(value.name)
     return stored_object("cosmology", value, blobs)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from targets.api import arguments
+from targets.api.describing import Describable
 from targets.api.views import View
 from targets.model.views import SkyMap
 from targets.planning.view_requests import AxisRequest, Bin, MapSky, Reduce
@@ -12,7 +13,7 @@ Reductions = str | Iterable[str] | Mapping[str, str]
 Range = tuple[float, float] | None
 
 
-class Viewable:
+class Viewable(Describable):
     """Axes are attributes or expressions. Only the rows within the ranges are processed.
 
     `reduce` is count, any, or count, any, sum, mean, std, min, max, median, quantile or count_by of an expression,

@@ -1,9 +1,11 @@
 """Views, as users hold them."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
+from numbers import Real
 from typing import TYPE_CHECKING, Any, Self, cast
 
 import pyarrow as pa
@@ -17,6 +19,7 @@ from targets.execution.run import Report
 from targets.model.catalogs import Select
 from targets.model.views import Binned, Density, Reducing, SkyMap
 from targets.planning.explanation import Explanation
+from targets.views.tempo import FRAME_SECONDS
 
 if TYPE_CHECKING:
     import astropy.table
@@ -26,6 +29,7 @@ if TYPE_CHECKING:
     from targets.api.handles import Catalog
     from targets.views.cells import Cells
     from targets.views.frame import Frame
+    from targets.views.labels import ShownAxis
 
 
 class View(Target[Reducing]):
@@ -43,9 +47,18 @@ class View(Target[Reducing]):
             return {each.name: self._frame.values(each.name) for each in self._shape.reductions}
         return self._frame.values(reduction)
 
-    def frames(self) -> Frames:
-        """Ever better estimates, a few each second, and last the exact one."""
-        return Frames(self)
+    def frames(self, first_seconds: float = FRAME_SECONDS) -> Frames:
+        """Ever better estimates, a few each second, and last the exact one. An earlier first one is rougher."""
+        if not (isinstance(first_seconds, Real) and 0 < first_seconds < math.inf):
+            raise TargetsError(f"first_seconds is a number above 0, such as 0.03, not {first_seconds!r}")
+        return Frames(self, first_seconds)
+
+    @property
+    def axes(self) -> "tuple[ShownAxis, ...]":
+        """How x and y are labelled, and which way they run, for drawing them yourself. A sky map has none."""
+        from targets.views.labels import shown_axes
+
+        return shown_axes(self._shape)
 
     @property
     def edges(self) -> Any:
@@ -103,12 +116,13 @@ class View(Target[Reducing]):
         *,
         at: float | Sequence[float] | None = None,
         polygon: Sequence[Sequence[float]] | None = None,
+        save: bool = True,
     ) -> "Catalog":
         """The sources in the picture, as an ordinary Target: all, or those of a part of it.
 
         `pixel` indexes the grid, `at` is a point in the pixel that is meant, and `polygon` lists corners as (x, y).
         """
-        return self._sources(self._layout.summary.cells, pixel, at, polygon)
+        return self._sources(self._layout.summary.cells, pixel, at, polygon, save)
 
     def project(self, *position: Any) -> tuple[Array, ...]:
         """Where positions lie on the axes that `plot` draws on, as in ax.plot(*view.project(ra, dec), "r+").
@@ -204,12 +218,12 @@ class View(Target[Reducing]):
     def _on(self, cells: "Cells") -> Self:
         return self if (bounded := self._bounded(cells)) is self._shape else self._reframed(bounded)
 
-    def _sources(self, cells: "Cells", pixel: Any, at: Any, polygon: Any) -> "Catalog":
+    def _sources(self, cells: "Cells", pixel: Any, at: Any, polygon: Any, save: bool) -> "Catalog":
         from targets.api.handles import Catalog
         from targets.views.picking import criterion
 
         picked = criterion(self._node, cells, pixel, at, polygon)
-        return Catalog(self._session, self._session.narrowed(self._node, picked))
+        return Catalog(self._session, self._session.narrowed(self._node, picked, save))
 
     def _reframed(self, changed: Reducing) -> Self:
         return type(self)(self._session, self._session.reframed(self._node, changed))
@@ -239,12 +253,11 @@ class View(Target[Reducing]):
         self._exact, self._shown = Frame(self._node, summary), summary.cells
         return report
 
-    def _frames(self, stop: Future[None]) -> Iterator["Frame"]:
+    def _frames(self, stop: Future[None], first_seconds: float) -> Iterator["Frame"]:
         from targets.views.frame import Frame
         from targets.views.making import progressively
 
-        for summary in (
-            [self._exact.summary] if self._exact else progressively(self._node, self._session.executor, stop)
-        ):
+        making = progressively(self._node, self._session.executor, stop, first_seconds)
+        for summary in [replace(self._exact.summary, report=None)] if self._exact else making:
             self._exact = Frame(self._node, summary) if summary.exact else None
             yield Frame(self._node, summary, self)

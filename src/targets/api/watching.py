@@ -37,6 +37,15 @@ class Ingestion(Viewable):
         """Read so far."""
         return self._feed.rows
 
+    @property
+    def attributes(self) -> list[str]:
+        """Those that the catalog will have. As `roles` and `describe` do, it waits for the first rows."""
+        return list(self._described.outputs)
+
+    @property
+    def roles(self) -> dict[str, str]:
+        return dict(self._described.roles)
+
     def done(self) -> bool:
         return self._outcome.done()
 
@@ -74,15 +83,19 @@ class Ingestion(Viewable):
         finally:
             self._feed.end()
 
-    def _view(self, request: Reduce, parameters: Mapping[str, Any] | None, save: bool) -> View:
-        from targets.views.watching import require_own_columns
-
+    @property
+    def _described(self) -> Ingested:
         self._feed.begun.wait()
         if self._feed.draft is None:
             self.result()
         if self._appends or self._feed.draft is None:
             raise TargetsError("an append cannot be watched; wait for result()")
-        draft = self._session.answer(request, self._feed.draft, parameters)
+        return self._feed.draft
+
+    def _view(self, request: Reduce, parameters: Mapping[str, Any] | None, save: bool) -> View:
+        from targets.views.watching import require_own_columns
+
+        draft = self._session.answer(request, self._described, parameters)
         require_own_columns(draft.target)
         return Watch(self, draft, save)
 
@@ -117,7 +130,7 @@ class Watch(View):
     def _reframed(self, changed: Reducing) -> Self:
         return type(self)(self._ingestion, requests.reframed(self._shape, changed), self._saves)
 
-    def _frames(self, stop: Future[None]) -> Iterator["Frame"]:
+    def _frames(self, stop: Future[None], first_seconds: float) -> Iterator["Frame"]:
         from targets.views.frame import Frame
         from targets.views.watching import watched
 
@@ -127,4 +140,4 @@ class Watch(View):
         while not feed.ended.wait(0.05):
             if stop.done():
                 raise CancelledError
-        yield from (frame for frame in super()._frames(stop) if frame.exact)
+        yield from (frame for frame in super()._frames(stop, first_seconds) if frame.exact)

@@ -5,14 +5,17 @@ import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 from html import escape
+from typing import Any
 
 from targets.errors import TargetsError, user_path
+from targets.model.calculations import Calculate
 from targets.model.catalogs import Ingested
 from targets.model.graph import Target, dependencies_first
 from targets.planning.transient import Listed, Opened, Partial, Stored
 
 _BOX_WIDTH, _GAP, _LINE, _CHARACTERS = 250, 26, 15, 36
-_FILLS = {Ingested: "#e4e7eb", Stored: "#d3f0d9", Listed: "#d3f0d9", Partial: "#ffe2b8"}
+_KINDS = {Ingested: "catalog", Stored: "stored", Listed: "stored", Partial: "missing", Calculate: "calculation"}
+_FILLS = {"catalog": "#e4e7eb", "stored": "#d3f0d9", "missing": "#ffe2b8", "calculation": "#dbe9fb", "step": "#dbe9fb"}
 
 
 @dataclass(frozen=True)
@@ -21,7 +24,8 @@ class Step:
     label: str
     note: str
     inputs: tuple[str, ...]
-    fill: str
+    kind: str  # "catalog", "stored", "missing", "calculation" or "step"
+    parameters: Mapping[str, Any]  # in force there
 
 
 @dataclass(frozen=True)
@@ -40,11 +44,29 @@ class Graph:
                 target.label,
                 notes.get(target, ""),
                 tuple(marks[each] for each in target.dependencies if each in marks),
-                _FILLS.get(type(target), "#dbe9fb"),
+                next((kind for own, kind in _KINDS.items() if isinstance(target, own)), "step"),
+                target.parameter_values,
             )
             for target, mark in marks.items()
         )
         return Graph(title, tuple(steps))
+
+    def levels(self) -> list[list[Step]]:
+        """For drawing, from the top down: each step one level above the first that uses it."""
+        heights = {self.steps[-1].mark: 0}
+        for step in reversed(self.steps):
+            for mark in step.inputs:
+                heights[mark] = max(heights.get(mark, 0), heights[step.mark] + 1)
+        return [[s for s in self.steps if heights[s.mark] == level] for level in range(max(heights.values()), -1, -1)]
+
+    def arrows(self) -> dict[str, list[str]]:
+        """Each step's inputs, without those that a longer path implies, which would only be clutter."""
+        below: dict[str, set[str]] = {}
+        direct = {}
+        for step in self.steps:
+            implied = set().union(*(below[mark] for mark in step.inputs))
+            direct[step.mark], below[step.mark] = [m for m in step.inputs if m not in implied], implied | {*step.inputs}
+        return direct
 
     def __str__(self) -> str:
         lines = [self.title]
@@ -95,17 +117,9 @@ class Explanation(str):
 
 
 def _draw(graph: Graph) -> tuple[str, int, int]:
-    """Each step one level above the first that uses it. Edges that skip levels bend around the boxes."""
-    heights = {graph.steps[-1].mark: 0}
-    below: dict[str, set[str]] = {}
-    direct: dict[str, list[str]] = {}  # an arrow that a longer path implies would only be clutter
-    for step in graph.steps:
-        implied = set().union(*(below[mark] for mark in step.inputs))
-        direct[step.mark], below[step.mark] = [m for m in step.inputs if m not in implied], implied | {*step.inputs}
-    for step in reversed(graph.steps):
-        for mark in step.inputs:
-            heights[mark] = max(heights.get(mark, 0), heights[step.mark] + 1)
-    levels = [[s for s in graph.steps if heights[s.mark] == level] for level in range(max(heights.values()), -1, -1)]
+    """Edges that skip levels bend around the boxes."""
+    levels, direct = graph.levels(), graph.arrows()
+    heights = {step.mark: -depth for depth, level in enumerate(levels) for step in level}
     pitch, margin = _BOX_WIDTH + _GAP, 3 * _GAP
     width = max(map(len, levels)) * pitch + 2 * margin
     boxes, edges = [f'<text x="{width / 2}" y="26" font-size="14" font-weight="bold">{_text(graph.title)}</text>'], []
@@ -140,7 +154,7 @@ def _box(step: Step, centre: float, top: float) -> tuple[str, float]:
         for place, (line, style) in enumerate(lines, 1)
     )
     frame = f'<rect x="{centre - _BOX_WIDTH / 2}" y="{top}" width="{_BOX_WIDTH}" height="{height}" rx="6" '
-    return f'{frame}fill="{step.fill}" stroke="#8b95a3"/>{"".join(texts)}', top + height
+    return f'{frame}fill="{_FILLS[step.kind]}" stroke="#8b95a3"/>{"".join(texts)}', top + height
 
 
 def _text(line: str) -> str:

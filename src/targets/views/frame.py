@@ -1,12 +1,15 @@
 """A view's values at one moment, as users get them."""
 
 import os
+from collections import Counter
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from targets.columns import FLOAT, Array, Column
 from targets.errors import TargetsError, suggestion
+from targets.execution.run import Report
 from targets.memo import cached_property
 from targets.model.reductions import Reduction
 from targets.model.views import Reducing
@@ -61,6 +64,11 @@ class Frame:
         return round(float(self.summary.counts.sum()))
 
     @property
+    def report(self) -> Report:
+        """The rows that its loop has computed and reused so far."""
+        return replace(self.summary.report or Report(0, Counter(), Counter()), rows=self.rows)
+
+    @property
     def outside(self) -> int:
         """The rows beyond the bounds that were chosen for axes without a range."""
         return round(self.summary.outside)
@@ -102,15 +110,21 @@ class Frame:
             return self._shaped(Column.of(column.values, column.valid).cast(FLOAT).values.copy())
         return self._shaped(column.values.astype(bool if reduction.function == "any" else np.int64))
 
+    def evened(self, name: str | None = None) -> Array:
+        """One reduction as pictures draw it, so that the edge of the part that is exact does not look like density."""
+        from targets.views.pooling import evened
+
+        return evened(self, self.reduction(name))[1]
+
     def errors(self, name: str | None = None) -> Array:
         reduction, variances = self.reduction(name), self.summary.variances
         if variances is not None and (variance := variances[reduction.name]) is not None:
             return self._shaped(np.sqrt(variance))
         return self._shaped(np.full(self.summary.values[reduction.name].values.shape, 0.0 if self.exact else np.nan))
 
-    def sources(self, pixel: Any = None, *, at: Any = None, polygon: Any = None) -> Any:
+    def sources(self, pixel: Any = None, *, at: Any = None, polygon: Any = None, save: bool = True) -> Any:
         """As the view's, but by this frame's edges, and with nothing more processed."""
-        return self._view._sources(self.summary.cells, pixel, at, polygon)
+        return self._view._sources(self.summary.cells, pixel, at, polygon, save)
 
     def project(self, *position: Any) -> tuple[Array, ...]:
         """As the view's."""

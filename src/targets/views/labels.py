@@ -1,12 +1,37 @@
 """What a view's axes and values are called, and which way its axes run."""
 
+from typing import NamedTuple
+
 from targets.columns import Attribute
 from targets.expressions.text import name_of, render
 from targets.expressions.tree import Expr
 from targets.model import longitudes
 from targets.model.graph import describe
-from targets.model.views import Axis
+from targets.model.views import Axis, Binned, Reducing
 from targets.views.magnitudes import is_magnitude
+
+
+class ShownAxis(NamedTuple):
+    name: str
+    unit: str | None
+    range: tuple[float, float] | None  # None where it is automatic
+    log: bool
+    reversed: bool
+    wraps: bool  # it is a longitude whose range crosses 0
+
+
+def shown_axes(view: Reducing) -> tuple[ShownAxis, ...]:
+    return tuple(
+        ShownAxis(
+            name_of(axis.expression) or render(axis.expression, whole=True),
+            axis.unit,
+            axis.range,
+            axis.log,
+            is_reversed(axis, vertical=place == 1),
+            axis.wraps,
+        )
+        for place, axis in enumerate(view.axes if isinstance(view, Binned) else ())
+    )
 
 
 def attribute_of(expr: Expr) -> Attribute:

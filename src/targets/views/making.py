@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import Future
+from dataclasses import replace
 
 from targets.execution.executor import Executor
 from targets.execution.run import Report
@@ -24,7 +25,7 @@ def made(view: Reducing, executor: Executor) -> tuple[Summary, Report]:
     return summary, refinement.report()
 
 
-def progressively(view: Reducing, executor: Executor, stop: Future[None]) -> Iterator[Summary]:
+def progressively(view: Reducing, executor: Executor, stop: Future[None], first_seconds: float) -> Iterator[Summary]:
     """Raises CancelledError once `stop` is done."""
     keeper, seconds, resumed = Keeper(view, executor.storage), 0.0, time.monotonic()
     if stored := keeper.load():
@@ -32,9 +33,9 @@ def progressively(view: Reducing, executor: Executor, stop: Future[None]) -> Ite
         return
     refinement = Refinement(view, executor)
     stop.add_done_callback(lambda _: refinement.cancel())
-    for summary in refinement.frames():
+    for summary in refinement.frames(first_seconds):
         seconds += time.monotonic() - resumed
         if summary.exact:
             keeper.keep(summary, refinement.worth(seconds))
-        yield summary
+        yield replace(summary, report=refinement.report())
         resumed = time.monotonic()

@@ -92,8 +92,8 @@ class Refinement:
                 self._sweep(self._total, progress)
             return self._finish()
 
-    def frames(self) -> Iterator[Summary]:
-        tempo = Tempo(_FIRST_ROWS)
+    def frames(self, first_seconds: float) -> Iterator[Summary]:
+        tempo = Tempo(_FIRST_ROWS, first_seconds)
         with self._run.working():
             self._begin(first_rows=_FIRST_ROWS)
             while min(self._cursors) < self._total:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from targets.columns import Array, Column
+from targets.execution.run import Report
 from targets.model.views import Reducing
 from targets.views.cells import Cells, cells_of
 
@@ -23,6 +24,7 @@ class Summary:
     count_error: float = 0.0  # relative, of a typical cell
     count_variances: Array | None = None  # None unless the counts are estimates
     sample_alone: Callable[[], "Summary"] | None = None  # during the sweep: the estimate without the swept rows
+    report: Report | None = None  # of the work so far, where frames are made
 
     @staticmethod
     def blank(view: Reducing) -> "Summary":

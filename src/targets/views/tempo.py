@@ -8,8 +8,9 @@ _GROWTH = 8
 
 
 class Tempo:
-    def __init__(self, rows: int) -> None:
+    def __init__(self, rows: int, first_seconds: float = FRAME_SECONDS) -> None:
         self.rows = rows  # for the next step
+        self._first_seconds = first_seconds
         self._started, self._frames = time.monotonic(), 0
         self._drawing = 0.0  # seconds that the last frame took to put together
         self._computing: list[float] = []  # seconds of the two quickest steps that ran a calculator
@@ -30,7 +31,8 @@ class Tempo:
         self.rows = max(min(self.rows // 4, computed_rows), 1)
 
     def is_due(self, if_first: bool) -> bool:
-        return time.monotonic() - self._started + self._drawing >= FRAME_SECONDS or (if_first and not self._frames)
+        wait = FRAME_SECONDS if self._frames else self._first_seconds
+        return time.monotonic() - self._started + self._drawing >= wait or (if_first and not self._frames)
 
     def pause(self, drawing: float) -> None:
         self._drawing, self._frames = drawing, self._frames + 1
@@ -42,4 +44,6 @@ class Tempo:
     def _aim(self) -> float:
         # Where a step is slow however few its rows, or a frame slow to make, shorter steps would only waste time
         overhead = self._computing[0] if len(self._computing) == 2 else 0
-        return max(1.1 * FRAME_SECONDS if self._frames else 0.7 * FRAME_SECONDS, 1.5 * overhead, 2 * self._drawing)
+        return max(
+            1.1 * FRAME_SECONDS if self._frames else 0.7 * self._first_seconds, 1.5 * overhead, 2 * self._drawing
+        )
