@@ -17,6 +17,7 @@ from targets.columns import Array
 from targets.errors import TargetsError
 from targets.execution.run import Report
 from targets.model.catalogs import Select
+from targets.model.populations import population
 from targets.model.views import Binned, Density, Reducing, SkyMap
 from targets.planning.explanation import Explanation
 from targets.views.tempo import FRAME_SECONDS
@@ -43,9 +44,10 @@ class View(Target[Reducing]):
 
         count_by adds an axis for the categories. Several reductions give a dict, unless one is named.
         """
+        frame = self._fresh
         if reduction is None and len(self._shape.reductions) > 1:
-            return {each.name: self._frame.values(each.name) for each in self._shape.reductions}
-        return self._frame.values(reduction)
+            return {each.name: frame.values(each.name) for each in self._shape.reductions}
+        return frame.values(reduction)
 
     def frames(self, first_seconds: float = FRAME_SECONDS) -> Frames:
         """Ever better estimates, a few each second, and last the exact one. An earlier first one is rougher."""
@@ -149,7 +151,7 @@ class View(Target[Reducing]):
         from targets.views.tables import table
 
         if not (isinstance(view := self._node, Density) and view.points):
-            return table(self._frame)
+            return table(self._fresh)
         columns = {attribute_of(expr).name: expr for expr in view.expressions}
         wrapped = {attribute_of(axis.expression): axis.along(axis.expression) for axis in view.axes if axis.wraps}
         columns |= {attribute.name: key for attribute, key in wrapped.items()}
@@ -182,15 +184,15 @@ class View(Target[Reducing]):
         """
         from targets.views.saving import saver
 
-        saver(path, title, overwrite, style)(self._frame)
+        saver(path, title, overwrite, style)(self._fresh)
 
     def figure(self, title: str | None = None, **style: Any) -> "Figure":
         """The Matplotlib figure that `save` writes."""
-        return self._frame.figure(title, **style)
+        return self._fresh.figure(title, **style)
 
     def plot(self, ax: "Axes | None" = None, reduction: str | None = None, **style: Any) -> "Axes":
         """Draw one reduction on Matplotlib's axes, in the style of `save`; `colorbar=False` leaves the bar out."""
-        return self._frame.plot(ax, reduction, **style)
+        return self._fresh.plot(ax, reduction, **style)
 
     def show(self, title: str | None = None, **style: Any) -> None:
         """In a notebook, a picture that sharpens in place. Interrupting keeps the last frame."""
@@ -236,6 +238,16 @@ class View(Target[Reducing]):
         return self._exact
 
     @property
+    def _fresh(self) -> "Frame":
+        self._forget_volatile()
+        return self._frame
+
+    def _forget_volatile(self) -> None:
+        """Of a table that may change, each request for values fetches anew; edges and categories go with the last."""
+        if self._exact and population(self._node).is_volatile:
+            self._exact = None
+
+    @property
     def _layout(self) -> "Frame":
         """Has the view's cells. Only where they depend on the rows is anything processed."""
         from targets.views.frame import Frame
@@ -257,6 +269,7 @@ class View(Target[Reducing]):
         from targets.views.frame import Frame
         from targets.views.making import progressively
 
+        self._forget_volatile()
         making = progressively(self._node, self._session.executor, stop, first_seconds)
         for summary in [replace(self._exact.summary, report=None)] if self._exact else making:
             self._exact = Frame(self._node, summary) if summary.exact else None
