@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp
+.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-in-place
 
 demo: $(VENV)/installed
 	$(BIN)/targets demo
@@ -25,6 +25,10 @@ benchmark: $(VENV)/installed
 benchmark-matching benchmark-reading benchmark-writing: benchmark-%: $(VENV)/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
 	$(BIN)/python -m benchmarks.$* $(ARGS)
+
+benchmark-in-place: $(VENV)/installed
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
+	$(BIN)/python -m benchmarks.in_place $(ARGS)
 
 benchmark-teams: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.teams $(ARGS)

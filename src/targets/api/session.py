@@ -74,8 +74,10 @@ class Session:
     def explain(self, target: Target, request: Select, passes: bool, keep_order: bool) -> Explanation:
         from targets.views.framing import rows_in_view
 
+        made, title = target, "Transient graph (processed, then thrown away)"
         while isinstance(bottom := ancestry(request)[0], Aggregate):  # the work is in making that
-            request, keep_order = rows_in_view(bottom), False
+            made, request, keep_order = bottom, rows_in_view(bottom), False
+        at_source = self._at_source(made) if bottom.attached and isinstance(made, Reducing) else []
         if bottom.attached:
             request = self.executor.fetcher.settled(request, None)[0]
         *stages, (_, transient) = planner.stages(request, self.executor.context(keep_order=keep_order))
@@ -91,14 +93,19 @@ class Session:
             saved[stored.calculation] = f"{stored.calculation.id[:12]}, {counts[stored].rows:,}{total} rows stored"
         for view in (each for each in saved if isinstance(each, Reducing)):
             saved[view] += ", stored" * self._is_kept(view)
-        between = (Graph.of(f"After {name}", graph, {}, "s") for name, graph in stages if passes)
+        between = (Graph.of(f"After {name}", graph, {}, "s") for name, graph in stages if passes and not at_source)
         return Explanation(
             (
                 Graph.of("Persistent graph (saved for reuse)", target, saved, "p"),
                 *between,
-                Graph.of("Transient graph (processed, then thrown away)", transient, notes, "t"),
+                Graph.in_turn(title, at_source, "t") if at_source else Graph.of(title, transient, notes, "t"),
             )
         )
+
+    def _at_source(self, view: Reducing) -> list[str]:
+        from targets.views.delegating import Delegation
+
+        return Delegation(view, self.executor).steps()
 
     def _is_kept(self, view: Reducing) -> bool:
         from targets.views.keeping import Keeper

@@ -69,9 +69,8 @@ class OutsideTable:
 
     def groups(self, grouping: Grouping) -> list[Column] | None:
         """None where the rows have to be fetched, or are here already."""
-        exprs = [grouping.criterion, *grouping.keys, *(expr for _, expr in grouping.reductions)]
-        columns = tuple((ref.name, ref) for ref in (self.translator.key, *refs(filter(None, exprs))))
-        if self.is_kept(Query(columns, grouping.criterion)):
+        exprs = _expressions(grouping)
+        if self._has_rows_for(grouping):
             return None
 
         def ask() -> Columns:
@@ -85,6 +84,14 @@ class OutsideTable:
             facts = [list(map(spelled, exprs)), [function for function, _ in grouping.reductions]]
             return list(self._remembered(facts, ask).values())
         return None
+
+    def groups_text(self, grouping: Grouping) -> str | None:
+        fetch = None if self._has_rows_for(grouping) else self.backend.plan_groups(grouping)
+        return fetch.text if fetch else None
+
+    def _has_rows_for(self, grouping: Grouping) -> bool:
+        columns = tuple((ref.name, ref) for ref in (self.translator.key, *refs(filter(None, _expressions(grouping)))))
+        return self.is_kept(Query(columns, grouping.criterion))
 
     def text(self, wanted: Wanted) -> str:
         """What would be asked of the source."""
@@ -226,6 +233,10 @@ class OutsideTable:
 
 class _NotThereError(Exception):
     """The source cannot do it with our meaning."""
+
+
+def _expressions(grouping: Grouping) -> list[Expr | None]:
+    return [grouping.criterion, *grouping.keys, *(expr for _, expr in grouping.reductions)]
 
 
 def _with_columns(query: Query, expr: Expr) -> Query:

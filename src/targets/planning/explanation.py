@@ -2,7 +2,7 @@
 
 import os
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 
@@ -44,6 +44,12 @@ class Graph:
             )
             for target, mark in marks.items()
         )
+        return Graph(title, tuple(steps))
+
+    @staticmethod
+    def in_turn(title: str, labels: Sequence[str], prefix: str) -> "Graph":
+        marks = [f"{prefix}{place + 1}" for place in range(len(labels))]
+        steps = (Step(marks[n], label, "", tuple(marks[:n][-1:]), _FILLS[Ingested]) for n, label in enumerate(labels))
         return Graph(title, tuple(steps))
 
     def __str__(self) -> str:

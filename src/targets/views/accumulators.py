@@ -243,11 +243,15 @@ class Categories(Accumulator):
         cure = "group them with CASE or round()" + (", or ask for fewer pixels" if most < MOST_CATEGORIES else "")
         return Codes(most, f"{reduction} finds over {most} categories; {cure}")
 
-    def add(self, cells: Array, column: Column, size: int) -> None:
+    def add(self, cells: Array, column: Column, size: int, rows: Array | None = None) -> None:
+        """`rows` says how many each stands for."""
         inside = np.flatnonzero(cells >= SPARE)
         places = self._codes.of(column.take(inside)) * np.int32(size) + cells[inside]
         self._counts = self._table(size).ravel()
-        kernels.count_cells(places, self._counts)
+        if rows is None:
+            kernels.count_cells(places, self._counts)
+        else:
+            np.add.at(self._counts, places, rows[inside])
 
     def merged(self, other: Self, size: int) -> Self:
         return self._with(_counts=(self._table(size) + other._table(size)).ravel())

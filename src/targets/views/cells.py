@@ -81,21 +81,22 @@ class SkyCells:
             return self.places(longitude, latitude)
         cells = np.empty(rows, np.int32)
         groups = cells[:whole].reshape(-1, _STRIDE)
-        groups[:] = self._places(marks[:-1])[:, None]
+        groups[:] = self.numbered(marks[:-1])[:, None]
         rest = (each[:whole].reshape(-1, _STRIDE).take(mixed, axis=0).ravel() for each in (longitude, latitude))
         groups[mixed] = self.places(*rest).reshape(-1, _STRIDE)
         cells[whole:] = self.places(longitude[whole:], latitude[whole:])
         return cells
 
     def places(self, longitude: Array, latitude: Array) -> Array:
-        return self._places(self._cell_numbers(longitude, latitude))
+        return self.numbered(self._cell_numbers(longitude, latitude))
 
     def _cell_numbers(self, longitude: Array, latitude: Array) -> Array:
         position = (Column.of(each).cast(FLOAT).frozen() for each in (longitude, latitude))
         found: Array = healpix.cells(*position) >> 2 * (healpix.ORDER - self.order)
         return found
 
-    def _places(self, found: Array) -> Array:
+    def numbered(self, found: Array) -> Array:
+        """From HEALPix's numbers to those that the kernels expect."""
         places, known = found, found < 12 * 4**self.order
         if self.disc:
             places = np.searchsorted(self.numbers, found)

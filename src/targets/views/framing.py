@@ -45,7 +45,7 @@ def between(axis: Axis, key: Expr, low: float, high: float, upper: str = "<=") -
 
 
 def _within(key: Expr, low: float, high: float, upper: str = "<=") -> list[Expr]:
-    return [_compared(key, ">=", float(low)), _compared(key, upper, float(high))]
+    return [compared(key, ">=", float(low)), compared(key, upper, float(high))]
 
 
 def in_outline(view: Binned, corners: Array) -> list[Expr]:
@@ -99,7 +99,7 @@ def _in_icrs(view: SkyMap, points: Array) -> list[float]:
     return numbers
 
 
-def _compared(key: Expr, op: str, edge: float) -> Expr:
+def compared(key: Expr, op: str, edge: float) -> Expr:
     """As a view compares: in float64, where a criterion would round the edge to a float32 attribute's type."""
     if key.type.dtype == "float32" and abs(edge) < 1e38:
         rounded, upward = np.float32(edge), op != "<="

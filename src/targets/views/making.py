@@ -3,11 +3,15 @@
 import time
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 
+from targets.errors import TargetsError
+from targets.execution.cancellation import Cancellation
 from targets.execution.executor import Executor
 from targets.execution.run import Report
+from targets.model.populations import population
 from targets.model.views import Reducing
+from targets.views.delegating import Delegation
 from targets.views.keeping import Keeper
 from targets.views.refining import Refinement
 from targets.views.summary import Summary
@@ -18,6 +22,8 @@ def made(view: Reducing, executor: Executor) -> tuple[Summary, Report]:
     keeper, started = Keeper(view, executor.storage), time.monotonic()
     if summary := keeper.load():
         return summary, Report(0, Counter(), Counter())
+    if summary := Delegation(view, executor).summary():
+        return summary, Report(0, Counter(), Counter())
     refinement = Refinement(view, executor)
     summary = refinement.exact()
     keeper.keep(summary, refinement.worth(time.monotonic() - started))
@@ -26,15 +32,30 @@ def made(view: Reducing, executor: Executor) -> tuple[Summary, Report]:
 
 def progressively(view: Reducing, executor: Executor, stop: Future[None]) -> Iterator[Summary]:
     """Raises CancelledError once `stop` is done."""
+    try:
+        yield from _frames(view, executor, stop)
+    except TargetsError:
+        if stop.done():
+            raise CancelledError from None
+        raise
+
+
+def _frames(view: Reducing, executor: Executor, stop: Future[None]) -> Iterator[Summary]:
     keeper, seconds, resumed = Keeper(view, executor.storage), 0.0, time.monotonic()
     if stored := keeper.load():
         yield stored
         return
-    refinement = Refinement(view, executor)
-    stop.add_done_callback(lambda _: refinement.cancel())
-    for summary in refinement.frames():
+    with Cancellation() as waiting:
+        if population(view.sources).attached:
+            stop.add_done_callback(lambda _: waiting.cancel())
+        maker = Delegation(view, executor).summary() or Refinement(view, executor)
+    if isinstance(maker, Summary):
+        yield maker
+        return
+    stop.add_done_callback(lambda _: maker.cancel())
+    for summary in maker.frames():
         seconds += time.monotonic() - resumed
         if summary.exact:
-            keeper.keep(summary, refinement.worth(seconds))
+            keeper.keep(summary, maker.worth(seconds))
         yield summary
         resumed = time.monotonic()

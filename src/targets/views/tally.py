@@ -74,10 +74,8 @@ class Tally:
                     column = Column.of(column.values, accumulator.known(counts) > 0)
             values[each.name] = column.take(slice(SPARE, None))
         counts = counts[SPARE:]
-        if isinstance(self._view, Aggregate) and isinstance(self.cells, Groups) and (keys := self.cells.keys()):
-            order = sorted_places(keys, [False] * len(keys))
-            named = dict(zip(dict(self._view.by), keys, strict=True)) | values
-            counts, values = counts[order], {name: column.take(order) for name, column in named.items()}
+        if isinstance(self._view, Aggregate) and isinstance(self.cells, Groups):
+            counts, values = in_key_order(self._view, self.cells, counts, values)
         outside = int(self._placeable - counts.sum()) if self._counts_outside else 0
         return Summary(self.cells, counts, values, _categories(merged), outside)
 
@@ -137,6 +135,16 @@ class Tally:
         for lane in rest:
             counts = np.add(counts, grown(lane.counts, size), dtype=np.uint32 if self.rows <= _MOST_COUNT else np.int64)
         return counts, named
+
+
+def in_key_order(
+    view: Aggregate, cells: Groups, counts: Array, values: dict[str, Column]
+) -> tuple[Array, dict[str, Column]]:
+    """With the keys among the values."""
+    if not (keys := cells.keys()):
+        return counts, values
+    order, named = sorted_places(keys, [False] * len(keys)), dict(zip(dict(view.by), keys, strict=True)) | values
+    return counts[order], {name: column.take(order) for name, column in named.items()}
 
 
 def _placeable(keys: Sequence[Column]) -> Array | None:
