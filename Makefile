@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-in-place
+.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-outside benchmark-in-place
 
 demo: $(VENV)/installed
 	$(BIN)/targets demo
@@ -33,8 +33,8 @@ benchmark-in-place: $(VENV)/installed
 benchmark-teams: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.teams $(ARGS)
 
-benchmark-samp: $(VENV)/installed
-	PYTHONPATH=tests $(BIN)/python -m benchmarks.samp $(ARGS)
+benchmark-samp benchmark-outside: benchmark-%: $(VENV)/installed
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.$* $(ARGS)
 
 $(VENV)/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv $(VENV)

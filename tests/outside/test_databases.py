@@ -26,11 +26,17 @@ HOSTILE = ['a"; DROP TABLE t; --', "100%s %(x)s", ":v1 ?", "it's \\", "{0} $1", 
 TEXTS = ["'; DROP TABLE t; --", "%s", ":v1", "\\'", "\\.", 'a,"b"\r\n', "{0}", "", "NULL", "*[?", "日本"]
 
 
+@pytest.fixture(scope="module")
+def shared_database(postgresql):
+    return postgresql.new_database()
+
+
 @pytest.fixture
-def server(postgresql, monkeypatch):
-    """A new database, with the password in the environment."""
+def server(shared_database, monkeypatch):
+    """An empty database, with the password in the environment."""
     monkeypatch.setenv("PGPASSWORD", servers.PASSWORD)
-    return postgresql.new_database().replace(f":{servers.PASSWORD}", "")
+    execute(shared_database, 'DROP SCHEMA IF EXISTS public, a, "B", "My" CASCADE; CREATE SCHEMA public')
+    return shared_database.replace(f":{servers.PASSWORD}", "")
 
 
 @pytest.fixture(params=["postgresql", "sqlite"])
@@ -60,11 +66,11 @@ def test_an_attached_table_answers_as_the_same_rows_do_in_the_store(url, store, 
     ]:
         assert there.pull(**request).to_arrow().sort_by("id").equals(here.pull(**request).to_arrow().sort_by("id"))
     assert "WHERE" in str(there.pull(["id"], where="mag < 15").explain())
-    assert values(there, "doubled", "id < 3") == [2 * mag for mag in survey["mag"][:3]]
-    before = counted.rows
+    assert values(there, "doubled", "id < 900") == list(2 * survey["mag"][:900])
+    counted.take()
     execute(url, "UPDATE t SET mag = 1.5 WHERE id = 1")
     assert values(there, "doubled", "id < 3") == [2 * survey["mag"][0], 3.0, 2 * survey["mag"][2]]
-    assert counted.rows == before + 1
+    assert counted.take() == 1
 
 
 def test_hostile_names_and_text_stay_data(url, store):
@@ -203,7 +209,8 @@ def test_connections_only_read(server, opened):
         everything(backend := opened(server), backend.outline())
 
 
-def test_stopping_ends_the_work_at_the_source(url, opened):
+def test_stopping_ends_the_work_at_the_source(url, opened, monkeypatch):
+    monkeypatch.setattr(postgresql_copy, "_BATCH_BYTES", 1000)
     endless = "WITH RECURSIVE r(id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM r) SELECT id FROM r"
     execute(url, "CREATE TABLE v (id integer); INSERT INTO v VALUES (1)")
     outline = (backend := opened(url)).outline()
@@ -283,7 +290,9 @@ def test_every_type_comes_back_from_postgresql(server, store, monkeypatch):
     here.write(server, table="t")
     back = store.attach(server).to_arrow()
     assert back.to_pydict() == here.to_arrow().to_pydict()
-    assert [back[name].type for name in ("uint64", "float32", "flux")] == [table[x].type for x in ("uint64", "float32", "flux")]
+    assert [back[name].type for name in ("uint64", "float32", "flux")] == [
+        table[x].type for x in ("uint64", "float32", "flux")
+    ]
     assert execute(server, "SELECT max(uint64), max(float64) FROM t") == [(2**64 - 1, math.inf)]
 
 
@@ -296,7 +305,11 @@ def test_units_and_positions_come_back_and_a_table_without_ids_gets_a_key(server
     there = store.attach(server)
     back = there.to_table()
     assert (there.roles["ra"], there.roles["dec"], list(back["row_number"])) == ("a", "b", list(range(1, 51)))
-    assert (back["mag"].unit, back["mag"].meta["ucd"], back["mag"].description) == ("mag", "phot.mag", "It's 100% \\ bright")
+    assert (back["mag"].unit, back["mag"].meta["ucd"], back["mag"].description) == (
+        "mag",
+        "phot.mag",
+        "It's 100% \\ bright",
+    )
     assert (back["redshift"].unit, back["redshift"].description) == (None, '{"unit": "m"}')
     assert "recipe" in json.loads(execute(server, """SELECT obj_description('"My"."t.2"'::regclass)""")[0][0])
 
