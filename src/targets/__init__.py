@@ -15,9 +15,12 @@ if TYPE_CHECKING:
     from targets.api.watching import Ingestion
     from targets.execution.cancellation import Cancellation
     from targets.execution.neighbours import Neighbours
+    from targets.execution.raising import raise_caveat
+    from targets.tracing.accounts import Account
     from targets.views.frame import Frame
 
 __all__ = [
+    "Account",
     "CalculatorError",
     "Cancellation",
     "Catalog",
@@ -33,6 +36,7 @@ __all__ = [
     "View",
     "concatenate",
     "open",
+    "raise_caveat",
 ]
 # Imported on first use, so that `import targets` and `targets --help` are quick
 _MODULES = {
@@ -46,6 +50,8 @@ _MODULES = {
     "View": "api.views",
     "Neighbours": "execution.neighbours",
     "concatenate": "api.handles",
+    "raise_caveat": "execution.raising",
+    "Account": "tracing.accounts",
 }
 
 

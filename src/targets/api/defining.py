@@ -11,6 +11,7 @@ from targets.api.arguments import arcseconds
 from targets.api.values import stored_value, stored_values
 from targets.columns import Attribute
 from targets.errors import TargetsError, suggestion
+from targets.execution.raising import raise_caveat
 from targets.expressions.parser import parse
 from targets.expressions.tree import Expr, Name, walk
 from targets.model.definitions import NEIGHBOURS, Calculator, Formula, Setup
@@ -33,6 +34,7 @@ class Options:
     nulls: str
     setup: Callable[..., Any] | None
     radius_arcsec: Any
+    caveats: bool
 
 
 def formula(name: str, text: str, unit: Any, description: str | None, parameters: Any, blobs: BlobFolder) -> Formula:
@@ -76,7 +78,8 @@ def calculator(function: Callable[..., Any], blobs: BlobFolder, options: Options
     description = options.description or (inspect.getdoc(function) or "").partition("\n")[0] or None
     return Calculator(
         name=name,
-        code=_captured(function, blobs),
+        code=(code := _captured(function, blobs)),
+        raises=bool(options.caveats) or raise_caveat.__name__ in code.document,
         provides=tuple(_attribute(output, unit, description) for output, unit in outputs.items()),
         defaults=tuple(
             (key, _default(each, blobs, key in logs, key in readers)) for key, (_, each) in sorted(takers.items())

@@ -94,13 +94,15 @@ class Store:
         nulls: str = "skip",
         setup: Callable[..., Any] | None = None,
         radius_arcsec: float | str | None = None,
+        caveats: bool = False,
     ) -> Callable[..., Any]:
         """Define attributes by a function, which stays an ordinary callable. Use it as a decorator, or pass one.
 
         The function's positional arguments are attributes, as NumPy arrays, and its keyword-only ones parameters.
         With scope="neighbours", its argument `neighbours` has the sources within `radius_arcsec` of each row.
+        It may call `targets.raise_caveat`; if a library or a stored object does that for it, pass `caveats=True`.
         """
-        options = defining.Options(provides, inputs, unit, description, scope, nulls, setup, radius_arcsec)
+        options = defining.Options(provides, inputs, unit, description, scope, nulls, setup, radius_arcsec, caveats)
 
         def register(function: Function) -> Function:
             self._storage.registry.define(defining.calculator(function, self._storage.blobs, options))

@@ -109,7 +109,7 @@ class Computation:
     def assembled(self, count: int, parts: list[Part]) -> Outputs:
         """In the types that the calculation has shown so far, so that they do not depend on the request."""
         outputs, types = {}, self.entry.types
-        for name in (attribute.name for attribute in self.calculator.provides):
+        for name in (attribute.name for attribute in self.calculator.stored):
             own = [(places, columns[name]) for places, columns in parts]
             if types and not (len(own) == 1 and own[0][1].type == types[name]):
                 own.append((np.arange(0), Column.nulls(0, types[name])))

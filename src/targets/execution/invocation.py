@@ -11,6 +11,7 @@ import numpy as np
 from targets.columns import Column, assemble
 from targets.execution.builtin_code import VERSIONS, builtin_function
 from targets.execution.neighbours import Neighbourhoods, Neighbours
+from targets.execution.raising import gathering
 from targets.execution.results import result_columns
 from targets.model.calculations import Calculate, software_of
 from targets.model.definitions import NEIGHBOURS, Builtin, Calculator, Setup
@@ -54,13 +55,13 @@ def invoke(routine: Routine, inputs: list[Column]) -> Outputs:
     calculator, rows = routine.calculator, len(inputs[0])
     live = live_rows(calculator, inputs)
     if not len(live):
-        return {attribute.name: Column.nulls(rows) for attribute in calculator.provides}
+        return {attribute.name: Column.nulls(rows) for attribute in calculator.stored}
     if len(live) < rows:
         inputs = [column.take(live) for column in inputs]
     function = prepared(routine)
-    with declared_reads_only("it"):
+    with declared_reads_only("it"), gathering(calculator, len(live)) as raised:
         result = function(_arguments(calculator, inputs))
-    columns = result_columns(result, calculator.provides, len(live))
+    columns = result_columns(result, calculator.provides, len(live)) | raised.columns()
     return {name: assemble(rows, [(live, column)]) for name, column in columns.items()}
 
 

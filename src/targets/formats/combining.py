@@ -20,7 +20,7 @@ from targets.formats.arrays import (
 )
 from targets.formats.limits import check_padding
 from targets.formats.normalising import PADDED
-from targets.formats.parts import Part, Reading, blaming, bounded, vector_bytes
+from targets.formats.parts import Input, Part, Reading, blaming, bounded, vector_bytes
 
 _CURE = "ingest them as separate catalogs, or make them agree"
 
@@ -39,7 +39,8 @@ def combined(parts: list[Part]) -> Reading:
         fields.append(described(name, _common_type(name, found, notes), **_common_declarations(name, found, notes)))
     schema = pa.schema(fields)
     counts = [part.rows for part in parts if part.rows is not None]
-    return Reading(schema, sum(counts) if len(counts) == len(parts) else None, _batches(parts, schema), _once(notes))
+    rows, inputs = sum(counts) if len(counts) == len(parts) else None, tuple(Input(part.label) for part in parts)
+    return Reading(schema, rows, _batches(parts, schema, inputs), _once(notes), inputs=inputs)
 
 
 def _once(notes: list[tuple[str, str]]) -> tuple[str, ...]:
@@ -116,11 +117,12 @@ def _spoken(kind: pa.DataType) -> str:
     return f"a vector of {size} {element}" if (size := vector_size(kind)) else element
 
 
-def _batches(parts: list[Part], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+def _batches(parts: list[Part], schema: pa.Schema, inputs: tuple[Input, ...]) -> Iterator[pa.RecordBatch]:
     row_bytes = sum(map(vector_bytes, schema.types))
-    for part in parts:
+    for part, read in zip(parts, inputs, strict=True):
         with blaming(part.label):
             for batch in (each for whole in part.batches() for each in bounded(whole, row_bytes)):
+                read.rows += len(batch)
                 yield pa.record_batch([_cast(batch[each.name], each) for each in schema], schema=schema)
 
 

@@ -16,6 +16,14 @@ _CACHE_BYTES = 1 << 22
 _FAIR_ROWS = 1 << 14
 
 
+@dataclass
+class Input:
+    """A file, or a URL without its secrets, and the rows that have been read from it."""
+
+    file: str
+    rows: int = 0
+
+
 @dataclass(frozen=True)
 class Reading:
     """A catalog on its way in: batches in input order, all of one schema, and the choices made in reading them."""
@@ -25,6 +33,7 @@ class Reading:
     batches: Iterator[pa.RecordBatch]
     notes: tuple[str, ...]
     untyped: frozenset[str] = frozenset()  # as in `Part`
+    inputs: tuple[Input, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,8 @@ class Calculate(Catalog):
         return {attribute.name: Ref(self, attribute.name) for attribute in self.definition.provides}
 
     def attribute(self, name: str) -> Attribute:
-        attribute = next(each for each in self.definition.provides if each.name == name)
+        held = self.definition.stored if isinstance(self.definition, Calculator) else self.definition.provides
+        attribute = next(each for each in held if each.name == name)
         return attribute if self.costly else replace(attribute, type=self.formula.type)
 
     @cached_property
@@ -77,6 +78,11 @@ class Calculate(Catalog):
     @cached_property
     def formula(self) -> Expr:
         """A formula's expression in terms of ingested columns and calculators."""
+        return expand(self.as_written)
+
+    @cached_property
+    def as_written(self) -> Expr:
+        """A formula's expression in terms of its inputs."""
         definition, values = self.definition, dict(self.parameters)
         assert isinstance(definition, Formula)
         inputs = dict(zip(definition.needs, self.inputs, strict=True))
@@ -84,7 +90,7 @@ class Calculate(Catalog):
         def resolve(name: Name) -> Expr:
             return _literal(name.text, values[name.text]) if definition.is_parameter(name) else inputs[name]
 
-        return expand(bind(definition.expression, resolve))
+        return bind(definition.expression, resolve)
 
     @cached_property
     def depth(self) -> int:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from targets.columns import Attribute
+from targets.columns import TEXT, Attribute
 from targets.errors import TargetsError
 from targets.expressions.binding import untangled
 from targets.expressions.text import render
@@ -13,6 +13,11 @@ from targets.model.parameters import Required, Value
 from targets.snapshots import Snapshot
 
 NEIGHBOURS = "neighbours"  # the argument that receives them
+
+
+def caveats_of(output: str) -> str:
+    """The name under which a calculator's caveats on one of its outputs are stored."""
+    return f"the caveats on {output}"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -86,6 +91,7 @@ class Calculator(Definition):
     nulls: str = "skip"
     setup: Setup | None = None
     radius_arcsec: float | str | None = None  # of its neighbours, or the parameter that gives it
+    raises: bool = False  # caveats, which are stored beside its values
 
     def __post_init__(self) -> None:
         if self.scope not in ("row", "neighbours", "catalog"):
@@ -102,6 +108,10 @@ class Calculator(Definition):
     @property
     def needs(self) -> tuple[Expr, ...]:
         return tuple(expr for _, expr in self.inputs)
+
+    @property
+    def stored(self) -> tuple[Attribute, ...]:
+        return self.provides + tuple(Attribute(caveats_of(each.name), TEXT) for each in self.provides if self.raises)
 
     @property
     def is_builtin(self) -> bool:

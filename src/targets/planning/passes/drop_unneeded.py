@@ -1,4 +1,4 @@
-"""Drop the attributes that nothing reads, and so their calculations, and any order that nothing sees.
+"""Drop the attributes that nothing reads, and so their calculations, caveats, and any order that nothing sees.
 
 Before: select ra <- filter z < 1 <- select ra, z, evolved_r <- catalog
 After:  select ra <- filter z < 1 <- catalog
@@ -6,6 +6,7 @@ After:  select ra <- filter z < 1 <- catalog
 
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Ordered, Select
+from targets.model.caveats import Caveat
 from targets.model.graph import ancestry, relink
 from targets.planning.passes.context import Context
 
@@ -17,6 +18,6 @@ def drop_unneeded(root: Select, context: Context) -> Select:
             order_matters |= step.limit is not None
             if not order_matters:
                 continue
-        if not isinstance(step, Select | Calculate):
+        if not isinstance(step, Select | Calculate | Caveat):
             kept.append(step)
     return relink([*reversed(kept), root])

@@ -1,0 +1,59 @@
+"""The step that ties a message to some values or rows. It changes neither, so the planner drops it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from targets.errors import TargetsError
+from targets.expressions.binding import require_condition
+from targets.expressions.text import render
+from targets.expressions.tree import Expr
+from targets.memo import cached_property
+from targets.model.graph import Catalog
+from targets.model.identity import record
+from targets.model.parameters import Value
+
+MOST_CHARACTERS = 1000
+
+
+@record
+@dataclass(frozen=True, eq=False)
+class Caveat(Catalog):
+    """On those of the parent's sources that pass the criterion."""
+
+    parent: Catalog
+    message: str
+    subject: Expr | None = None  # an attribute; None: the rows as a whole
+    criterion: Expr | None = None
+
+    def __post_init__(self) -> None:
+        if self.criterion:
+            require_condition(self.criterion)
+
+    @property
+    def expressions(self) -> tuple[Expr, ...]:
+        return tuple(filter(None, (self.subject, self.criterion)))
+
+    def with_expressions(self, change: Callable[[Expr], Expr]) -> Self:
+        return replace(
+            self, subject=self.subject and change(self.subject), criterion=self.criterion and change(self.criterion)
+        )
+
+    @cached_property
+    def parameter_values(self) -> dict[str, Value]:
+        """Its own do not pass on, or it would change what later pulls calculate."""
+        return self._inherited("parameter_values")
+
+    @property
+    def label(self) -> str:
+        where = f" where {render(self.criterion)}" if self.criterion else ""
+        return f"caveat on {render(self.subject) if self.subject else 'rows'}{where}: {self.message}"
+
+
+def checked_message(message: object) -> str:
+    """On one line."""
+    if not isinstance(message, str) or not message.strip():
+        raise TargetsError(f"a caveat's message is text, such as 'beyond the calibrated range', not {message!r:.200}")
+    if len(message) > MOST_CHARACTERS:
+        raise TargetsError(f"a caveat's message may have {MOST_CHARACTERS:,} characters; link to the rest")
+    return " ".join(message.encode(errors="replace").decode().replace("\0", " ").split())

@@ -1,0 +1,1 @@
+"""Following lineage above the engine: which values caveats touch, and why a value is what it is."""

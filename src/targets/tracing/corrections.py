@@ -1,0 +1,158 @@
+"""The marks that edits and drops leave: their reasons, and the caveats on what they read."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from targets.columns import Array
+from targets.expressions.tree import Expr, Ref, refs
+from targets.memo import cached_property
+from targets.model.calculations import Calculate, expand
+from targets.model.catalogs import Ingested
+from targets.model.edits import DROPPED, Correction, Edited
+from targets.planning.rebasing import moved_expression
+from targets.storage.blobs import BlobFolder
+from targets.storage.patches import read_patch
+from targets.tracing.lookout import holding
+from targets.tracing.marks import TRUE, Mark, Marked, Marks, Stated, gated, messages_of, on_all, restricted, union
+
+if TYPE_CHECKING:
+    from targets.tracing.marker import Marker
+
+MOST_REPLAYED = 16  # corrections of one column; with more, what they read is judged by the catalog as it is now
+
+
+def history(catalog: Ingested) -> Iterator[tuple[Edited, Correction]]:
+    """The latest first."""
+    while isinstance(catalog, Edited):
+        if catalog.correction:
+            yield catalog, catalog.correction
+        catalog = catalog.earlier
+
+
+def unedited(catalog: Ingested) -> Ingested:
+    """With all its rows, as they were ingested."""
+    if not isinstance(first := catalog, Edited):
+        return catalog
+    while isinstance(first, Edited):
+        first = first.earlier
+    return first if first.segments == catalog.segments else replace(first, segments=catalog.segments)
+
+
+def keys_of(correction: Correction, blobs: BlobFolder) -> Array:
+    if "_keys" not in vars(correction):
+        vars(correction)["_keys"] = read_patch(blobs, correction.patch).keys.copy()
+    return cast(Array, vars(correction)["_keys"])
+
+
+class Corrections:
+    def __init__(self, marker: "Marker") -> None:
+        self._marker, self._lookout, self._catalog = marker, marker.lookout, cast(Edited, marker.population)
+        self._open: set[int] = set()  # the columns whose marks are being worked out
+
+    def of(self, name: str) -> Marks:
+        return self._marks(self._catalog.places[name])
+
+    def presence(self) -> tuple[Marks, tuple[Marked, ...]]:
+        if DROPPED not in self._catalog.changes:
+            return (), ()
+        before = unedited(self._catalog)
+        keys = self._keys(steps := self._steps(DROPPED))
+        reasons = self._lookout.listed(before, keys) if self._lookout.executor else self._presumed(steps)
+        focus = (moved_expression(part, {self._catalog: before}) for part in self._marker.focus)
+        return self._inherited(DROPPED), (Marked(restricted(before, focus), reasons),)
+
+    def _marks(self, place: int) -> Marks:
+        return union(self._reasons(place), self._inherited(place)) if place in self._catalog.changes else ()
+
+    def _reasons(self, place: int) -> Marks:
+        if not self._lookout.executor:
+            return self._presumed(self._steps(place))
+        if place not in (known := vars(self._catalog).setdefault("_reasons", {})):
+            known[place] = self._lookout.listed(self._catalog, self._keys(self._steps(place)))
+        return cast(Marks, known[place])
+
+    def _inherited(self, place: int) -> Marks:
+        if place in self._open:  # they are being added anyway
+            return ()
+        self._open.add(place)
+        steps = self._steps(place)
+        is_replayed = self._lookout.executor and len(steps) <= MOST_REPLAYED
+        found = self._replayed(place, steps) if is_replayed else self._judged_now(place, steps)
+        self._open.remove(place)
+        return found
+
+    def _replayed(self, place: int, steps: list[tuple[Edited, Correction]]) -> Marks:
+        """Each is evaluated on the catalog that it was made on."""
+        found = defaultdict(list)
+        stated = tuple(each for each in self._marker.stated if each.subject)
+        for step, correction in reversed(steps):
+            if (known := (step, place, stated, self._catalog)) not in self._lookout.memory:
+                then = self._marker.on(step.earlier, (_moved(each, self._catalog, step.earlier) for each in stated))
+                marks = union(*map(then.of, self._values(correction, place)))
+                if marks:
+                    marks = gated(marks, holding(step.earlier, self._own_keys(correction)))
+                marks = union(marks, then.of(correction.criterion, True))
+                self._lookout.memory[known] = self._lookout.keys(Marked(step.earlier, marks))
+            for message, keys in self._lookout.memory[known].items():
+                found[message].append(keys)
+        return self._lookout.listed(self._catalog, _joined(found))
+
+    def _judged_now(self, place: int, steps: list[tuple[Edited, Correction]]) -> Marks:
+        values = self._read(steps, (self._values(correction, place) for _, correction in steps))
+        if values and self._lookout.executor:
+            values = gated(values, self._holding(correction for _, correction in steps))
+        return union(values, self._read(steps, ([correction.criterion] for _, correction in steps)))
+
+    def _read(self, steps: list[tuple[Edited, Correction]], exprs: Iterable[list[Expr]]) -> Marks:
+        """A gate that reads an edited value may have held before the edit."""
+        read: dict[Expr, None] = {}
+        for (step, _), own in zip(steps, exprs, strict=True):
+            read |= dict.fromkeys(moved_expression(ref, {step.earlier: self._catalog}) for ref in refs(own))
+        marks, widened = union(*map(self._marker.of, read)), list[Mark]()
+        for mark in marks if self._lookout.executor else ():
+            gate_reads = refs([expand(mark.gate)])
+            if any(isinstance(ref.owner, Calculate) for ref in gate_reads):
+                widened += on_all(mark.messages)
+            elif numbers := self._catalog.numbers(self._catalog.places[ref.name] for ref in gate_reads):
+                widened.append(Mark(self._holding(self._catalog.corrections[n] for n in numbers), mark.messages))
+        return union(marks, widened)
+
+    def _values(self, correction: Correction, place: int) -> list[Expr]:
+        return [expr for name, expr in correction.values if self._catalog.places[name] == place]
+
+    def _steps(self, place: int) -> list[tuple[Edited, Correction]]:
+        return [self._history[number] for number in reversed(self._catalog.changes[place])]
+
+    @cached_property
+    def _history(self) -> list[tuple[Edited, Correction]]:
+        return list(history(self._catalog))[::-1]
+
+    def _own_keys(self, correction: Correction) -> Array:
+        assert self._lookout.executor
+        return keys_of(correction, self._lookout.executor.storage.blobs)
+
+    def _holding(self, corrections: Iterable[Correction]) -> Expr:
+        return holding(self._catalog, np.unique(np.concatenate(list(map(self._own_keys, corrections)))))
+
+    def _keys(self, steps: list[tuple[Edited, Correction]]) -> dict[str, Array]:
+        found = defaultdict(list)
+        for _, correction in reversed(steps) if self._lookout.executor else ():
+            found[correction.reason].append(self._own_keys(correction))
+        return _joined(found)
+
+    @staticmethod
+    def _presumed(steps: list[tuple[Edited, Correction]]) -> Marks:
+        return on_all(correction.reason for _, correction in reversed(steps))
+
+
+def _joined(keys: dict[str, list[Array]]) -> dict[str, Array]:
+    return {message: own[0] if len(own) == 1 else np.unique(np.concatenate(own)) for message, own in keys.items()}
+
+
+def _moved(stated: Stated, old: Ingested, new: Ingested) -> Stated:
+    assert stated.subject
+    return Stated(moved_expression(stated.subject, {old: new}), moved_expression(stated.gate, {old: new}), stated.message)

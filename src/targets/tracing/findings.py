@@ -1,0 +1,106 @@
+"""The caveats that touch a result: counted, flagged row by row, or in a few lines."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from targets.execution.executor import Executor
+from targets.model.catalogs import Select
+from targets.model.graph import Catalog, Target
+from targets.model.populations import population
+from targets.model.views import Aggregate, Reducing
+from targets.planning.rebasing import rebased
+from targets.tracing.lookout import Lookout
+from targets.tracing.marker import Marker, may_have_caveats
+from targets.tracing.marks import Marks, any_of, flag, union
+
+ROWS, LEFT_OUT = "(rows)", "(rows left out)"
+_MOST_NAMED = 4
+
+
+class Finding(NamedTuple):
+    attribute: str
+    message: str
+    rows: int
+
+
+def findings(target: Target, executor: Executor | None) -> list[Finding]:
+    """Without an executor no row is read: it lists all that could touch the result, and its counts mean nothing."""
+    if not may_have_caveats(target):
+        return []
+    marker = marker_for(target, executor)
+    counts = marker.lookout.counts(marker.catalog, _marks(marker))
+    counts[LEFT_OUT] = Counter()
+    for absent in marker.presence.absent:
+        counts[LEFT_OUT] |= marker.lookout.count(absent)  # not their sum: they may be the same rows
+    return [Finding(name, *each) for name, own in counts.items() for each in sorted(own.items(), key=_most_first)]
+
+
+def flags(catalog: Catalog, executor: Executor) -> pa.Table:
+    """A boolean for each value, and one for each row."""
+    marker = marker_for(catalog, executor)
+    marks = _marks(marker)
+    whole = [each for each in marks[ROWS] if each.is_whole]
+    gates = {name: flag(any_of([*own, *whole])) for name, own in marks.items()}
+    distinct = list(dict.fromkeys(gates.values()))
+    pieces = list(marker.lookout.results(marker.catalog, distinct, lambda piece: piece.columns, in_order=True))
+    columns = {
+        gate: pa.chunked_array([each.to_arrow().cast(pa.bool_()).fill_null(False) for each in parts])
+        for gate, parts in zip(distinct, zip(*pieces, strict=True), strict=True)
+    }
+    return pa.table({name: columns[gate] for name, gate in gates.items()})
+
+
+def mentions(found: list[Finding], most: int) -> list[str]:
+    """A line for each message, as in "too faint [mag: 12 rows; 3 rows may be left out]"."""
+    by_message: dict[str, list[Finding]] = {}
+    for each in found:
+        by_message.setdefault(each.message, []).append(each)
+    lines = [f"{message} [{_extent(own)}]" for message, own in list(by_message.items())[:most]]
+    return lines + [f"and {len(by_message) - most:,} more"] * (len(by_message) > most)
+
+
+def marker_for(target: Target, executor: Executor | None) -> Marker:
+    """A view stands for its sources, with its axes and reductions as attributes."""
+    if not isinstance(target, Catalog):
+        assert isinstance(target, Reducing)
+        target = _sources_in(target)
+    if executor and executor.materialise and isinstance(bottom := population(target), Aggregate):
+        target = rebased(Select(target, tuple(target.outputs.items())), {bottom: executor.materialise(bottom)})
+    return Marker(target, Lookout(executor))
+
+
+def _sources_in(view: Reducing) -> Catalog:
+    from targets.expressions.text import name_of, render
+    from targets.views.framing import rows_in_view
+
+    columns = {name_of(expr) or render(expr): expr for expr in view.expressions}
+    return Select(rows_in_view(view).parent, tuple(columns.items()))
+
+
+def _marks(marker: Marker) -> dict[str, Marks]:
+    values = {name: marker.of(expr) for name, expr in marker.catalog.outputs.items()}
+    return values | {ROWS: union(marker.presence.doubts, marker.order)}
+
+
+def _most_first(counted: tuple[str, int]) -> tuple[int, str]:
+    return -counted[1], counted[0]
+
+
+def _extent(found: list[Finding]) -> str:
+    by_count: dict[int, list[str]] = {}
+    for each in (each for each in found if each.attribute not in (ROWS, LEFT_OUT)):
+        by_count.setdefault(each.rows, []).append(each.attribute)
+    parts = [f"{_some(names)}: {_rows(rows)}" for rows, names in list(by_count.items())[:_MOST_NAMED]]
+    parts += ["..."] * (len(by_count) > _MOST_NAMED)
+    parts += [f"{_rows(each.rows)} in doubt" for each in found if each.attribute == ROWS]
+    return "; ".join(parts + [f"{_rows(each.rows)} perhaps left out" for each in found if each.attribute == LEFT_OUT])
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+
+
+def _rows(count: int) -> str:
+    return f"{count:,} row{'s' * (count != 1)}"
