@@ -114,7 +114,7 @@ def sampled(catalog: Catalog, fraction: Any, seed: Any) -> Answer:
     if type(seed) is not int or not 0 <= seed < 2**64:
         raise TargetsError(f"seed is a whole number from 0 to 2**64 - 1, not {seed!r}")
     # A sample of a sample draws anew: the same numbers would let all its sources through again
-    criterion = membership.sampled(_lot(of_sources(catalog)), abs(float(fraction)), seed, _samples_in(catalog))
+    criterion = membership.sampled(lot(of_sources(catalog)), abs(float(fraction)), seed, _samples_in(catalog))
     return within(catalog, criterion, "Sample")
 
 
@@ -125,7 +125,7 @@ def _samples_in(catalog: Catalog) -> int:
     return max([*(cast(int, each) + 1 for each in rounds), *map(_samples_in, getattr(bottom, "sides", ())), 0])
 
 
-def _lot(bottom: Population) -> Expr:
+def lot(bottom: Population) -> Expr:
     """A number that no other of its sources has."""
 
     def spaced(number: Expr, step: int, offset: Expr) -> Expr:
@@ -133,13 +133,13 @@ def _lot(bottom: Population) -> Expr:
 
     if not isinstance(bottom, Combined):
         return bottom.scope[INPUT_ROW]
-    lots = [_lot(population(side)) for side in bottom.sides]
+    lots = [lot(population(side)) for side in bottom.sides]
     if not isinstance(bottom, Matched):
-        return Call(BRANCH, tuple(spaced(lot, len(lots), Literal(place)) for place, lot in enumerate(lots)))
-    lot: Expr = Call(LEFT, (lots[0],))
+        return Call(BRANCH, tuple(spaced(own, len(lots), Literal(place)) for place, own in enumerate(lots)))
+    own: Expr = Call(LEFT, (lots[0],))
     if bottom.rank_bits:
-        lot = spaced(lot, 1 << bottom.rank_bits, Call("coalesce", (Ref(bottom, RANK), Literal(1))))
-    return Call("coalesce", (lot, Call("~", (bottom.on(RIGHT, lots[1]),)))) if bottom.how == "outer" else lot
+        own = spaced(own, 1 << bottom.rank_bits, Call("coalesce", (Ref(bottom, RANK), Literal(1))))
+    return Call("coalesce", (own, Call("~", (bottom.on(RIGHT, lots[1]),)))) if bottom.how == "outer" else own
 
 
 def covered(catalog: Catalog, coverage: Coverage) -> Answer:

@@ -13,6 +13,7 @@ from targets.memo import cached_property
 from targets.model.calculations import Calculate, expand
 from targets.model.catalogs import Ingested
 from targets.model.edits import DROPPED, Correction, Edited
+from targets.model.graph import dependencies_first
 from targets.planning.rebasing import moved_expression
 from targets.storage.blobs import BlobFolder
 from targets.storage.patches import read_patch
@@ -51,7 +52,7 @@ def keys_of(correction: Correction, blobs: BlobFolder) -> Array:
 class Corrections:
     def __init__(self, marker: "Marker") -> None:
         self._marker, self._lookout, self._catalog = marker, marker.lookout, cast(Edited, marker.population)
-        self._open: set[int] = set()  # the columns whose marks are being worked out
+        self.inherits = True  # else it gives only the reasons
 
     def of(self, name: str) -> Marks:
         return self._marks(self._catalog.places[name])
@@ -76,14 +77,11 @@ class Corrections:
         return cast(Marks, known[place])
 
     def _inherited(self, place: int) -> Marks:
-        if place in self._open:  # they are being added anyway
+        if not self.inherits:
             return ()
-        self._open.add(place)
         steps = self._steps(place)
         is_replayed = self._lookout.executor and len(steps) <= MOST_REPLAYED
-        found = self._replayed(place, steps) if is_replayed else self._judged_now(place, steps)
-        self._open.remove(place)
-        return found
+        return self._replayed(place, steps) if is_replayed else self._judged_now(place, steps)
 
     def _replayed(self, place: int, steps: list[tuple[Edited, Correction]]) -> Marks:
         """Each is evaluated on the catalog that it was made on."""
@@ -91,7 +89,7 @@ class Corrections:
         stated = tuple(each for each in self._marker.stated if each.subject)
         for step, correction in reversed(steps):
             if (known := (step, place, stated, self._catalog)) not in self._lookout.memory:
-                then = self._marker.on(step.earlier, (_moved(each, self._catalog, step.earlier) for each in stated))
+                then = self._marker.on(step.earlier, (moved(each, self._catalog, step.earlier) for each in stated))
                 marks = union(*map(then.of, self._values(correction, place)))
                 if marks:
                     marks = gated(marks, holding(step.earlier, self._own_keys(correction)))
@@ -102,17 +100,36 @@ class Corrections:
         return self._lookout.listed(self._catalog, _joined(found))
 
     def _judged_now(self, place: int, steps: list[tuple[Edited, Correction]]) -> Marks:
-        values = self._read(steps, (self._values(correction, place) for _, correction in steps))
+        values = self._judged(self._reads(place, values=True))
         if values and self._lookout.executor:
             values = gated(values, self._holding(correction for _, correction in steps))
-        return union(values, self._read(steps, ([correction.criterion] for _, correction in steps)))
+        return union(values, self._judged(self._reads(place, values=False)))
 
-    def _read(self, steps: list[tuple[Edited, Correction]], exprs: Iterable[list[Expr]]) -> Marks:
-        """A gate that reads an edited value may have held before the edit."""
-        read: dict[Expr, None] = {}
-        for (step, _), own in zip(steps, exprs, strict=True):
-            read |= dict.fromkeys(moved_expression(ref, {step.earlier: self._catalog}) for ref in refs(own))
-        marks, widened = union(*map(self._marker.of, read)), list[Mark]()
+    def _reads(self, place: int, values: bool) -> list[Ref]:
+        """All that the values, or else the criteria, of a column's corrections read, as the catalog has it now."""
+        found: dict[Ref, None] = {}
+        for step, correction in self._steps(place):
+            for ref in refs(self._values(correction, place) if values else [correction.criterion]):
+                is_column = not isinstance(ref.owner, Calculate)
+                now = self._catalog.scope[ref.name] if is_column else moved_expression(ref, {step.earlier: self._catalog})
+                found[cast(Ref, now)] = None
+        return list(found)
+
+    def _judged(self, reads: list[Ref]) -> Marks:
+        """With all that the corrections of those read in turn. A gate that reads an edited value may have held before."""
+        seen: set[int] = set()
+        for ref in reads:
+            if isinstance(ref.owner, Calculate):
+                below = (ref for each in dependencies_first(ref.owner) for ref in refs(each.expressions))
+                places = {self._catalog.places[each.name] for each in below if each.owner == self._catalog}
+            else:
+                places = {self._catalog.places[ref.name]}
+            for place in places & self._catalog.changes.keys() - seen:
+                seen.add(place)
+                reads += self._reads(place, values=True) + self._reads(place, values=False)
+        shallow = self._marker.on(self._catalog, self._marker.stated)
+        shallow.corrections.inherits = False
+        marks, widened = union(*map(shallow.of, reads)), list[Mark]()
         for mark in marks if self._lookout.executor else ():
             gate_reads = refs([expand(mark.gate)])
             if any(isinstance(ref.owner, Calculate) for ref in gate_reads):
@@ -153,6 +170,6 @@ def _joined(keys: dict[str, list[Array]]) -> dict[str, Array]:
     return {message: own[0] if len(own) == 1 else np.unique(np.concatenate(own)) for message, own in keys.items()}
 
 
-def _moved(stated: Stated, old: Ingested, new: Ingested) -> Stated:
+def moved(stated: Stated, old: Ingested, new: Ingested) -> Stated:
     assert stated.subject
-    return Stated(moved_expression(stated.subject, {old: new}), moved_expression(stated.gate, {old: new}), stated.message)
+    return Stated(moved_expression(stated.subject, {old: new}), moved_expression(stated.gate, {old: new}), *stated[2:])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from targets.execution.executor import Executor
+from targets.expressions.text import name_of, render
 from targets.model.catalogs import Select
 from targets.model.graph import Catalog, Target
 from targets.model.populations import population
@@ -72,7 +73,6 @@ def marker_for(target: Target, executor: Executor | None) -> Marker:
 
 
 def _sources_in(view: Reducing) -> Catalog:
-    from targets.expressions.text import name_of, render
     from targets.views.framing import rows_in_view
 
     columns = {name_of(expr) or render(expr): expr for expr in view.expressions}

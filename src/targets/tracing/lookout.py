@@ -142,10 +142,6 @@ def holding(bottom: Population, keys: Array) -> Expr:
     return among(bottom, {chunk.part: chunk.rows.positions() for chunk in key_chunks(keys, bottom.first_keys)})
 
 
-def on_left(expr: Expr) -> Expr:
-    return Call(LEFT, (expr,))
-
-
 def _column(mark: Mark) -> Expr:
     return flag(mark.gate) if mark.key is None else Call("case", (mark.gate, mark.key, Literal(None)))
 

@@ -1,0 +1,81 @@
+"""Caveats and `why`, from users' arguments."""
+
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+from targets.api import arguments
+from targets.api.session import Session
+from targets.errors import TargetsError
+from targets.expressions.tree import Name
+from targets.model.catalogs import Filter, Ordered, Select
+from targets.model.caveats import Caveat, checked_message
+from targets.model.graph import Catalog, Target, ancestry, relink
+from targets.model.populations import population
+from targets.planning.caveating import AddCaveat
+from targets.planning.discovery import Discovery
+from targets.planning.requests import Answer
+from targets.tracing import findings
+from targets.tracing.marker import may_have_caveats
+
+if TYPE_CHECKING:
+    import astropy.table
+
+    from targets.tracing.accounts import Account
+
+
+def request(attribute: Any, where: Any, message: Any) -> AddCaveat:
+    if (names := () if attribute is None else arguments.texts(attribute, "attribute")) == () and attribute is not None:
+        raise TargetsError("the list of attributes is empty; name some, or pass None for whole rows")
+    return AddCaveat(names, where, checked_message(message))
+
+
+def caveats(session: Session, target: Target, count: bool) -> "astropy.table.Table":
+    from astropy.table import MaskedColumn, Table
+
+    found = findings.findings(target, session.executor if count else None)
+    table = Table(rows=found or None, names=findings.Finding._fields, dtype=(str, str, "int64"))
+    if not count:
+        table["rows"] = MaskedColumn(table["rows"] * 0, mask=True)
+    return table
+
+
+def mentions(session: Session, target: Target, most: int) -> list[str]:
+    return findings.mentions(findings.findings(target, session.executor), most)
+
+
+def why(session: Session, catalog: Catalog, row: Any, attribute: Any, parameters: Any) -> "Account":
+    from targets.planning.requests import Pull
+    from targets.tracing.why import why
+
+    if isinstance(row, bool) or not isinstance(row, Integral) or int(row) < 0:
+        raise TargetsError(f"row is the number of a row of the result, counted from 0, not {row!r:.200}")
+    if not isinstance(attribute, str):
+        raise TargetsError(f"attribute is a name, such as 'mag_r', not {attribute!r:.200}")
+    if attribute not in catalog.outputs or parameters:
+        catalog = session.ask(Pull((attribute,)), catalog, parameters, save=False)
+        (attribute,) = catalog.outputs
+    return why(catalog, int(row), attribute, session.executor)
+
+
+def keeping_caveats(answer: Answer, session: Session, *used: Catalog) -> Answer:
+    """A set operation takes only the criteria of these selections, and must not lose their caveats."""
+    bottom, *steps = ancestry(answer.target)
+    own, extra = set(steps), list[Caveat]()
+    for other in (each for each in used if each not in own and may_have_caveats(each)):
+        marker = findings.marker_for(other, session.executor)
+        criteria = {step.criterion for step in ancestry(other) if isinstance(step, Filter)}
+        is_limited = any(isinstance(step, Ordered) and step.limit is not None for step in ancestry(other))
+        if population(other) == bottom:
+            extra += [Caveat(bottom, each.message, each.subject, each.gate) for each in marker.stated]
+        if population(other) != bottom or is_limited or not _holds_all(answer.target, criteria):
+            # Its sources were listed once and for all, so whatever decided among them concerns every row
+            found = findings.findings(Select(other, ()), session.executor)
+            extra += [Caveat(bottom, message) for message in dict.fromkeys(each.message for each in found)]
+    return Answer(relink([bottom, *extra, *steps]), answer.request, answer.notes) if extra else answer
+
+
+def _holds_all(target: Catalog, criteria: set[Any]) -> bool:
+    from targets.expressions.tree import refs
+
+    read = set(refs(step.criterion for step in ancestry(target) if isinstance(step, Filter)))
+    return read.issuperset(refs(criteria))

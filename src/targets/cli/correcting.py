@@ -1,0 +1,43 @@
+"""The commands that give a catalog a new version: with a caveat, an edit, or fewer rows."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from targets.cli.options import find_catalog, open_store, parameters, set_option, split_list, where_option
+from targets.cli.terminal import note, say
+from targets.errors import TargetsError
+
+if TYPE_CHECKING:
+    from targets import Catalog
+
+
+def _naming_options(command: Callable[..., None]) -> Callable[..., None]:
+    command = click.option("--overwrite", is_flag=True, help="Move that name, if it exists.")(command)
+    return click.option("--save-as", metavar="NAME", help="Leave NAME as it is, and give the result this one.")(command)
+
+
+def _revise(name: str, change: Callable[["Catalog"], "Catalog"], save_as: str | None, overwrite: bool) -> None:
+    """The name moves on to the result; an id has nothing to move."""
+    store = open_store()
+    result = change(old := find_catalog(store, name))
+    if save_as not in (None, name) and not overwrite and save_as in store and store[save_as] != result:
+        raise TargetsError(f"the name {save_as!r} is in use; choose another, or pass --overwrite")
+    if called := save_as or (name in list(store) and name):
+        store[called] = result
+        note(f"{called!r} is now Target {result.id[:12]}, made from {old.id[:12]}")
+    say(result.id)
+
+
+@click.command()
+@click.argument("name")
+@click.argument("attributes", nargs=-1)
+@where_option
+@click.option("--message", "-m", required=True, help="What users of these values should know.")
+@set_option
+@_naming_options
+def caveat(name: str, attributes: Any, where: str | None, message: str, settings: Any, **naming: Any) -> None:
+    """Tie a message to some attributes' values, or with none to whole rows. NAME moves on to the result."""
+    given = parameters(settings)
+    _revise(name, lambda old: old.caveat(split_list(attributes), where, message, given), **naming)

@@ -1,0 +1,63 @@
+"""The commands for caveats, and for asking why a value is what it is."""
+
+import json
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from targets.cli.options import find_catalog, json_option, open_store, parameters, set_option, split_list, where_option
+from targets.cli.terminal import note, say, table
+from targets.errors import TargetsError
+
+if TYPE_CHECKING:
+    from targets import Target
+
+_MOST_MENTIONED = 10
+
+
+def mention_caveats(target: "Target[Any]") -> None:
+    from targets.api.tracing import mentions
+
+    for line in mentions(target, _MOST_MENTIONED):
+        note(f"caveat: {line}")
+
+
+@click.command()
+@click.argument("name")
+@click.option("--attributes", "-a", multiple=True, metavar="A,B", help="Of a pull from it; by default its own.")
+@where_option
+@set_option
+@json_option
+def caveats(name: str, attributes: Any, where: str | None, settings: Any, as_json: bool) -> None:
+    """List the caveats that touch a catalog or a saved view, with the number of rows for each."""
+    store = open_store()
+    target = store[name]
+    if attributes or where or settings:
+        target = find_catalog(store, name).pull(split_list(attributes), where, parameters(settings), save=False)
+    found = target._findings
+    if as_json:
+        click.echo(json.dumps([each._asdict() for each in found], indent=1))
+    elif found:
+        say(table([("ATTRIBUTE", "ROWS", "MESSAGE"), *((a, f"{rows:,}", message) for a, message, rows in found)]))
+    else:
+        note("no caveat touches it")
+
+
+@click.command()
+@click.argument("name")
+@click.argument("row", type=click.IntRange(0))
+@click.argument("attribute")
+@where_option
+@set_option
+@json_option
+def why(name: str, row: int, attribute: str, where: str | None, settings: Any, as_json: bool) -> None:
+    """Trace the value in a row, counted from 0, back to the input file. With --where, rows count among those that pass."""
+    catalog = find_catalog(open_store(), name)
+    if where or settings:
+        catalog = catalog.pull([attribute], where, parameters(settings), save=False)
+        (attribute,) = catalog.attributes
+    account = catalog.why(row, attribute)
+    if as_json:
+        click.echo(json.dumps(account.as_dict(), indent=1))
+    else:
+        say(account)
