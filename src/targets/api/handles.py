@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 
-from targets.api import arguments, combining, numbering
+from targets.api import arguments, combining, numbering, tracing
 from targets.api.aggregates import aggregated
 from targets.api.criteria import criterion_text
 from targets.api.ingesting import IngestReport
@@ -31,6 +31,8 @@ from targets.planning.view_requests import Group, Reduce
 if TYPE_CHECKING:
     import astropy.table
     import pandas as pd
+
+    from targets.tracing.accounts import Account
 
 
 class Catalog(Target[graph.Catalog], Viewable):
@@ -93,13 +95,14 @@ class Catalog(Target[graph.Catalog], Viewable):
 
     def take(self, rows: Iterable[int], save: bool = True) -> "Catalog":
         """The sources in these rows of its result, counted from 0. Each comes once, in this catalog's order."""
-        sources = numbering.sources_at(self._node, self._session.executor, rows)
-        return self._subset(subsets.within(self._node, subsets.among(population(self._node), sources), "Pick"), save)
+        picked = numbering.picked(self._node, self._session.executor, [None] if rows is None else rows)
+        return self._subset(subsets.within(self._node, picked, "Pick"), save)
 
     def within(self, region: Any, save: bool = True) -> "Catalog":
         """Its sources in a MOC (a FITS file's path, its bytes, or a mocpy.MOC), or in another selection."""
         if isinstance(region, Target):
-            return self._subset(subsets.within(self._node, combining.membership(region, self), "Within"), save)
+            answer = subsets.within(self._node, combining.membership(region, self), "Within")
+            return self._subset(tracing.keeping_caveats(answer, self, region), save)
         from targets.formats.moc import read_moc
 
         return self._subset(subsets.covered(self._node, read_moc(region)), save)
@@ -110,11 +113,12 @@ class Catalog(Target[graph.Catalog], Viewable):
 
     def union(self, other: "Catalog", save: bool = True) -> "Catalog":
         """The sources that are in either selection of one catalog, in sky order and with this one's attributes."""
-        return self._subset(combining.union(self, other), save)
+        return self._subset(tracing.keeping_caveats(combining.union(self, other), self, other), save)
 
     def difference(self, other: "Catalog", save: bool = True) -> "Catalog":
         """Its sources that are not in the other."""
-        return self._subset(subsets.without(self._node, combining.membership(other, self)), save)
+        answer = subsets.without(self._node, combining.membership(other, self))
+        return self._subset(tracing.keeping_caveats(answer, self, other), save)
 
     __and__, __or__, __sub__ = within, union, difference
 
@@ -160,6 +164,8 @@ class Catalog(Target[graph.Catalog], Viewable):
         """The numbers of the rows of its result whose sources are in the other too, in ascending order."""
         if not self.shares_sources_with(other):
             raise combining.unrelated(self, other)
+        if population(self._node).attached:
+            return numbering.rows_passing(self._node, self._session.executor, combining.membership(other, self))
         sources = numbering.sources_of(other._node, other._session.executor, population(self._node))
         return numbering.rows_with(self._node, self._session.executor, sources)
 
@@ -177,6 +183,29 @@ class Catalog(Target[graph.Catalog], Viewable):
         """
         request = Group(arguments.reductions(reductions), where, () if by is None else arguments.texts(by, "by"))
         return Groups(self._session, self._session.ask(request, self._node, parameters, save))
+
+    def caveat(
+        self,
+        attribute: str | Iterable[str] | None = None,
+        where: str | None = None,
+        message: str | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        save: bool = True,
+    ) -> "Catalog":
+        """The same catalog, with a message tied to an attribute's values, or to whole rows, where a criterion holds."""
+        request = tracing.request(attribute, where, message)
+        return self._subset(self._session.answer(request, self._node, parameters), save)
+
+    def caveat_flags(self) -> "astropy.table.Table":
+        """For each row of its result and each attribute, whether a caveat may touch the value.
+
+        The last column, "(rows)", says so of the row's being there, and of its place in the order.
+        """
+        return tracing.flags(self._session, self._node)
+
+    def why(self, row: int, attribute: str) -> "Account":
+        """How the value in a row of its result, counted from 0, came to be: a tree, back to the input files."""
+        return tracing.why(self._session, self._node, row, attribute)
 
     def explain(self, passes: bool = False) -> Explanation:
         """Both graphs, with what is stored and what is missing; with `passes`, the stages between too."""
@@ -241,10 +270,16 @@ class Groups(Catalog):
         return self._made[0]
 
     def _batches(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-        return self.to_arrow().schema, iter(self.to_arrow().to_batches())
+        return (table := self.to_arrow()).schema, iter(table.to_batches())
+
+    @property
+    def _made(self) -> tuple[pa.Table, Report]:
+        if cast(Aggregate, self._node).is_volatile:
+            vars(self).pop("_kept", None)
+        return self._kept
 
     @cached_property
-    def _made(self) -> tuple[pa.Table, Report]:
+    def _kept(self) -> tuple[pa.Table, Report]:
         return aggregated(cast(Aggregate, self._node), self._session.executor)
 
 

@@ -14,11 +14,12 @@ from targets.model.catalogs import Ingested
 from targets.model.graph import Catalog, Target, dependencies_first
 from targets.planning.explanation import Explanation, Graph
 from targets.storage.folder import Storage
+from targets.tracing.findings import findings, mentions
 
 if TYPE_CHECKING:
     from targets.api.views import View
 
-_MOST_ATTRIBUTES, _MOST_DRAWN = 200, 40
+_MOST_ATTRIBUTES, _MOST_DRAWN, _MOST_CAVEATS = 200, 40, 20
 _LEFT = ' style="text-align: left"'
 
 
@@ -35,6 +36,8 @@ def description(storage: Storage, target: Target, kind: str) -> str:
         parts.append(_folded(f"{len(target.outputs):,} attributes", table, is_open=len(rows) <= 20))
     if target.parameter_values:
         parts.append(_table(("parameter", "value"), [(name, repr(v)) for name, v in target.parameter_values.items()]))
+    if caveats := mentions(findings(target, None), _MOST_CAVEATS):
+        parts.append(_table(("caveats that may touch it; caveats() counts their rows",), [(each,) for each in caveats]))
     if shares:
         parts.append(
             _table(("calculation", "stored"), [(step.definition.title, share) for step, share in shares.items()])
@@ -70,7 +73,7 @@ def refine_in_place(view: "View", title: str | None, style: Mapping[str, Any]) -
 
 
 def _stored_share(storage: Storage, calculation: Calculate) -> str:
-    if not isinstance(catalog := calculation.parent, Ingested):
+    if not isinstance(catalog := calculation.parent, Ingested) or catalog.attached:
         return "as needed"
     rows = min(stored_rows(storage.cache, calculation), catalog.rows)
     return f"{rows:,} of {catalog.rows:,} rows ({100 * rows // max(catalog.rows, 1)}%)"

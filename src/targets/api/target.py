@@ -2,12 +2,17 @@
 
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from targets.api.session import Session
 from targets.errors import TargetsError
 from targets.model import graph
 from targets.model.parameters import Numbers, PlainPath
+
+if TYPE_CHECKING:
+    import astropy.table
+
+    from targets.tracing.findings import Finding
 
 Node = TypeVar("Node", bound=graph.Target)
 
@@ -58,6 +63,24 @@ class Target(Generic[Node]):
     def with_parameters(self, **parameters: Any) -> Self:
         """The same request, criteria included, under other parameters."""
         return type(self)(self._session, self._session.with_parameters(self._node, parameters))
+
+    def caveats(self, count: bool = True) -> "astropy.table.Table":
+        """Those that touch this result: a table of attribute, message and rows.
+
+        With `count=False` no row is read, and it lists all that could.
+        """
+        from targets.api.tracing import as_table
+
+        return as_table(self._findings(count))
+
+    def _findings(self, count: bool = True) -> "list[Finding]":
+        from targets.tracing.findings import findings, reads_outside
+
+        if not count or reads_outside(self._node):
+            return findings(self._node, self._session.executor if count else None)
+        if "_found" not in vars(self):
+            vars(self)["_found"] = findings(self._node, self._session.executor)
+        return list(vars(self)["_found"])
 
     def send(
         self, to: str | None = None, *, mark: str | None = None, name: str | None = None, max_rows: int | None = None

@@ -6,20 +6,22 @@ from typing import TYPE_CHECKING, Any
 from targets.api import arguments
 from targets.api.session import Session
 from targets.errors import TargetsError
-from targets.expressions.tree import Name
+from targets.expressions.tree import refs
 from targets.model.catalogs import Filter, Ordered, Select
 from targets.model.caveats import Caveat, checked_message
 from targets.model.graph import Catalog, Target, ancestry, relink
 from targets.model.populations import population
 from targets.planning.caveating import AddCaveat
 from targets.planning.discovery import Discovery
-from targets.planning.requests import Answer
+from targets.planning.requests import Answer, Pull
+from targets.tracing.why import why as traced
 from targets.tracing import findings
 from targets.tracing.marker import may_have_caveats
 
 if TYPE_CHECKING:
     import astropy.table
 
+    from targets.api.target import Target as Handle
     from targets.tracing.accounts import Account
 
 
@@ -29,39 +31,44 @@ def request(attribute: Any, where: Any, message: Any) -> AddCaveat:
     return AddCaveat(names, where, checked_message(message))
 
 
-def caveats(session: Session, target: Target, count: bool) -> "astropy.table.Table":
-    from astropy.table import MaskedColumn, Table
+def as_table(found: list[findings.Finding]) -> "astropy.table.Table":
+    from astropy.table import Column, MaskedColumn, Table
 
-    found = findings.findings(target, session.executor if count else None)
-    table = Table(rows=found or None, names=findings.Finding._fields, dtype=(str, str, "int64"))
-    if not count:
-        table["rows"] = MaskedColumn(table["rows"] * 0, mask=True)
-    return table
-
-
-def mentions(session: Session, target: Target, most: int) -> list[str]:
-    return findings.mentions(findings.findings(target, session.executor), most)
+    attributes, messages, rows = zip(*found, strict=True) if found else ((), (), ())
+    counts = MaskedColumn([each or 0 for each in rows], dtype="int64", mask=[each is None for each in rows])
+    columns = [Column(attributes, dtype=str), Column(messages, dtype=str), counts if None in rows else counts.filled()]
+    return Table(columns, names=findings.Finding._fields)
 
 
-def why(session: Session, catalog: Catalog, row: Any, attribute: Any, parameters: Any) -> "Account":
-    from targets.planning.requests import Pull
-    from targets.tracing.why import why
+def flags(session: Session, catalog: Catalog) -> "astropy.table.Table":
+    from targets import formats
 
+    return formats.to_astropy(findings.flags(catalog, session.executor))
+
+
+def mentions(target: "Handle[Any]", most: int) -> list[str]:
+    """For an attached table, from the lineage alone: counting would ask its source again."""
+    if not may_have_caveats(target._node):
+        return []
+    return findings.mentions(target._findings(count=not findings.reads_outside(target._node)), most)
+
+
+def why(session: Session, catalog: Catalog, row: Any, attribute: Any) -> "Account":
     if isinstance(row, bool) or not isinstance(row, Integral) or int(row) < 0:
         raise TargetsError(f"row is the number of a row of the result, counted from 0, not {row!r:.200}")
     if not isinstance(attribute, str):
         raise TargetsError(f"attribute is a name, such as 'mag_r', not {attribute!r:.200}")
-    if attribute not in catalog.outputs or parameters:
-        catalog = session.ask(Pull((attribute,)), catalog, parameters, save=False)
+    if attribute not in catalog.outputs:
+        catalog = session.ask(Pull((attribute,)), catalog, None, save=False)
         (attribute,) = catalog.outputs
-    return why(catalog, int(row), attribute, session.executor)
+    return traced(catalog, int(row), attribute, session.executor)
 
 
-def keeping_caveats(answer: Answer, session: Session, *used: Catalog) -> Answer:
+def keeping_caveats(answer: Answer, *used: "Handle[Any]") -> Answer:
     """A set operation takes only the criteria of these selections, and must not lose their caveats."""
     bottom, *steps = ancestry(answer.target)
-    own, extra = set(steps), list[Caveat]()
-    for other in (each for each in used if each not in own and may_have_caveats(each)):
+    own, extra, session = set(steps), list[Caveat](), used[0]._session
+    for other in (each._node for each in used if each._node not in own and may_have_caveats(each._node)):
         marker = findings.marker_for(other, session.executor)
         criteria = {step.criterion for step in ancestry(other) if isinstance(step, Filter)}
         is_limited = any(isinstance(step, Ordered) and step.limit is not None for step in ancestry(other))
@@ -75,7 +82,5 @@ def keeping_caveats(answer: Answer, session: Session, *used: Catalog) -> Answer:
 
 
 def _holds_all(target: Catalog, criteria: set[Any]) -> bool:
-    from targets.expressions.tree import refs
-
     read = set(refs(step.criterion for step in ancestry(target) if isinstance(step, Filter)))
     return read.issuperset(refs(criteria))

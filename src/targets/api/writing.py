@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from targets import formats
-from targets.api.recipes import recipe
+from targets.api.recipes import publishable, recipe
+from targets.api.tracing import mentions
 from targets.formats.arrays import with_declarations
 from targets.model import graph
 from targets.model.populations import population
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from targets.api.target import Target
 
 _POSITION = ("ra", "dec")
+_MOST_MENTIONED = 100
 
 
 def write_catalog(catalog: "Catalog", path: str | os.PathLike[str], format: str | None, overwrite: bool) -> None:
@@ -37,6 +39,7 @@ def write_catalog(catalog: "Catalog", path: str | os.PathLike[str], format: str 
 
 def with_recipe(schema: pa.Schema, target: "Target[Any]") -> pa.Schema:
     text = recipe(target._node, target._session.storage.registry.names())
+    text += "".join(f"\nCaveat: {publishable(line)}" for line in mentions(target, _MOST_MENTIONED))
     return schema.with_metadata({"target": target.id, "recipe": text})
 
 

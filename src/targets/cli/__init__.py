@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from targets.cli import adding, admin, asking, demo, listing, matching, plotting, trusting
+from targets.cli import adding, admin, asking, correcting, demo, listing, matching, plotting, tracing, trusting
 from targets.cli.options import Address
 from targets.cli.terminal import note
 from targets.errors import TargetsError, user_path
@@ -68,10 +68,14 @@ def main(ctx: click.Context, store: Path, database: str | None, broker: str | No
 for command in (
     demo.demo,
     adding.ingest,
+    adding.attach,
     adding.define,
     asking.pull,
     asking.explain,
     matching.crossmatch,
+    correcting.caveat,
+    tracing.caveats,
+    tracing.why,
     plotting.plot,
     plotting.aggregate,
     listing.list_,

@@ -34,11 +34,11 @@ def caveats(name: str, attributes: Any, where: str | None, settings: Any, as_jso
     target = store[name]
     if attributes or where or settings:
         target = find_catalog(store, name).pull(split_list(attributes), where, parameters(settings), save=False)
-    found = target._findings
+    found = target._findings()
     if as_json:
         click.echo(json.dumps([each._asdict() for each in found], indent=1))
     elif found:
-        say(table([("ATTRIBUTE", "ROWS", "MESSAGE"), *((a, f"{rows:,}", message) for a, message, rows in found)]))
+        say(table([("ATTRIBUTE", "ROWS", "MESSAGE"), *((a, rows and f"{rows:,}", message) for a, message, rows in found)]))
     else:
         note("no caveat touches it")
 

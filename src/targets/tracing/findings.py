@@ -1,6 +1,6 @@
 """The caveats that touch a result: counted, flagged row by row, or in a few lines."""
 
-from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -8,7 +8,8 @@ import pyarrow as pa
 from targets.execution.executor import Executor
 from targets.expressions.text import name_of, render
 from targets.model.catalogs import Select
-from targets.model.graph import Catalog, Target
+from targets.model.graph import Catalog, Target, dependencies_first
+from targets.model.attached import Attached
 from targets.model.populations import population
 from targets.model.views import Aggregate, Reducing
 from targets.planning.rebasing import rebased
@@ -23,19 +24,22 @@ _MOST_NAMED = 4
 class Finding(NamedTuple):
     attribute: str
     message: str
-    rows: int
+    rows: int | None  # None: not counted
 
 
 def findings(target: Target, executor: Executor | None) -> list[Finding]:
-    """Without an executor no row is read: it lists all that could touch the result, and its counts mean nothing."""
+    """Without an executor no row is read, and it lists all that could touch the result."""
     if not may_have_caveats(target):
         return []
-    marker = marker_for(target, executor)
-    counts = marker.lookout.counts(marker.catalog, _marks(marker))
-    counts[LEFT_OUT] = Counter()
+    marker, found = marker_for(target, executor), list[Finding]()
+    for name, counts in marker.lookout.counts(marker.catalog, _marks(marker)).items():
+        found += [Finding(name, message, rows if executor else None) for message, rows in _most_first(counts)]
+    left_out: dict[str, int | None] = {}
     for absent in marker.presence.absent:
-        counts[LEFT_OUT] |= marker.lookout.count(absent)  # not their sum: they may be the same rows
-    return [Finding(name, *each) for name, own in counts.items() for each in sorted(own.items(), key=_most_first)]
+        for message, rows in marker.lookout.count_beyond(absent).items():
+            earlier = left_out.get(message, 0)
+            left_out[message] = None if rows is None or earlier is None else rows + earlier
+    return found + [Finding(LEFT_OUT, message, rows) for message, rows in _most_first(left_out)]
 
 
 def flags(catalog: Catalog, executor: Executor) -> pa.Table:
@@ -62,6 +66,10 @@ def mentions(found: list[Finding], most: int) -> list[str]:
     return lines + [f"and {len(by_message) - most:,} more"] * (len(by_message) > most)
 
 
+def reads_outside(target: Target) -> bool:
+    return any(isinstance(step, Attached) for step in dependencies_first(target))
+
+
 def marker_for(target: Target, executor: Executor | None) -> Marker:
     """A view stands for its sources, with its axes and reductions as attributes."""
     if not isinstance(target, Catalog):
@@ -84,12 +92,12 @@ def _marks(marker: Marker) -> dict[str, Marks]:
     return values | {ROWS: union(marker.presence.doubts, marker.order)}
 
 
-def _most_first(counted: tuple[str, int]) -> tuple[int, str]:
-    return -counted[1], counted[0]
+def _most_first(counts: Mapping[str, int | None]) -> list[tuple[str, int | None]]:
+    return sorted(counts.items(), key=lambda each: (-(each[1] or 0), each[0]))
 
 
 def _extent(found: list[Finding]) -> str:
-    by_count: dict[int, list[str]] = {}
+    by_count: dict[int | None, list[str]] = {}
     for each in (each for each in found if each.attribute not in (ROWS, LEFT_OUT)):
         by_count.setdefault(each.rows, []).append(each.attribute)
     parts = [f"{_some(names)}: {_rows(rows)}" for rows, names in list(by_count.items())[:_MOST_NAMED]]
@@ -102,5 +110,5 @@ def _some(names: list[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
 
 
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"
+def _rows(count: int | None) -> str:
+    return "any rows" if count is None else f"{count:,} row{'s' * (count != 1)}"

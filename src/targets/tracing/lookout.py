@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow.compute as pc
 
-from targets.columns import Array, Column
+from targets.columns import Array, Column, concatenate
+from targets.planning.identities import identified, identity
 from targets.errors import CalculatorError, TargetsError
 from targets.execution.chunks import key_chunks
 from targets.execution.executor import Executor
@@ -77,9 +78,18 @@ class Lookout:
     def count(self, marked: Marked) -> Counter[str]:
         return self.counts(marked.catalog, {"": marked.marks})[""]
 
+    def count_beyond(self, marked: Marked) -> Mapping[str, int | None]:
+        """Of rows that the user did not ask for. An attached table may have too many to fetch, and gives None."""
+        try:
+            return self.count(marked) if self.executor else dict.fromkeys(messages_of(marked.marks))
+        except TargetsError:
+            if not population(marked.catalog).attached:
+                raise
+            return dict.fromkeys(messages_of(marked.marks))
+
     def everywhere(self, *several: Marked) -> Marks:
         """On all rows, the messages that any of these has."""
-        return on_all(message for marked in several for message in self.count(marked))
+        return on_all(message for marked in several for message in self.count_beyond(marked))
 
     def gathered(
         self, marked: Marked, exprs: Sequence[Expr], read: Callable[[Piece, Array], Array]
@@ -117,7 +127,7 @@ class Lookout:
 
     def near(self, sources: Catalog, others: Marked, rule: Nearby | EqualKeys) -> Marks:
         """On each of the sources, the messages of all the others that it could pair up with."""
-        if not (self.executor and others.marks):
+        if not (self.executor and others.marks) or population(sources).attached or population(others.catalog).attached:
             return self.everywhere(others)
         try:
             rule = replace(rule, include_self=True) if isinstance(rule, Nearby) else rule
@@ -134,7 +144,10 @@ class Lookout:
         """The criterion that holds its sources."""
         if not self.executor:
             return TRUE
-        return holding(population(catalog), np.sort(np.concatenate(list(self.results(catalog, [], Piece.keys)))))
+        if (bottom := population(catalog)).attached:
+            pieces = self.results(catalog, exprs := identity(bottom), lambda piece: piece.columns)
+            return identified(exprs, list(map(concatenate, zip(*pieces, strict=True))))
+        return holding(bottom, np.sort(np.concatenate(list(self.results(catalog, [], Piece.keys)))))
 
 
 def holding(bottom: Population, keys: Array) -> Expr:

@@ -10,6 +10,8 @@ from targets.execution.executor import Executor
 from targets.expressions.crossing import BRANCH, LEFT
 from targets.expressions.text import name_of, render
 from targets.expressions.tree import Call, Expr, Literal, Ref, refs, walk
+from targets.model.attached import Attached
+from targets.planning.identities import identity
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Filter, Ingested, Ordered
 from targets.model.combined import COUNT, SEPARATION, Combined, Matched, Nearby
@@ -27,7 +29,7 @@ from targets.tracing.findings import marker_for
 from targets.tracing.lookout import holding
 from targets.tracing.marker import Marker
 from targets.tracing.marks import is_costly, restricted, union
-from targets.tracing.rows import Row, key_at
+from targets.tracing.rows import Row, source_at
 
 MOST_DEPTH, MOST_MEMBERS = 60, 3
 
@@ -35,8 +37,8 @@ MOST_DEPTH, MOST_MEMBERS = 60, 3
 def why(catalog: Catalog, row: int, name: str, executor: Executor) -> Account:
     """For one of the catalog's own attributes."""
     whole = marker_for(catalog, executor)
-    key = key_at(whole.lookout, whole.catalog, row)
-    alone = Row(whole.on(Filter(whole.catalog, holding(whole.population, np.array([key])))), key)
+    source = source_at(whole.lookout, whole.catalog, row)
+    alone = Row(whole.on(Filter(whole.catalog, source.criterion)), source)
     account = _Teller(executor).tell(alone, whole.catalog.outputs[name], name)
     return replace(account, row_caveats=alone.messages(union(alone.marker.presence.doubts, alone.marker.order)))
 
@@ -44,12 +46,12 @@ def why(catalog: Catalog, row: int, name: str, executor: Executor) -> Account:
 class _Teller:
     def __init__(self, executor: Executor) -> None:
         self._executor, self._storage = executor, executor.storage
-        self._told: dict[tuple[int, Expr], Account] = {}
+        self._told: dict[tuple[Expr, Expr], Account] = {}
         self._depth = 0
 
     def tell(self, row: Row, expr: Expr, name: str | None = None) -> Account:
         name = name or name_of(expr) or render(expr)
-        if (earlier := self._told.get((row.key, expr))) and earlier.inputs:
+        if (earlier := self._told.get((row.source.criterion, expr))) and earlier.inputs:
             return replace(earlier, attribute=name, kind="repeated", how="as above", details={}, inputs=[])
         account = Account(name, row.value(expr), describe(name, expr).unit, "cut", "the tree is cut here")
         account.caveats = row.messages(row.marker.of(expr))
@@ -58,13 +60,13 @@ class _Teller:
             self._fill(account, row, expr)
             self._depth -= 1
         if isinstance(expr, Ref):  # a crossing does not say which catalog it is in
-            self._told[row.key, expr] = account
+            self._told[row.source.criterion, expr] = account
         return account
 
     def _fill(self, account: Account, row: Row, expr: Expr) -> None:
         match expr:
-            case Ref(Calculate() as calculation):
-                self._calculated(account, row, calculation)
+            case Ref(Calculate() as calculation, name):
+                self._calculated(account, row, calculation, name)
             case Ref(Matched()) | Call("left" | "right"):
                 self._matched(account, row, expr)
             case Call("branch"):
@@ -85,14 +87,14 @@ class _Teller:
             for leaf in dict.fromkeys(leaf for expr in exprs for leaf in _leaves(expr))
         ]
 
-    def _calculated(self, account: Account, row: Row, calculation: Calculate) -> None:
+    def _calculated(self, account: Account, row: Row, calculation: Calculate, name: str) -> None:
         account.kind = "calculator" if calculation.costly else "formula"
-        account.how, account.details = origins.of_calculation(calculation, self._storage)
+        account.how, account.details = origins.of_calculation(calculation, name, self._storage)
         account.inputs = self._inputs(row, list(calculation.inputs) if calculation.costly else [calculation.as_written])
 
     def _matched(self, account: Account, row: Row, expr: Expr) -> None:
         match = cast(Matched, row.population)
-        left, right = self._side(row, 0), self._side(row, 1)
+        left, right = row.side(0), row.side(1)
         account.kind, account.details = "match", {"match": match.label, "partners": row.value(Ref(match, COUNT))}
         account.details |= {"left": left and _identity(left), "right": right and _identity(right)}
         words = [_spoken(side, own) for side, own in (("left", left), ("right", right))]
@@ -113,7 +115,7 @@ class _Teller:
     def _stacked(self, account: Account, row: Row, branch: Expr) -> None:
         bottom = cast(Combined, row.population)
         place = row.value(Call(BRANCH, tuple(map(Literal, range(len(bottom.sides))))))
-        member = cast(Row, self._side(row, place))
+        member = cast(Row, row.side(place))
         account.inputs = [self.tell(member, branch.args[place])]
         if isinstance(bottom, Matched):
             side = ("left", "right")[place]
@@ -122,17 +124,6 @@ class _Teller:
         else:
             account.kind, account.how = "concatenation", f"from catalog {place + 1} of {len(bottom.sides)} in a concatenation"
             account.details = {"member": place, "catalog": bottom.sides[place].id}
-
-    def _side(self, row: Row, place: int) -> Row | None:
-        """The source of one side that the row stems from, or is paired with."""
-        bottom, side = cast(Combined, row.population), row.marker.sides[place]
-        part = int(np.searchsorted(bottom.first_keys, row.key, "right")) - 1
-        own = part - sum(len(each.population.parts) for each in row.marker.sides[:place])
-        if 0 <= own < len(side.population.parts):
-            number = (row.key - int(bottom.first_keys[part])) >> (bottom.parts[part].bits - side.population.parts[own].bits)
-            return Row(side, int(side.population.first_keys[own]) + number)
-        number = row.value(cast(Matched, bottom).on("right", lot(side.population))) if place else None
-        return None if number is None else Row.where(side, lot(side.population), number)
 
     def _stored(self, account: Account, row: Row, name: str) -> None:
         catalog = cast(Ingested, row.population)
@@ -144,16 +135,18 @@ class _Teller:
         elif conversion := origins.conversion(first, name):
             account.kind, (account.how, sources) = "converted", conversion
             account.inputs = [self.tell(row, catalog.scope[source]) for source in sources]
+        elif isinstance(first, Attached):
+            account.kind, (account.how, account.details) = "attached", origins.of_attached(first, name, _number(row))
         else:
-            input_row = row.value(catalog.scope[INPUT_ROW])
-            account.kind, account.how, account.details = origins.of_column(first, name, input_row, self._storage)
+            told = origins.of_column(first, name, _number(row), self._storage)
+            account.kind, (account.how, account.details) = "ingested", told
 
     def _edited(self, account: Account, row: Row, catalog: Edited, name: str) -> bool:
         for step, correction in history(catalog):
             values = [expr for own, expr in correction.values if catalog.places[own] == catalog.places[name]]
-            if values and row.key in keys_of(correction, self._storage.blobs):
+            if values and row.source.key in keys_of(correction, self._storage.blobs):
                 stated = (moved(each, catalog, step.earlier) for each in row.marker.stated if each.subject)
-                then = Row(row.marker.on(step.earlier, (each for each in stated if not each.above)), row.key)
+                then = Row(row.marker.on(step.earlier, (each for each in stated if not each.above)), row.source)
                 old = self.tell(then, before := step.earlier.scope[name], f"{name} before the edit")
                 account.kind, account.inputs = "edit", [old, *self._inputs(then, _without(values[0], before))]
                 account.how, account.details = origins.of_edit(step, values[0], old.value, self._storage)
@@ -178,9 +171,8 @@ class _Teller:
             account.how += f"; the first {MOST_MEMBERS} follow" * (count > MOST_MEMBERS)
             if isinstance(inner := population(aggregate.grouped), Aggregate):  # its ingested copy is read
                 expr = moved_expression(expr, {inner: marker.population})
-            pieces = marker.lookout.results(Ordered(marker.catalog, (), MOST_MEMBERS), [], lambda piece: piece.keys())
-            for key in np.concatenate(list(pieces)).tolist():
-                account.inputs += self._inputs(Row(marker, key), [expr])
+            for member in range(min(count, MOST_MEMBERS)):
+                account.inputs += self._inputs(Row(marker, source_at(marker.lookout, marker.catalog, member)), [expr])
 
 
 def _without(expr: Expr, told: Expr) -> list[Expr]:
@@ -214,10 +206,16 @@ def _taken(row: Row, expr: Expr) -> Iterator[Expr]:
                 return
 
 
+def _number(row: Row) -> Any:
+    """Its `input_row`, or its key in an attached table."""
+    return row.value(identity(row.population)[0])
+
+
 def _identity(row: Row) -> dict[str, Any]:
-    number = row.value(row.population.scope[INPUT_ROW]) if INPUT_ROW in row.population.scope else None
-    return {"catalog": row.population.id, INPUT_ROW: number}
+    return {"catalog": row.population.id, name_of(identity(row.population)[0]) or INPUT_ROW: _number(row)}
 
 
 def _spoken(side: str, row: Row | None) -> str:
-    return f"the {side} source of {INPUT_ROW} {_identity(row)[INPUT_ROW]}" if row else f"no source on the {side}"
+    if not row:
+        return f"no source on the {side}"
+    return f"the {side} source ({name_of(identity(row.population)[0])} {shown(_number(row))})"
