@@ -9,14 +9,13 @@ from targets.errors import TargetsError
 from targets.expressions.tree import refs
 from targets.model.catalogs import Filter, Ordered, Select
 from targets.model.caveats import Caveat, checked_message
-from targets.model.graph import Catalog, Target, ancestry, relink
+from targets.model.graph import Catalog, ancestry, relink
 from targets.model.populations import population
 from targets.planning.caveating import AddCaveat
-from targets.planning.discovery import Discovery
 from targets.planning.requests import Answer, Pull
-from targets.tracing.why import why as traced
 from targets.tracing import findings
 from targets.tracing.marker import may_have_caveats
+from targets.tracing.why import why as traced
 
 if TYPE_CHECKING:
     import astropy.table

@@ -7,7 +7,6 @@ import click
 
 from targets.cli.options import find_catalog, json_option, open_store, parameters, set_option, split_list, where_option
 from targets.cli.terminal import note, say, table
-from targets.errors import TargetsError
 
 if TYPE_CHECKING:
     from targets import Target
@@ -38,7 +37,11 @@ def caveats(name: str, attributes: Any, where: str | None, settings: Any, as_jso
     if as_json:
         click.echo(json.dumps([each._asdict() for each in found], indent=1))
     elif found:
-        say(table([("ATTRIBUTE", "ROWS", "MESSAGE"), *((a, rows and f"{rows:,}", message) for a, message, rows in found)]))
+        say(
+            table(
+                [("ATTRIBUTE", "ROWS", "MESSAGE"), *((a, rows and f"{rows:,}", message) for a, message, rows in found)]
+            )
+        )
     else:
         note("no caveat touches it")
 
@@ -51,7 +54,7 @@ def caveats(name: str, attributes: Any, where: str | None, settings: Any, as_jso
 @set_option
 @json_option
 def why(name: str, row: int, attribute: str, where: str | None, settings: Any, as_json: bool) -> None:
-    """Trace the value in a row, counted from 0, back to the input file. With --where, rows count among those that pass."""
+    """Trace a value back to the input file. ROW counts from 0, among the sources that pass --where."""
     catalog = find_catalog(open_store(), name)
     if where or settings:
         catalog = catalog.pull([attribute], where, parameters(settings), save=False)

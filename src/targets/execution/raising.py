@@ -34,9 +34,9 @@ class Raised:
                 f"raised a caveat where {flags.dtype} values of shape {flags.shape}; "
                 f"give one boolean for each of the {self._rows:,} rows"
             )
-        flags = flags.reshape(self._rows, -1).any(axis=1) if flags.ndim else np.full(self._rows, flags)
+        rows: Any = flags.reshape(self._rows, -1).any(axis=1) if flags.ndim else np.full(self._rows, flags)
         for name in self._flags if attribute is None else [attribute]:
-            self._flags[name][message] = flags | self._flags[name].get(message, False)
+            self._flags[name][message] = rows | self._flags[name].get(message, False)
 
     def columns(self) -> dict[str, Column]:
         """A row's messages are the lines of its text."""

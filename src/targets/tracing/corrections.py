@@ -18,7 +18,7 @@ from targets.planning.rebasing import moved_expression
 from targets.storage.blobs import BlobFolder
 from targets.storage.patches import read_patch
 from targets.tracing.lookout import holding
-from targets.tracing.marks import TRUE, Mark, Marked, Marks, Stated, gated, messages_of, on_all, restricted, union
+from targets.tracing.marks import Mark, Marked, Marks, Stated, gated, on_all, restricted, union
 
 if TYPE_CHECKING:
     from targets.tracing.marker import Marker
@@ -111,12 +111,14 @@ class Corrections:
         for step, correction in self._steps(place):
             for ref in refs(self._values(correction, place) if values else [correction.criterion]):
                 is_column = not isinstance(ref.owner, Calculate)
-                now = self._catalog.scope[ref.name] if is_column else moved_expression(ref, {step.earlier: self._catalog})
+                now = (
+                    self._catalog.scope[ref.name] if is_column else moved_expression(ref, {step.earlier: self._catalog})
+                )
                 found[cast(Ref, now)] = None
         return list(found)
 
     def _judged(self, reads: list[Ref]) -> Marks:
-        """With all that the corrections of those read in turn. A gate that reads an edited value may have held before."""
+        """With what their corrections read in turn. A gate that reads an edited value may have held before."""
         seen: set[int] = set()
         for ref in reads:
             if isinstance(ref.owner, Calculate):

@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from targets.execution.executor import Executor
 from targets.expressions.text import name_of, render
+from targets.model.attached import Attached
 from targets.model.catalogs import Select
 from targets.model.graph import Catalog, Target, dependencies_first
-from targets.model.attached import Attached
 from targets.model.populations import population
 from targets.model.views import Aggregate, Reducing
 from targets.planning.rebasing import rebased

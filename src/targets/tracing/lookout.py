@@ -9,19 +9,19 @@ import numpy as np
 import pyarrow.compute as pc
 
 from targets.columns import Array, Column, concatenate
-from targets.planning.identities import identified, identity
 from targets.errors import CalculatorError, TargetsError
 from targets.execution.chunks import key_chunks
 from targets.execution.executor import Executor
 from targets.execution.run import Piece
 from targets.expressions.comparison import holds
-from targets.expressions.crossing import LEFT, RIGHT
+from targets.expressions.crossing import RIGHT
 from targets.expressions.tree import Call, Expr, Literal
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Select
 from targets.model.combined import EqualKeys, Matched, Nearby
 from targets.model.graph import Catalog, dependencies_first
 from targets.model.populations import Population, population
+from targets.planning.identities import identified, identity
 from targets.planning.subsets import among, lot
 from targets.tracing.marks import (
     TRUE,
@@ -100,7 +100,9 @@ class Lookout:
         def finish(piece: Piece) -> Hits:
             hits = _hits(marked.marks, dict(zip(own, piece.columns[len(exprs) :], strict=True)))
             places = np.concatenate([np.zeros(0, np.int64), *hits.values()])
-            return dict(zip(hits, np.split(read(piece, places), np.cumsum(list(map(len, hits.values())))), strict=False))
+            return dict(
+                zip(hits, np.split(read(piece, places), np.cumsum(list(map(len, hits.values())))), strict=False)
+            )
 
         for hits in self.results(marked.rows, [*exprs, *own], finish) if own else ():
             for message, numbers in hits.items():
@@ -160,7 +162,7 @@ def _column(mark: Mark) -> Expr:
 
 
 def _hits(marks: Marks, columns: Mapping[Expr, Column]) -> Hits:
-    found = defaultdict(list)
+    found = defaultdict[str, list[Array]](list)
     for mark in marks:
         for message, places in _messages(mark, columns[_column(mark)]):
             found[message] += [places] * bool(len(places))

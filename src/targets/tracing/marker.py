@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from targets.expressions.crossing import BRANCH, LEFT, RIGHT, lowered
 from targets.expressions.tree import Call, Expr, Literal, Name, Ref, conjuncts, substitute
@@ -15,7 +15,7 @@ from targets.model.combined import Combined, Matched, Nearby
 from targets.model.definitions import Calculator, caveats_of
 from targets.model.edits import Edited
 from targets.model.graph import Catalog, Target, ancestry, dependencies_first
-from targets.model.populations import MOTION, Population, population
+from targets.model.populations import MOTION, population
 from targets.model.views import Aggregate
 from targets.planning import builtins
 from targets.planning.passes.split_criteria import runs_users_code
@@ -34,8 +34,6 @@ from targets.tracing.marks import (
     either,
     gated,
     is_costly,
-    messages_of,
-    on_all,
     restricted,
     unconditional,
     union,
@@ -107,11 +105,13 @@ class Marker:
 
     @cached_property
     def sides(self) -> list["Marker"]:
-        assert isinstance(bottom := self.population, Combined)
-        found = []
+        bottom, found = cast(Combined, self.population), []
         for place, side in enumerate(bottom.sides):
             op = (LEFT, RIGHT)[place] if isinstance(bottom, Matched) else None
-            below = ((each.subject and lowered(each.subject, side=op, member=place, exact=False), each) for each in self.stated)
+            below = (
+                (each.subject and lowered(each.subject, side=op, member=place, exact=False), each)
+                for each in self.stated
+            )
             given = [Stated(subject, TRUE, each.message, each) for subject, each in below if subject]
             # A match looks at all its right side, and if it is mutual or outer, at all its left too
             is_narrowed = not isinstance(bottom, Matched) or (op == LEFT and not self.pairing.has_rivals)

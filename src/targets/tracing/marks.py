@@ -79,7 +79,9 @@ def union(*several: Iterable[Mark]) -> Marks:
 def gated(marks: Marks, *conditions: Expr) -> Marks:
     """Only where the conditions hold, which are evaluated first."""
     return tuple(
-        each if each.gate.size > _LARGE and not is_costly(each.gate) else replace(each, gate=both(*conditions, each.gate))
+        each
+        if each.gate.size > _LARGE and not is_costly(each.gate)
+        else replace(each, gate=both(*conditions, each.gate))
         for each in marks
     )
 

@@ -1,6 +1,5 @@
 """What the store has on record about one step of a value's history: in words, and as data."""
 
-import os
 from typing import Any, cast
 
 from sqlalchemy import bindparam, select
@@ -35,7 +34,9 @@ def of_calculation(calculation: Calculate, name: str, storage: Storage) -> Told:
         words += f", version {version} of {name}" + f" by {author}" * bool(author)
     if isinstance(definition, Calculator) and definition.scope != "row":
         is_whole = definition.scope == "catalog"
-        words += "; it also reads " + ("all other rows" if is_whole else f"those within {calculation.radius_arcsec:g} arcsec")
+        words += "; it also reads " + (
+            "all other rows" if is_whole else f"those within {calculation.radius_arcsec:g} arcsec"
+        )
     facts = {"definition": definition.id, "version": version, "author": author, "parameters": parameters}
     return words, facts | {"scope": calculation.reach}
 

@@ -38,7 +38,9 @@ class Pairing:
         if match.how == "left" and match.find != "all":
             return doubts, absent
         # The left sources that might gain a row
-        how = "left" if match.find == "all" and match.how != "anti" else {"inner": "anti", "anti": "inner"}.get(match.how)
+        how = (
+            "left" if match.find == "all" and match.how != "anti" else {"inner": "anti", "anti": "inner"}.get(match.how)
+        )
         if how:
             sides = Select(left.focused(match.left), ()), Select(match.right, ())
             find = "nearest" if match.find == "all" else match.find
@@ -59,7 +61,9 @@ class Pairing:
         """From the sources that are not in the row, and might be."""
         sides = self._marker.sides
         if not self.has_rivals:
-            return union(self._lookout.everywhere(self._marked(1, self._links(1))), self._near(sides[1].presence.absent))
+            return union(
+                self._lookout.everywhere(self._marked(1, self._links(1))), self._near(sides[1].presence.absent)
+            )
         present = (self._marked(at, union(self._links(at), side.presence.doubts)) for at, side in enumerate(sides))
         return self._lookout.everywhere(*present, *(each for side in sides for each in side.presence.absent))
 
@@ -70,7 +74,9 @@ class Pairing:
 
     def _links(self, place: int) -> Marks:
         side, rule = self._marker.sides[place], self._match.rule
-        return side.of_positions(rule.propagate) if isinstance(rule, Nearby) else side.of(self._match.expressions[place])
+        return (
+            side.of_positions(rule.propagate) if isinstance(rule, Nearby) else side.of(self._match.expressions[place])
+        )
 
     def _marked(self, place: int, marks: Marks) -> Marked:
         return Marked(self._match.sides[place], unconditional(marks))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from targets.columns import Column, concatenate
+from targets.columns import Column
 from targets.errors import TargetsError
 from targets.execution.chunks import Chunk
 from targets.execution.run import Piece
@@ -75,7 +75,9 @@ def source_at(lookout: Lookout, catalog: Catalog, row: int) -> Source:
     exprs = identity(bottom) if bottom.attached else []
     # Without a limit, calculators in the criteria would run ahead
     is_limited = bottom.attached or row < 1 << 20
-    pieces = lookout.results(Ordered(catalog, (), row + 1) if is_limited else catalog, exprs, lambda p: p, in_order=True)
+    pieces = lookout.results(
+        Ordered(catalog, (), row + 1) if is_limited else catalog, exprs, lambda p: p, in_order=True
+    )
     with closing(cast(Generator[Piece, None, None], pieces)) as stream:
         for piece in stream:
             if (place := row - passed) < len(piece):

@@ -1,7 +1,7 @@
 """The marks of an expression, from those of what it reads.
 
-A branch that is not taken marks nothing. The gates follow the evaluator's order, so that they run no calculator on a row
-that the expression itself would keep from it.
+A branch that is not taken marks nothing. The gates follow the evaluator's order, so that they run no calculator on a
+row that the expression itself would keep from it.
 """
 
 from collections.abc import Callable

@@ -4,29 +4,25 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, cast
 
-import numpy as np
-
 from targets.execution.executor import Executor
 from targets.expressions.crossing import BRANCH, LEFT
 from targets.expressions.text import name_of, render
 from targets.expressions.tree import Call, Expr, Literal, Ref, refs, walk
 from targets.model.attached import Attached
-from targets.planning.identities import identity
 from targets.model.calculations import Calculate
-from targets.model.catalogs import Filter, Ingested, Ordered
+from targets.model.catalogs import Filter, Ingested
 from targets.model.combined import COUNT, SEPARATION, Combined, Matched, Nearby
 from targets.model.edits import Edited
 from targets.model.graph import Catalog, describe
 from targets.model.populations import population
-from targets.planning.rebasing import moved_expression
 from targets.model.segments import INPUT_ROW
 from targets.model.views import Aggregate
-from targets.planning.subsets import lot
+from targets.planning.identities import identity
+from targets.planning.rebasing import moved_expression
 from targets.tracing import origins
 from targets.tracing.accounts import Account, shown
 from targets.tracing.corrections import history, keys_of, moved, unedited
 from targets.tracing.findings import marker_for
-from targets.tracing.lookout import holding
 from targets.tracing.marker import Marker
 from targets.tracing.marks import is_costly, restricted, union
 from targets.tracing.rows import Row, source_at
@@ -122,7 +118,10 @@ class _Teller:
             account.kind, account.how = "match", f"{bottom.label}: from {_spoken(side, member)}"
             account.details = {"match": bottom.label, side: _identity(member)}
         else:
-            account.kind, account.how = "concatenation", f"from catalog {place + 1} of {len(bottom.sides)} in a concatenation"
+            account.kind, account.how = (
+                "concatenation",
+                f"from catalog {place + 1} of {len(bottom.sides)} in a concatenation",
+            )
             account.details = {"member": place, "catalog": bottom.sides[place].id}
 
     def _stored(self, account: Account, row: Row, name: str) -> None:
@@ -165,7 +164,9 @@ class _Teller:
         reduction = aggregate.reductions[place - len(group)] if place >= len(group) else None
         account.kind = "aggregate"
         account.details = {"reduction": reduction and str(reduction), "group": group, "sources": count}
-        which = "".join(f"{' and' if at else ' with'} {name} = {shown(v)}" for at, (name, v) in enumerate(group.items()))
+        which = "".join(
+            f"{' and' if at else ' with'} {name} = {shown(v)}" for at, (name, v) in enumerate(group.items())
+        )
         account.how = f"{reduction or 'the key'} of the {count:,} source{'s' * (count != 1)}{which}"
         if expr := reduction.expression if reduction else aggregate.keys[place]:
             account.how += f"; the first {MOST_MEMBERS} follow" * (count > MOST_MEMBERS)
@@ -202,7 +203,9 @@ def _taken(row: Row, expr: Expr) -> Iterator[Expr]:
     else:
         for arg in sorted(expr.args, key=is_costly) if op in ("and", "or") else expr.args:
             yield from _taken(row, arg)
-            if (op == "coalesce" and row.value(arg) is not None) or (op in ("and", "or") and row.passes(arg) == (op == "or")):
+            if (op == "coalesce" and row.value(arg) is not None) or (
+                op in ("and", "or") and row.passes(arg) == (op == "or")
+            ):
                 return
 
 
