@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from targets.views.projection import projection
 _CELESTIAL = {("pos.eq.ra", "pos.eq.dec"): ("RA--", "DEC-"), ("pos.galactic.lon", "pos.galactic.lat"): ("GLON", "GLAT")}
 
 
-def hdus(frame: Frame) -> fits.HDUList:
+def hdus(frame: Frame, notes: Sequence[str] = ()) -> fits.HDUList:
     images: list[Any] = []
     for reduction in frame.node.reductions:
         data, header = _image(frame, reduction)
@@ -32,7 +33,8 @@ def hdus(frame: Frame) -> fits.HDUList:
             data = np.moveaxis(data, -1, 0)
             labels = frame.summary.categories[reduction.name]
             header.update({f"CAT{n}": "" if label is None else _ascii(label) for n, label in enumerate(labels, 1)})
-        header.add_history(_ascii(frame.node.label))
+        for line in (frame.node.label, *notes):
+            header.add_history(_ascii(line))
         kind: Any = fits.ImageHDU if images else fits.PrimaryHDU
         images.append(kind(data.view("u1") if data.dtype == bool else data, header))
         images[-1].header["EXTNAME"] = _ascii(reduction.name)[:60].replace("'", "")

@@ -1,7 +1,7 @@
 """Frames to files, which appear whole."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from targets.errors import TargetsError, user_path
@@ -9,11 +9,12 @@ from targets.formats.writing import check_path, replacing
 from targets.views.frame import Frame
 
 _PICTURES, _FITS = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg"), (".fits", ".fit", ".fts")
+_NOTES = {".png": "Description", ".svg": "Description", ".pdf": "Subject"}
 
 
 def saver(
     path: str | os.PathLike[str], title: str | None, overwrite: bool, style: Mapping[str, Any]
-) -> Callable[[Frame], None]:
+) -> Callable[..., None]:
     """Refuses now, before any work is spent, what it could not write. A FITS file may be someone's catalog."""
     from targets.views.shading import Style
 
@@ -25,13 +26,15 @@ def saver(
     check_path(file, overwrite or suffix in _PICTURES)
     Style.of(style)
 
-    def save(frame: Frame) -> None:
+    def save(frame: Frame, notes: Sequence[str] = ()) -> None:
+        """The notes go in the file's header, where its format has one."""
         with replacing(file) as temporary:
             if suffix in _FITS:
                 from targets.views.fits_images import hdus
 
-                hdus(frame).writeto(temporary)
+                hdus(frame, notes).writeto(temporary)
             else:
-                frame.figure(title, **style).savefig(temporary, format=suffix[1:], dpi="figure")
+                header: Any = {"metadata": {_NOTES[suffix]: "\n".join(notes)}} if notes and suffix in _NOTES else {}
+                frame.figure(title, **style).savefig(temporary, format=suffix[1:], dpi="figure", **header)
 
     return save
