@@ -7,24 +7,29 @@ from typing import TYPE_CHECKING, Any
 from targets.errors import CalculatorError, DamagedStoreError, TargetsError, TargetsWarning
 
 if TYPE_CHECKING:
+    from targets.api.describing import Description
     from targets.api.frames import Frames
     from targets.api.handles import Catalog, concatenate
     from targets.api.store import Store
     from targets.api.target import Target
+    from targets.api.values import COSMOLOGIES
     from targets.api.views import View
     from targets.api.watching import Ingestion
     from targets.execution.cancellation import Cancellation
     from targets.execution.neighbours import Neighbours
     from targets.execution.raising import raise_caveat
     from targets.tracing.accounts import Account
+    from targets.progress import quietly
     from targets.views.frame import Frame
 
 __all__ = [
+    "COSMOLOGIES",
     "Account",
     "CalculatorError",
     "Cancellation",
     "Catalog",
     "DamagedStoreError",
+    "Description",
     "Frame",
     "Frames",
     "Ingestion",
@@ -37,11 +42,14 @@ __all__ = [
     "concatenate",
     "open",
     "raise_caveat",
+    "quietly",
 ]
 # Imported on first use, so that `import targets` and `targets --help` are quick
 _MODULES = {
+    "COSMOLOGIES": "api.values",
     "Cancellation": "execution.cancellation",
     "Catalog": "api.handles",
+    "Description": "api.describing",
     "Frame": "views.frame",
     "Frames": "api.frames",
     "Ingestion": "api.watching",
@@ -52,6 +60,7 @@ _MODULES = {
     "concatenate": "api.handles",
     "raise_caveat": "execution.raising",
     "Account": "tracing.accounts",
+    "quietly": "progress",
 }
 
 

@@ -14,7 +14,6 @@ ROWS, LEFT_OUT = "(rows)", "(rows left out)"
 SIZE, RADIUS = 60, 400
 SEEDS = int(os.environ.get("TARGETS_TEST_SEEDS", "3"))
 GRAPHS = 12
-CAN_EDIT = hasattr(targets.Catalog, "edit")
 
 
 def define(store):
@@ -71,7 +70,7 @@ class Graph:
         catalog = self.store.ingest(table)
         for number, (name, where) in enumerate(() if self.changed else caveats):
             catalog = catalog.caveat(name, where, f"caveat {self.made}.{number}")
-        for _ in range(self.choice.choice([0, 0, 1, 2]) * CAN_EDIT):
+        for _ in range(self.choice.choice([0, 0, 1, 2])):
             catalog = self.corrected(catalog)
         return catalog
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 
-from targets.api import arguments, combining, numbering, tracing
+from targets.api import arguments, combining, editing, numbering, tracing
 from targets.api.aggregates import aggregated
 from targets.api.criteria import criterion_text
 from targets.api.ingesting import IngestReport
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from targets.tracing.accounts import Account
+
+_NO_VALUE: Any = object()
 
 
 class Catalog(Target[graph.Catalog], Viewable):
@@ -156,6 +158,22 @@ class Catalog(Target[graph.Catalog], Viewable):
         """A row for each pair with equal keys. `on` is the key of both, or this catalog's and then the other's."""
         return self._subset(combining.match(self, other, on, prefix, how, "all"), save)
 
+    def edit(
+        self, attribute: str | Mapping[str, Any], value: Any = _NO_VALUE, where: str | None = None, reason: str = ""
+    ) -> "Catalog":
+        """A new catalog, in which an attribute has another value for the rows of a criterion. This one stays as it is.
+
+        A value is an expression, a number, or None. For several attributes at once, pass a dict and no value.
+        """
+        if isinstance(attribute, Mapping) != (value is _NO_VALUE) or not attribute:
+            raise TargetsError("give an attribute and its new value, as in edit('Z', 0.131, ...), or a dict of them")
+        change = editing.Change(attribute if isinstance(attribute, Mapping) else {attribute: value}, where, reason)
+        return self._subset(editing.changed(self._session, self._node, change), True)
+
+    def drop(self, where: str, reason: str = "") -> "Catalog":
+        """A new catalog without the rows of a criterion. Unlike a selection, it hides them from every calculator."""
+        return self._subset(editing.changed(self._session, self._node, editing.Change({}, where, reason)), True)
+
     def shares_sources_with(self, other: object) -> bool:
         """Whether both come from one ingested catalog, so that they may have sources in common."""
         return isinstance(other, Catalog) and numbering.share_sources(self._node, other._node)
@@ -240,6 +258,10 @@ class Catalog(Target[graph.Catalog], Viewable):
         from targets.api.writing import write_catalog
 
         write_catalog(self, path, format, overwrite)
+
+    @property
+    def _described(self) -> graph.Catalog:
+        return self._node
 
     def _pulled(self, node: graph.Catalog, where: str | None) -> "Catalog":
         pulled = Catalog(self._session, node)

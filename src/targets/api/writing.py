@@ -39,8 +39,11 @@ def write_catalog(catalog: "Catalog", path: str | os.PathLike[str], format: str 
 
 def with_recipe(schema: pa.Schema, target: "Target[Any]") -> pa.Schema:
     text = recipe(target._node, target._session.storage.registry.names())
-    text += "".join(f"\nCaveat: {publishable(line)}" for line in mentions(target, _MOST_MENTIONED))
-    return schema.with_metadata({"target": target.id, "recipe": text})
+    return schema.with_metadata({"target": target.id, "recipe": "\n".join([text, *caveat_lines(target)])})
+
+
+def caveat_lines(target: "Target[Any]") -> list[str]:
+    return [f"Caveat: {publishable(line)}" for line in mentions(target, _MOST_MENTIONED)]
 
 
 def _position_columns(node: graph.Catalog) -> dict[str, str]:

@@ -73,6 +73,8 @@ for command in (
     asking.pull,
     asking.explain,
     matching.crossmatch,
+    correcting.edit,
+    correcting.drop,
     correcting.caveat,
     tracing.caveats,
     tracing.why,

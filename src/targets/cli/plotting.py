@@ -72,6 +72,7 @@ def plot(name: str, x: str | None, y: str | None, output: Path, **options: Any) 
     unless the picture needs a calculator.
     """
     from targets import View, formats
+    from targets.api.writing import caveat_lines
     from targets.views.saving import saver
     from targets.views.watching import UnwatchableError
 
@@ -105,7 +106,7 @@ def plot(name: str, x: str | None, y: str | None, output: Path, **options: Any) 
         if is_table:
             view.write(output, overwrite=overwrite)
         else:
-            save(view._frame)
+            save(view._frame, caveat_lines(view))
     if save_as is not None:
         store[save_as] = view
     if is_file:

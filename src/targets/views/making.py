@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import CancelledError, Future
+from dataclasses import replace
 
 from targets.errors import TargetsError
 from targets.execution.cancellation import Cancellation
@@ -30,17 +31,17 @@ def made(view: Reducing, executor: Executor) -> tuple[Summary, Report]:
     return summary, refinement.report()
 
 
-def progressively(view: Reducing, executor: Executor, stop: Future[None]) -> Iterator[Summary]:
+def progressively(view: Reducing, executor: Executor, stop: Future[None], first_seconds: float) -> Iterator[Summary]:
     """Raises CancelledError once `stop` is done."""
     try:
-        yield from _frames(view, executor, stop)
+        yield from _frames(view, executor, stop, first_seconds)
     except TargetsError:
         if stop.done():
             raise CancelledError from None
         raise
 
 
-def _frames(view: Reducing, executor: Executor, stop: Future[None]) -> Iterator[Summary]:
+def _frames(view: Reducing, executor: Executor, stop: Future[None], first_seconds: float) -> Iterator[Summary]:
     keeper, seconds, resumed = Keeper(view, executor.storage), 0.0, time.monotonic()
     if stored := keeper.load():
         yield stored
@@ -53,9 +54,9 @@ def _frames(view: Reducing, executor: Executor, stop: Future[None]) -> Iterator[
         yield maker
         return
     stop.add_done_callback(lambda _: maker.cancel())
-    for summary in maker.frames():
+    for summary in maker.frames(first_seconds):
         seconds += time.monotonic() - resumed
         if summary.exact:
             keeper.keep(summary, maker.worth(seconds))
-        yield summary
+        yield replace(summary, report=maker.report())
         resumed = time.monotonic()
