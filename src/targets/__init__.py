@@ -18,8 +18,8 @@ if TYPE_CHECKING:
     from targets.execution.cancellation import Cancellation
     from targets.execution.neighbours import Neighbours
     from targets.execution.raising import raise_caveat
-    from targets.tracing.accounts import Account
     from targets.progress import quietly
+    from targets.tracing.accounts import Account
     from targets.views.frame import Frame
 
 __all__ = [
@@ -41,8 +41,8 @@ __all__ = [
     "View",
     "concatenate",
     "open",
-    "raise_caveat",
     "quietly",
+    "raise_caveat",
 ]
 # Imported on first use, so that `import targets` and `targets --help` are quick
 _MODULES = {

@@ -114,7 +114,10 @@ def test_calculators_that_read_other_rows_spread_a_caveat(store, cat, survey):
         return neighbours.mean(neighbours["mag"])
 
     marked = cat.caveat("mag", "id < 3", "a").caveat("mag", "id = 3", "b").caveat("mag", "id < 0", "none")
-    pulled, sky = marked.pull(["id", "centred", "local"], where="dec > -60"), SkyCoord(survey["ra"], survey["dec"], unit="deg")
+    pulled, sky = (
+        marked.pull(["id", "centred", "local"], where="dec > -60"),
+        SkyCoord(survey["ra"], survey["dec"], unit="deg"),
+    )
     near = [(sky.separation(sky[row]) < 2 * u.deg) & (survey["dec"] > -60) for row in range(4)]
     everyone = (survey["dec"] > -60).sum()
     assert listed(pulled) == {
@@ -250,7 +253,7 @@ def test_a_caveat_that_depends_on_other_rows_is_refused(store, cat):
         raise_caveat("above average", mag > mag.mean())
         return mag
 
-    with pytest.raises(CalculatorError, match="row by row.*caveats on relative"):
+    with pytest.raises(CalculatorError, match=r"row by row.*caveats on relative"):
         cat.pull(["relative"]).process()
 
 

@@ -60,7 +60,11 @@ def test_a_drop_is_mentioned_where_its_rows_would_have_been(cat):
 def test_reasons_outlive_an_append_and_a_later_drop(store, cat):
     store["small"] = cat.edit("mag", 1, where="id < 2", reason="a").edit("mag", 2, where="id = 5", reason="b")
     more = store.ingest(cat.to_table()[:10], name="small", append=True).drop(where="id = 0", reason="c")
-    assert listed(more.pull(["mag"])) == {("mag", "a"): 1, ("mag", "b"): 1, (LEFT_OUT, "c"): 1 + (0 in cat.to_table()["id"][:10])}
+    assert listed(more.pull(["mag"])) == {
+        ("mag", "a"): 1,
+        ("mag", "b"): 1,
+        (LEFT_OUT, "c"): 1 + (0 in cat.to_table()["id"][:10]),
+    }
 
 
 def test_many_reasons_take_no_more_requests_than_a_few(cat, monkeypatch):

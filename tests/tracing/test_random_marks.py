@@ -114,7 +114,7 @@ class Graph:
         else:
             match = left.crossmatch(right, RADIUS, how, find, prefix)
         keys = [*keys, prefix + "id"] if how == "outer" or (find == "all" and how != "anti") else keys
-        names = names[:5] + [prefix + "u", prefix + "mixed", "n_matches", *["separation"] * (kind == "match")]
+        names = [*names[:5], prefix + "u", prefix + "mixed", "n_matches", *["separation"] * (kind == "match")]
         names = names[:5] if how == "anti" else names
         if self.choice.random() < 0.5:
             match = match.pull(where=self.criterion(names), save=False)

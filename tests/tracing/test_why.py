@@ -22,7 +22,9 @@ def leaves(account):
 @pytest.fixture
 def table():
     rows = np.arange(12)
-    return Table({"id": rows + BIG, "ra": 300 - 20.0 * rows, "dec": rows - 5.0, "Z": (rows + 1) / 50, "mag": rows + 10.0})
+    return Table(
+        {"id": rows + BIG, "ra": 300 - 20.0 * rows, "dec": rows - 5.0, "Z": (rows + 1) / 50, "mag": rows + 10.0}
+    )
 
 
 @pytest.fixture
@@ -88,7 +90,9 @@ def test_it_shows_edits_and_caveats_where_they_arise(cat):
 
 @pytest.mark.parametrize(("how", "find"), [("inner", "nearest"), ("left", "all"), ("outer", "mutual")])
 def test_it_names_the_partner_and_the_separation(store, cat, table, how, find):
-    other = Table({"ra": table["ra"][[7, 2, 2]], "dec": table["dec"][[7, 2, 2]] + np.array([1, 2, 3]) / 3600, "k": [1, 2, 3]})
+    other = Table(
+        {"ra": table["ra"][[7, 2, 2]], "dec": table["dec"][[7, 2, 2]] + np.array([1, 2, 3]) / 3600, "k": [1, 2, 3]}
+    )
     match = cat.crossmatch(store.ingest(other), 5, how, find, "o_").pull(["mag", "o_k", "separation"])
     for row, values in enumerate(match.to_arrow().to_pylist()):
         account = match.why(row, "o_k")
@@ -135,9 +139,13 @@ def test_an_attached_table_gives_its_url_and_key(store, table, cat, monkeypatch)
 
 
 def test_it_is_plain_data_and_safe_text(store):
-    table = Table({"id": [BIG], "name": ["<b>\x1b[2J"], "x": np.array([17.3], "f4"), "y": [np.inf], "v": [[1.5, np.nan]]})
+    table = Table(
+        {"id": [BIG], "name": ["<b>\x1b[2J"], "x": np.array([17.3], "f4"), "y": [np.inf], "v": [[1.5, np.nan]]}
+    )
     cat = store.ingest(table).caveat("name", message="<img src=x>")
-    values = {name: json.loads(json.dumps(cat.why(0, name).as_dict(), allow_nan=False))["value"] for name in table.colnames}
+    values = {
+        name: json.loads(json.dumps(cat.why(0, name).as_dict(), allow_nan=False))["value"] for name in table.colnames
+    }
     assert values == {"id": str(BIG), "name": "<b>\x1b[2J", "x": 17.3, "y": "inf", "v": [1.5, None]}
     html = cat.why(0, "name")._repr_html_()
     assert "&lt;img src=x&gt;" in html
@@ -157,8 +165,14 @@ def test_a_shared_input_is_told_once(store, cat):
 
 @pytest.mark.parametrize(
     ("row", "attribute", "complaint"),
-    [(12, "mag", "has 12 rows"), (-1, "mag", "counted from 0"), (0.5, "mag", "not 0.5"), (0, "mgg", "did you mean"),
-     (2**70, "mag", "has 12 rows"), (0, None, "is a name")],
+    [
+        (12, "mag", "has 12 rows"),
+        (-1, "mag", "counted from 0"),
+        (0.5, "mag", "not 0.5"),
+        (0, "mgg", "did you mean"),
+        (2**70, "mag", "has 12 rows"),
+        (0, None, "is a name"),
+    ],
 )
 def test_a_mistake_is_named(cat, row, attribute, complaint):
     with pytest.raises(TargetsError, match=complaint):

@@ -19,7 +19,9 @@ def _naming_options(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _correcting_options(command: Callable[..., None]) -> Callable[..., None]:
-    command = click.option("--reason", required=True, help="It stays with the rows as a caveat.")(_naming_options(command))
+    command = click.option("--reason", required=True, help="It stays with the rows as a caveat.")(
+        _naming_options(command)
+    )
     return click.option("--where", "-w", required=True, metavar="CRITERION", help="The rows to change.")(command)
 
 

@@ -64,7 +64,10 @@ def of_column(catalog: Ingested, name: str, input_row: int, storage: Storage) ->
             break
         row -= segment.rows
     stored = first.columns[first.places[name]]
-    column, record = stored.original_name or stored.attribute.name, getattr(storage.registry, "inputs", lambda _: None)(segment.id) or {}
+    column, record = (
+        stored.original_name or stored.attribute.name,
+        getattr(storage.registry, "inputs", lambda _: None)(segment.id) or {},
+    )
     facts = {"column": column, "file": None, "table": None, "row": row, INPUT_ROW: input_row, "catalog": catalog.id}
     what = "the place" if name == INPUT_ROW else f"column {column}"
     for file, rows in record.get("parts", ()):

@@ -19,6 +19,7 @@ from targets.model.segments import INPUT_ROW
 from targets.model.views import Aggregate
 from targets.planning.identities import identity
 from targets.planning.rebasing import moved_expression
+from targets.planning.relations import by_role
 from targets.tracing import origins
 from targets.tracing.accounts import Account, shown
 from targets.tracing.corrections import history, keys_of, moved, unedited
@@ -178,7 +179,7 @@ class _Teller:
 
 def _without(expr: Expr, told: Expr) -> list[Expr]:
     """What else it reads. Where it calls a calculator, the whole of it says whether that was needed."""
-    return [expr] if is_costly(expr) else [ref for ref in refs([expr]) if ref != told]
+    return [expr] if is_costly(expr) else [ref for ref in refs([expr]) if by_role(ref) != by_role(told)]
 
 
 def _leaves(expr: Expr) -> Iterator[Expr]:
