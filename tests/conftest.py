@@ -2,6 +2,7 @@ import os
 import tempfile
 from pathlib import Path
 
+import archives
 import numpy as np
 import pytest
 import servers
@@ -32,6 +33,12 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture(scope="session")
 def postgresql():
     with servers.PostgreSQL() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def dachs():
+    with archives.DaCHS() as server:
         yield server
 
 

@@ -18,7 +18,7 @@ from targets.outside import keyed
 from targets.outside.backends import Backends
 from targets.outside.keeping import Kept, Piece, spelled
 from targets.outside.keyed import Columns
-from targets.outside.protocol import Backend, Fetch, Grouping, Query
+from targets.outside.protocol import Backend, Fetch, Grouping, Query, TooManyRowsError
 from targets.planning.implication import excludes, failing, implies
 from targets.planning.translating import TRUE, Translator, either, every
 from targets.progress import Progress
@@ -107,10 +107,12 @@ class OutsideTable:
                     yield batch
         except CancelledError:
             raise TargetsError("the request was cancelled") from None
+        except TooManyRowsError as error:
+            raise self._too_many(f"{error.rows:,} rows of {self.attached.title}") from None
 
     def _planned(self, wanted: Wanted) -> tuple[Query, Fetch]:
         """With the sieve's columns, if the source cannot apply it."""
-        query = wanted.query
+        query = replace(wanted.query, most_rows=max(self.most_rows, wanted.query.limit or 0))
         if (fetch := self.backend.plan(query)).is_exact or not wanted.sieve:
             return query, fetch
         more = _with_columns(query, wanted.sieve)

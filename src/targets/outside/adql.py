@@ -17,7 +17,7 @@ from targets.expressions.tree import Call, Expr, Literal, Ref, refs, substitute,
 from targets.outside.adql_names import text_literal
 from targets.outside.tap_tables import Layout
 from targets.outside.translation import STANDARD, Condition, Dialect, Translator
-from targets.outside.translation.conditions import _joined as joined
+from targets.outside.translation.conditions import joined
 from targets.sky.regions import Cone
 
 _HUGE = 1e38  # NaN lies beyond it, or fails every comparison
@@ -29,7 +29,7 @@ _TOTAL = (*COMPARISONS, "and", "or", "not", "in", "is null", "+", "-", "neg", "a
 
 
 class Adql(Dialect):
-    spellings = STANDARD | {"as double": "({0} * 1.0E0)"}  # there is no CAST  # noqa: RUF012
+    spellings = STANDARD | {"as double": "({0} * 1.0E0)"}  # there is no CAST
     checks_range = True
     rounding = 1e-6
     longest = 200_000

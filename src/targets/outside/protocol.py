@@ -11,12 +11,21 @@ from typing import Any
 import pyarrow as pa
 
 from targets.columns import Attribute
+from targets.errors import TargetsError
 from targets.expressions.tree import Expr, Ref
 from targets.memo import cached_property
 from targets.model.identity import canonical, digest
 from targets.model.segments import INPUT_ROW
 
 ROW_NUMBER = f"{INPUT_ROW} in the files"  # the key of a backend that numbers its rows; its schema does not list it
+
+
+class TooManyRowsError(TargetsError):
+    def __init__(self, rows: int) -> None:
+        super().__init__(
+            f"this request would fetch {rows:,} rows; narrow it with a criterion on the table's own columns"
+        )
+        self.rows = rows
 
 
 @dataclass(frozen=True)
@@ -58,6 +67,7 @@ class Query:
     criterion: Expr | None = None
     order: tuple[tuple[Expr, bool], ...] = ()  # nulls last; the flag says descending. Without a limit, it is ignored
     limit: int | None = None  # without an order, any rows will do
+    most_rows: int | None = None  # a backend that learns early that more would come may raise TooManyRowsError
 
 
 @dataclass(frozen=True)

@@ -49,7 +49,9 @@ class Select:
         last = self.columns[order[-1][0]]
         is_total = len(order) == 1 or (len(order) == 2 and bool(last and last.is_integer))
         terms = list(order) if is_total and order[0][0] != order[-1][0] else order[:1]
-        return replace(self.only(f"{order[0][0]} IS NOT NULL"), order=terms, top=limit + (1 if is_total else limit + 100))
+        return replace(
+            self.only(f"{order[0][0]} IS NOT NULL"), order=terms, top=limit + (1 if is_total else limit + 100)
+        )
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,9 @@ class Puller:
             raise TargetsError(f"the service sent other columns of {select.table} than were asked for")
         arrays = {}
         for (name, kind), chunks in zip(select.columns.items(), reply.table.columns, strict=True):
-            column = Column.from_arrow(chunks.combine_chunks()) if len(chunks) else Column.nulls(0, kind or Type("int64"))
+            column = (
+                Column.from_arrow(chunks.combine_chunks()) if len(chunks) else Column.nulls(0, kind or Type("int64"))
+            )
             if kind and column.type != kind:
                 raise TargetsError(f"{name} of {select.table} was {kind}, and is now {column.type}; attach it again")
             arrays[name] = column.to_arrow()

@@ -199,7 +199,9 @@ def _read(response: requests.Response, stop: threading.Event) -> Reply:
     with scratch.filling() as path:
         save(response, path, stop)
         if response.ok and "html" in response.headers.get("Content-Type", ""):
-            raise Refused("the answer is a web page; check that the URL is that of a TAP service, and log in if it asks")
+            raise Refused(
+                "the answer is a web page; check that the URL is that of a TAP service, and log in if it asks"
+            )
         try:
             [part] = read_votable(path, None)
             whole = normalised(part)
@@ -211,7 +213,11 @@ def _read(response: requests.Response, stop: threading.Event) -> Reply:
             raise Passing(f"the reply cannot be read ({said})") if response.ok else failure(response) from None
         if not response.ok:
             raise failure(response)
-        ragged = (name for name, kind in zip(table.column_names, part.schema.types, strict=True) if pa.types.is_large_list(kind))
+        ragged = (
+            name
+            for name, kind in zip(table.column_names, part.schema.types, strict=True)
+            if pa.types.is_large_list(kind)
+        )
         return Reply(table, bool(part.notes), frozenset(ragged))  # the reader's only note is on an overflow
 
 

@@ -90,7 +90,9 @@ def describe(service: Service, wanted: str | None) -> Outline:
     key, pager = _key_and_pager(usable, _primary(service, listed["table_name"]), indexed)
     odd = {name: spelled for name, spelled in spellings.items() if spelled != column_name(name)}
     layout = Layout(odd, opaque, indexed, pager, row_count(listed))
-    notes = tuple(f"column {name!r} is left out: its cells are arrays of any length, or no real numbers" for name in left_out)
+    notes = tuple(
+        f"column {name!r} is left out: its cells are arrays of any length, or no real numbers" for name in left_out
+    )
     return Outline(schema, table, key, notes, hints=json.dumps(asdict(layout)))
 
 

@@ -15,7 +15,7 @@ class _FolderIfAny(FolderBackend):
         try:
             return super().outline()
         except TargetsError:
-            if is_folder(self.address.url):
+            if is_folder(self.address.url, self.address.credentials):
                 raise
         return _service(self.address).outline()  # its error lists the tables
 

@@ -48,7 +48,7 @@ class Translator(Terms):
     def criterion(self, expr: Expr | None) -> Condition:
         """Holds for every row that passes."""
         parts = [] if expr is None else [self._where(part, True) for part in conjuncts(expr)]
-        whole = _joined("AND", [part if self.dialect.accepts(part.text) else _UNKNOWN for part in parts])
+        whole = joined("AND", [part if self.dialect.accepts(part.text) else _UNKNOWN for part in parts])
         return whole if len(whole.text) <= self.dialect.longest else _UNKNOWN
 
     def value(self, expr: Expr, *, comparable: bool = False) -> str | None:
@@ -109,7 +109,7 @@ class Translator(Terms):
             case Call("not", (inner,)):
                 return self._where(inner, not want, strict)
             case Call("and" | "or" as op, parts):
-                return _joined("AND" if (op == "and") == want else "OR", [self._where(x, want, strict) for x in parts])
+                return joined("AND" if (op == "and") == want else "OR", [self._where(x, want, strict) for x in parts])
             case Call(op, (Literal() as left, right)) if op in COMPARISONS and not isinstance(right, Literal):
                 return self._where(Call(MIRRORED[op], (right, left)), want, strict)
             case Call() if cover := regions.covering(expr, want):
@@ -140,7 +140,7 @@ class Translator(Terms):
         sides = {"<": (low, other_high), ">": (high, other_low)}
         tests = {"=": ("<=", ">="), "!=": ("<", ">")}.get(op, (op,))
         parts = [self._guarded(self._compared(test, *sides[test[0]])) for test in tests]
-        return replace(_joined("OR" if op == "!=" else "AND", parts), is_exact=False)
+        return replace(joined("OR" if op == "!=" else "AND", parts), is_exact=False)
 
     def _compared(self, op: str, left: Expr, right: Expr) -> Condition:
         if isinstance(right, Literal) and not left.type.is_text and not left.type.is_open and right.value is not None:
@@ -179,7 +179,7 @@ class Translator(Terms):
         if "is number" not in self.dialect.spellings:
             return Condition(text, not doubtful, guards_of(terms))
         parts = [text, *(self.spell("is number", term.text) for term in doubtful)]
-        return replace(_joined("AND", list(map(Condition, parts))), guards=guards_of(terms))
+        return replace(joined("AND", list(map(Condition, parts))), guards=guards_of(terms))
 
     def _of_text(self, text: str, want: bool, *terms: Term) -> Condition:
         if not (want or self.dialect.exact_text):
@@ -206,7 +206,7 @@ class Translator(Terms):
             if expr.type.width > _RUN or not isinstance(expr, Ref):
                 raise UnableError
             parts = [self._is_null(Call("[]", (expr, Literal(place))), want) for place in range(expr.type.width)]
-            return _joined("AND" if want else "OR", parts)
+            return joined("AND" if want else "OR", parts)
         if (term := self.term(expr)) is NULL:
             return ALL if want else NONE
         if not want:
@@ -234,9 +234,9 @@ class Translator(Terms):
                 parts.append(Condition(own))
             else:
                 parts.append(
-                    _joined("AND", [self._where(regions.ranges(x, y, cone), True), self._near(x, y, cone, ">=")])
+                    joined("AND", [self._where(regions.ranges(x, y, cone), True), self._near(x, y, cone, ">=")])
                 )
-        return replace(_joined("OR", parts), is_exact=False)
+        return replace(joined("OR", parts), is_exact=False)
 
     def _outside(self, x: Expr, y: Expr, cone: Cone) -> Condition:
         inner = Cone(cone.ra % 360, cone.dec, min(max(cone.radius - regions.MARGIN, 0), 180))
@@ -265,7 +265,7 @@ def _spelled(op: str) -> str:
     return "<>" if op == "!=" else op
 
 
-def _joined(word: str, parts: list[Condition]) -> Condition:
+def joined(word: str, parts: list[Condition]) -> Condition:
     neutral, decisive = (_TRUE, _FALSE) if word == "AND" else (_FALSE, _TRUE)
     if Condition(decisive) in parts:
         return Condition(decisive)
