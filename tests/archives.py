@@ -1,8 +1,8 @@
 """A real TAP service on loopback, and a proxy that gives it the faults and habits of others."""
 
 import grp
-import itertools
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -40,7 +40,7 @@ class DaCHS(AbstractContextManager):
     """GAVO's server, with a PostgreSQL and a root folder of its own. It is in no registry, and calls no other host."""
 
     def __init__(self):
-        self._program, port, self._numbers = program("dachs"), free_port(), itertools.count()
+        self._program, port = program("dachs"), free_port()
         self.url = f"http://127.0.0.1:{port}/tap"
         with ExitStack() as stack:
             self._root = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -65,7 +65,7 @@ class DaCHS(AbstractContextManager):
         for name, table in tables.items():
             element = SubElement(resource, "table", id=name, onDisk="True", adql="True", **_texts(table.schema))
             for column in table.schema:
-                plain = column.name.isidentifier() and column.name.isascii() and column.name.islower()
+                plain = re.fullmatch("[a-z][a-z0-9_]*", column.name) and column.name != "size"
                 is_vector = pa.types.is_fixed_size_list(column.type)
                 kind = f"real[{column.type.list_size}]" if is_vector else _TYPES[str(column.type)]
                 given = {"name": column.name if plain else f"quoted/{column.name}", "type": kind} | _texts(column)
@@ -128,7 +128,7 @@ class Proxy(AbstractContextManager):
 
     def __init__(self, service_url):
         self.requests, self.habit, self._service, proxy = [], self.forward, service_url, self
-        self.closed = threading.Event()
+        self._closed = threading.Event()
 
         class Handler(BaseHTTPRequestHandler):
             def answer(self):
@@ -165,11 +165,14 @@ class Proxy(AbstractContextManager):
                 ours["Location"] = reply.headers["Location"].replace(theirs, self.url)
         return Reply(body, reply.status_code, ours)
 
+    def stall(self):
+        self._closed.wait()
+
     @property
     def queries(self):
         return [request.query for request in self.requests if request.query]
 
     def __exit__(self, *_):
-        self.closed.set()
+        self._closed.set()
         self._server.shutdown()
         self._server.server_close()

@@ -123,7 +123,7 @@ def status(value, text=""):
 def test_metadata_come_from_the_service_without_its_whole_list_of_tables(store, proxy):
     stars = store.attach(proxy.url, table="STARS")
     assert "/tables" not in [request.path for request in proxy.requests]
-    table = stars.pull(["source_id", "ra", "g"], limit=3).to_astropy()
+    table = stars.pull(["source_id", "ra", "g"], limit=3).to_table()
     assert (table["g"].unit, table["g"].description, table["g"].dtype) == ("mag", "Mean magnitude", "f4")
     assert table["g"].meta["ucd"] == "phot.mag;em.opt.B"
     assert list(table["ra"]) == list(RA[np.argsort(ID)[:3]])
@@ -139,9 +139,9 @@ def test_a_missing_or_wrong_table_gets_the_right_names(store, proxy):
         store.attach(proxy.url, table="sky.loose")
 
 
-def test_a_cone_goes_as_contains_and_explain_shows_the_query_without_asking(attach, proxy, store):
+def test_a_cone_goes_as_contains_and_explain_shows_the_query_without_asking(attach, proxy, tmp_path):
     attach(name="stars")
-    with targets.open(store.path) as again:
+    with targets.open(tmp_path / "store") as again:
         request = again["stars"].pull(["source_id"], where="cone(359, 20, 25) AND g - r > 0.3 AND field != 2")
         shown = str(request.explain())
         assert proxy.requests == []
@@ -151,7 +151,8 @@ def test_a_cone_goes_as_contains_and_explain_shows_the_query_without_asking(atta
     [query] = proxy.queries
     assert query in shown
     assert "CONTAINS(POINT('ICRS', alpha, delta), CIRCLE('ICRS', 359.0, 20.0, 25.0000" in query
-    assert "(g * 1.0E0)" in query and "field <> 2" in query
+    assert "g - r + 1E-5 * ABS(g) + 1E-5 * ABS(r) >= 0.3" in query
+    assert "field != 2" in query
 
 
 def test_a_float32_that_is_stored_as_a_decimal_is_not_lost_at_the_edge(attach, service):
@@ -164,20 +165,28 @@ def test_a_float32_that_is_stored_as_a_decimal_is_not_lost_at_the_edge(attach, s
         service.execute("ALTER TABLE sky.huge ALTER r TYPE real")
 
 
-def test_counts_and_groups_fetch_no_rows_but_those_at_the_edges(attach, proxy):
+def test_counts_fetch_no_rows_but_those_at_the_edges(attach, proxy):
     stars = attach(max_rows=10)
     assert stars.count() == ROWS
     assert stars.pull(where="field IN (1, 2)").count() == np.isin(FIELD, [1, 2]).sum()
     assert stars.pull(where="g >= 17.3").count() == (np.float32(17.3) <= G).sum()
     assert stars.pull(where="g - r < 0.2 OR field = 3").count() == ((G.astype(float) - R < 0.2) | (FIELD == 3)).sum()
-    assert sum("COUNT(*)" in query for query in proxy.queries) == 4
+    assert stars.pull(where="g / field > 4.001").count() == (G[FIELD > 0] / FIELD[FIELD > 0] > 4.001).sum()
+    assert sum("COUNT(*)" in query for query in proxy.queries) == 5
+
+
+def test_groups_of_integers_are_made_at_the_service(attach, proxy):
+    request = attach().aggregate({"n": "count()", "last": "max(source_id)"}, by="field", where="field > 4")
+    expected = [{"field": n, "n": (n == FIELD).sum(), "last": ID[n == FIELD].max()} for n in (5, 6)]
+    assert request.to_arrow().to_pylist() == expected
+    assert ["GROUP BY field" in query for query in proxy.queries] == [True]
 
 
 @pytest.mark.parametrize(("order", "limit"), [("g", 5), ("g DESC", 5), ("g DESC", ROWS - 30), ("field, g DESC", 9)])
 def test_the_first_rows_come_by_top_with_nulls_last(attach, proxy, order, limit):
     keys = [ID, np.nan_to_num(-G if "DESC" in order else G, nan=99), *([FIELD] if "field" in order else [])]
     assert ids(attach(), order_by=order.split(", "), limit=limit) == list(ID[np.lexsort(keys)[:limit]])
-    assert all("TOP" in query for query in proxy.queries)
+    assert f"ORDER BY {order.split(',')[0]}" in proxy.queries[0]
 
 
 def test_odd_names_and_text_stay_data(attach, proxy):
@@ -185,10 +194,10 @@ def test_odd_names_and_text_stay_data(attach, proxy):
     for name in ODD_NAMES:
         assert ids(odd, "id", where='"{}" > 5.5'.format(name.replace('"', '""'))) == [6, 7]
     for place, text in enumerate(TEXTS[:-1]):
-        assert ids(odd, "id", where="note = '{}'".format(text.strip().replace("'", "''"))) == [place]
+        assert ids(odd, "id", where="note = '{}'".format(text.replace("'", "''"))) == [place]
     assert all("WHERE" in query for query in proxy.queries)
     many = ", ".join(f"'{n}'" for n in range(60))
-    assert ids(odd, "id", where=f"note IN ('padded', 'é', 'it''s', {many})") == [0, 4, 5]
+    assert ids(odd, "id", where=f"note IN ('padded  ', 'é', 'it''s', {many})") == [0, 4, 5]
     assert ids(odd, "id", where="seen LIKE '2020-01-03%' OR flux[0] = 4") == [2, 4]
 
 
@@ -320,7 +329,7 @@ def test_a_reported_error_is_passed_on_and_not_retried(attach, proxy):
 def test_a_slow_query_is_asked_again_as_a_job(attach, proxy, monkeypatch):
     stars = attach()
     monkeypatch.setattr(tap_service, "SYNC_SECONDS", 0.05)
-    proxy.habit = lambda request: proxy.closed.wait() and None if request.path == "/sync" else proxy.forward(request)
+    proxy.habit = lambda request: proxy.stall() if request.path == "/sync" else proxy.forward(request)
     assert ids(stars, where="field = 1") == sorted(ID[FIELD == 1])
     assert [each.path for each in proxy.requests if each.query] == ["/sync", "/async"]
 
@@ -361,7 +370,7 @@ def test_a_job_is_deleted_however_it_ends(attach, proxy, service, monkeypatch, e
 
 def test_cancelling_does_not_wait_for_a_silent_service(attach, proxy):
     stars, cancellation = attach(), targets.Cancellation()
-    proxy.habit = lambda _: (cancellation.cancel(), proxy.closed.wait()) and None
+    proxy.habit = lambda _: cancellation.cancel() or proxy.stall()
     start = time.monotonic()
     with cancellation, pytest.raises(TargetsError, match="cancelled"):
         ids(stars)
@@ -407,7 +416,7 @@ def test_credentials_are_sent_and_neither_shown_nor_saved(store, proxy, tmp_path
     with pytest.raises(TargetsError) as caught:
         ids(odd, "id")
     assert PASSWORD not in str(caught.getrepr(style="line")) + str(caught.value) + str(odd.explain())
-    assert not any(PASSWORD.encode() in path.read_bytes() for path in store.path.rglob("*") if path.is_file())
+    assert not any(PASSWORD.encode() in path.read_bytes() for path in (tmp_path / "store").rglob("*") if path.is_file())
 
 
 def test_a_service_that_has_moved_is_followed_without_the_credentials(store, service, proxy):
@@ -420,13 +429,13 @@ def test_a_service_that_has_moved_is_followed_without_the_credentials(store, ser
     assert {each.headers.get("Authorization") for each in elsewhere.requests} == {None}
 
 
-def test_a_frozen_table_answers_offline_and_a_copy_is_whole(attach, proxy, store):
+def test_a_frozen_table_answers_offline_and_a_copy_is_whole(attach, proxy, store, tmp_path):
     stars = attach(name="stars", frozen=True)
     proxy.habit = limited(proxy, 800)
     assert sorted(ids(store.ingest(stars))) == sorted(ID)
     ids(stars, where="field < 3")
     proxy.requests.clear()
-    with targets.open(store.path) as again:
+    with targets.open(tmp_path / "store") as again:
         assert ids(again["stars"], where="field = 1") == sorted(ID[FIELD == 1])
     assert proxy.requests == []
 

@@ -5,19 +5,22 @@ more digits, and text may be stored with blanks around it, which reading a VOTab
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from targets.columns import FLOAT
 from targets.expressions.comparison import OPPOSITE, in_type
 from targets.expressions.signatures import COMPARISONS
-from targets.expressions.tree import Call, Expr, Literal, Ref, refs, substitute, walk
+from targets.expressions.tree import Call, Expr, Literal, Ref, conjuncts, refs, walk
+from targets.outside.adql_arithmetic import Arithmetic
 from targets.outside.adql_names import text_literal
 from targets.outside.tap_tables import Layout
-from targets.outside.translation import STANDARD, Condition, Dialect, Translator
+from targets.outside.translation import Condition, Dialect, Translator, regions
 from targets.outside.translation.conditions import joined
+from targets.outside.translation.terms import able
 from targets.sky.regions import Cone
 
 _HUGE = 1e38  # NaN lies beyond it, or fails every comparison
@@ -25,13 +28,11 @@ _FEW = 50  # options of IN that are each given a test
 _MARGINS = {"float32": 1e-4, "float64": 1e-5}  # degrees
 # Others may be escapes or wildcards, or stand for a character that the service cannot send.
 _ODD = re.compile(r"[^ -~]|[\\\[?]")
-_TOTAL = (*COMPARISONS, "and", "or", "not", "in", "is null", "+", "-", "neg", "abs")  # null only for a null argument
+_TOTAL = (*COMPARISONS, "and", "or", "not", "in", "is null", "+", "-", "*", "neg", "abs")  # on finite numbers
 
 
 class Adql(Dialect):
-    spellings = STANDARD | {"as double": "({0} * 1.0E0)"}  # there is no CAST
-    checks_range = True
-    rounding = 1e-6
+    spellings: ClassVar[Mapping[str, str]] = {}  # formulas go through `Arithmetic`
     longest = 200_000
 
     def __init__(self, layout: Layout) -> None:
@@ -48,34 +49,38 @@ class Adql(Dialect):
         return repr(value).upper() if value == 0 or 1e-120 < abs(value) < 1e120 else None  # the range of Oracle
 
     def cone(self, x: Expr, y: Expr, cone: Cone) -> str | None:
+        return self.circle(x, y, cone, is_inside=True)
+
+    def circle(self, x: Expr, y: Expr, cone: Cone, is_inside: bool) -> str | None:
+        """With a margin for the service's own formula."""
         if not (isinstance(x, Ref) and isinstance(y, Ref) and x.type.is_float and y.type.is_float):
             return None
-        radius = cone.radius + max(_MARGINS[x.type.dtype], _MARGINS[y.type.dtype])
-        circle = ", ".join(repr(round(float(each), 9)).upper() for each in (cone.ra, cone.dec, radius))
-        text = f"CONTAINS(POINT('ICRS', {self.column(x)}, {self.column(y)}), CIRCLE('ICRS', {circle})) = 1"
-        return text if radius < 90 else None  # pgSphere takes no larger one
+        radius = cone.radius + max(_MARGINS[x.type.dtype], _MARGINS[y.type.dtype]) * (1 if is_inside else -1)
+        circle = ", ".join(repr(round(float(each), 9)).upper() for each in (cone.ra % 360, cone.dec, radius))
+        text = f"CONTAINS(POINT('ICRS', {self.column(x)}, {self.column(y)}), CIRCLE('ICRS', {circle})) = {is_inside:d}"
+        return text if 0 < radius < 90 else None  # pgSphere takes no larger one
 
 
 class AdqlTranslator(Translator):
+    dialect: Adql
+
     def __init__(self, layout: Layout) -> None:
         super().__init__(Adql(layout))
 
-    def criterion(self, expr: Expr | None) -> Condition:
-        return super().criterion(expr and substitute(expr, lambda leaf: leaf, _with_conversions))
-
     def doubt(self, expr: Expr) -> str | None:
-        """Never null, and true for every row that fails the criterion. None unless it is about plain numbers."""
-        calls, columns = (each for each in walk([expr]) if isinstance(each, Call)), dict.fromkeys(refs([expr]))
-        if any(call.op not in _TOTAL for call in calls) or any(ref.type.is_text for ref in columns):
+        """Of the rows that the criterion's text lets pass, true for all that may fail, and false for the others."""
+        if any(each.type.is_text or each.type.is_open for each in walk([expr])):
             return None
-        if any(isinstance(each, Literal) and each.value in (None, np.inf, -np.inf) for each in walk([expr])):
+        # A comparison that is null is not let pass; within an OR, it could hide one that is in doubt.
+        mixed = [part for part in conjuncts(expr) if not (isinstance(part, Call) and part.op in COMPARISONS)]
+        if any(isinstance(each, Call) and each.op not in _TOTAL for each in walk(mixed)):
             return None
-        found = self.criterion(Call("or", (*(Call("is null", (ref,)) for ref in columns), Call("not", (expr,)))))
+        found = self.criterion(Call("or", (*(Call("is null", (ref,)) for ref in refs([expr])), Call("not", (expr,)))))
         return found.text if found.is_narrowed else None
 
     def _test(self, expr: Expr, want: bool, strict: bool) -> Condition:
         match expr:
-            case Call(op, (Literal(), Ref())) if op in COMPARISONS:
+            case Call(op, (Literal(), _)) if op in COMPARISONS:
                 pass  # it comes back mirrored
             case Call(op, (Ref() as ref, *_)) if ref.type.is_text and expr.options is not None:
                 return self._of_stored_text(op, self.term(ref).text, expr.options, want)
@@ -85,11 +90,18 @@ class AdqlTranslator(Translator):
             case Call(op, (Ref() as ref, Literal(int() | float() as value))) if op in COMPARISONS and _is_single(ref):
                 return self._of_single(op if want else OPPOSITE[op], ref, value)
             case Call("in", (Ref() as ref, *options)) if _is_single(ref):
-                tests = tuple(_with_conversions("=", (ref, option)) for option in options)
+                tests = tuple(Call("=", (ref, option)) for option in options)
                 return self._where(Call("or", tests), want) if len(tests) <= _FEW else _wider()
             case Call(_, args) if any(arg.type.is_text for arg in args):
                 return _wider()
+            case Call(op, (left, right)) if op in COMPARISONS and not _is_plain(left, right):
+                if not regions.covering(expr, want):
+                    arithmetic = Arithmetic(lambda ref: self.term(ref).text)
+                    return _wider(arithmetic.compared(op if want else OPPOSITE[op], left, right))
         return super()._test(expr, want, strict)
+
+    def _outside(self, x: Expr, y: Expr, cone: Cone) -> Condition:
+        return _wider(able(self.dialect.circle(x, y, cone, is_inside=False)))
 
     def _of_single(self, op: str, ref: Ref, value: float) -> Condition:
         """Holds for every number that rounds to a float32 that passes."""
@@ -128,12 +140,9 @@ def _is_single(expr: Expr) -> bool:
     return isinstance(expr, Ref) and expr.type.dtype == "float32" and not expr.type.width
 
 
-def _with_conversions(op: str, args: tuple[Expr, ...]) -> Expr:
-    """A column's conversion to a double is spelled out where it may round, so that the bounds allow for that."""
-    call = Call(op, args)
-    if op in COMPARISONS and not any(isinstance(arg, Literal) for arg in args):
-        return Call(op, tuple(Call("as double", (arg,)) if _is_single(arg) else arg for arg in args))
-    if call.type.dtype == "float64" and op not in ("distance", "as double"):
-        rounds = (_is_single(arg) or (isinstance(arg, Ref) and arg.type.dtype == "int64") for arg in args)
-        return Call(op, tuple(Call("as double", (arg,)) if it else arg for arg, it in zip(args, rounds, strict=True)))
-    return call
+def _is_plain(left: Expr, right: Expr) -> bool:
+    """Whether comparing them takes no arithmetic."""
+    is_alike = isinstance(right, Ref) and (
+        left.type == right.type == FLOAT or (left.type.is_integer and right.type.is_integer)
+    )
+    return isinstance(left, Ref) and (isinstance(right, Literal) or is_alike)

@@ -150,7 +150,7 @@ class Translator(Terms):
                 return Condition(_FALSE, guards=subject.guards)
             if exact_op is None:
                 return self._is_null(left, False)
-            text = f"{subject.text} {_spelled(exact_op)} {self.literal(near, dtype)}"
+            text = f"{subject.text} {exact_op} {self.literal(near, dtype)}"
             return self._of_numbers(text, [subject], [subject] if exact_op in (">", ">=", "!=") else [])
         a, b = self.term(left), self.term(right)
         if a is NULL or b is NULL:
@@ -164,7 +164,7 @@ class Translator(Terms):
                 self.term(x) if x.type.is_float else replace(self.double(x), guards=self.within(term, 2**53).guards)
                 for x, term in ((left, a), (right, b))
             )
-        return self._of_numbers(f"{a.text} {_spelled(op)} {b.text}", [a, b], {"<": [b], "!": [a, b]}.get(op[0], [a]))
+        return self._of_numbers(f"{a.text} {op} {b.text}", [a, b], {"<": [b], "!": [a, b]}.get(op[0], [a]))
 
     def _subject(self, expr: Expr) -> tuple[Term, str]:
         """What to compare with literals, and their type."""
@@ -259,10 +259,6 @@ class Translator(Terms):
         except UnableError:
             return _UNKNOWN
         return self._guarded(Condition(f"{cosine} {op} {edge}", False, guards_of([ra, dec])))
-
-
-def _spelled(op: str) -> str:
-    return "<>" if op == "!=" else op
 
 
 def joined(word: str, parts: list[Condition]) -> Condition:
