@@ -10,6 +10,8 @@ from samp_bridge.messages import CLASS, Message
 from samp_bridge.packing import mtypes_for
 from targets import Catalog, Target, TargetsError
 
+_MOST_CAVEATS = 1000
+
 
 class Requests:
     def __init__(self, desk: Desk) -> None:
@@ -117,4 +119,6 @@ def _properties(target: Target[Any]) -> list[dict[str, Any]]:
     for name, value in target.parameters.items():
         plain = value.tolist() if hasattr(value, "tolist") else value
         entries.append({"name": f"parameter|{name}", "value": str(plain)})
+    for place, (attribute, message, _) in enumerate(target.caveats(count=False)[:_MOST_CAVEATS]):
+        entries.append({"name": f"caveat|{place}", "value": str(message), "attribute": str(attribute)})
     return entries

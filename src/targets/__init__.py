@@ -17,11 +17,14 @@ if TYPE_CHECKING:
     from targets.api.watching import Ingestion
     from targets.execution.cancellation import Cancellation
     from targets.execution.neighbours import Neighbours
+    from targets.execution.raising import raise_caveat
     from targets.progress import quietly
+    from targets.tracing.accounts import Account
     from targets.views.frame import Frame
 
 __all__ = [
     "COSMOLOGIES",
+    "Account",
     "CalculatorError",
     "Cancellation",
     "Catalog",
@@ -39,6 +42,7 @@ __all__ = [
     "concatenate",
     "open",
     "quietly",
+    "raise_caveat",
 ]
 # Imported on first use, so that `import targets` and `targets --help` are quick
 _MODULES = {
@@ -54,6 +58,8 @@ _MODULES = {
     "View": "api.views",
     "Neighbours": "execution.neighbours",
     "concatenate": "api.handles",
+    "raise_caveat": "execution.raising",
+    "Account": "tracing.accounts",
     "quietly": "progress",
 }
 

@@ -1,7 +1,7 @@
 """How a Target was made, as text that may be published with its rows."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from targets.expressions.text import render
 from targets.expressions.tree import Ref
@@ -35,7 +35,7 @@ def recipe(root: Target, names: Mapping[str, str]) -> str:
         lines += [f"   {detail}" for detail in _details(target)]
     parameters = {(name, repr(value)) for target in steps for name, value in target.parameter_values.items()}
     secrets = [f"{name}={value}" for name, value in parameters if re.search(_SECRET, name, re.IGNORECASE)]
-    return "\n".join(_publishable(line, secrets) for line in lines)
+    return "\n".join(publishable(line, secrets) for line in lines)
 
 
 def _details(target: Target) -> Iterator[str]:
@@ -64,7 +64,7 @@ def _details(target: Target) -> Iterator[str]:
             yield f"{title} {render(expr, whole=True)}"
 
 
-def _publishable(line: str, secrets: list[str]) -> str:
+def publishable(line: str, secrets: Iterable[str] = ()) -> str:
     """On one line, without passwords or the folders of paths."""
     for secret in sorted(secrets, key=len, reverse=True):
         line = line.replace(secret, f"{secret.partition('=')[0]}={_HIDDEN}")

@@ -189,9 +189,10 @@ class View(Target[Reducing]):
 
         The style is `shade` ("eq_hist", "log" or "linear"), `cmap`, `limits`, `spread`, `color` and `label`.
         """
+        from targets.api.writing import caveat_lines
         from targets.views.saving import saver
 
-        saver(path, title, overwrite, style)(self._fresh)
+        saver(path, title, overwrite, style)(self._fresh, caveat_lines(self))
 
     def figure(self, title: str | None = None, **style: Any) -> "Figure":
         """The Matplotlib figure that `save` writes."""

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from targets import formats
-from targets.api.recipes import recipe
+from targets.api.recipes import publishable, recipe
+from targets.api.tracing import mentions
 from targets.columns import Type
 from targets.errors import TargetsError
 from targets.formats.arrays import properties, with_declarations
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from targets.api.target import Target
 
 _POSITION = ("ra", "dec")
+_MOST_MENTIONED = 100
 
 
 @dataclass(frozen=True, repr=False)  # a URL may hold a password
@@ -75,7 +77,11 @@ def write_catalog(catalog: "Catalog", destination: Destination) -> None:
 
 def with_recipe(schema: pa.Schema, target: "Target[Any]") -> pa.Schema:
     text = recipe(target._node, target._session.storage.registry.names())
-    return schema.with_metadata({"target": target.id, "recipe": text})
+    return schema.with_metadata({"target": target.id, "recipe": "\n".join([text, *caveat_lines(target)])})
+
+
+def caveat_lines(target: "Target[Any]") -> list[str]:
+    return [f"Caveat: {publishable(line)}" for line in mentions(target, _MOST_MENTIONED)]
 
 
 def _keys(schema: pa.Schema) -> list[str]:

@@ -10,6 +10,7 @@ import click
 
 from targets.cli.options import find_catalog, open_store, parameters, set_option, split_list, where_option
 from targets.cli.terminal import note, say, table
+from targets.cli.tracing import mention_caveats
 from targets.errors import TargetsError
 
 if TYPE_CHECKING:
@@ -95,6 +96,7 @@ def deliver(
     if send:  # first, so that no work is spent on a result that is refused
         note(f"sent Target {result.id[:12]} to {', '.join(send())}")
         if not output and save_as is None:
+            mention_caveats(result)
             return
     report = result.process()
     if save_as is not None:
@@ -110,6 +112,7 @@ def deliver(
         formats.write_csv(sys.stdout.buffer, batches.schema, batches)
         sys.stdout.buffer.flush()
     note(f"Target {result.id[:12]}: {report}")
+    mention_caveats(result)
 
 
 @click.command()

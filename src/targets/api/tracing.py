@@ -1,0 +1,85 @@
+"""Caveats and `why`, from users' arguments."""
+
+from numbers import Integral
+from typing import TYPE_CHECKING, Any
+
+from targets.api import arguments
+from targets.api.session import Session
+from targets.errors import TargetsError
+from targets.expressions.tree import refs
+from targets.model.catalogs import Filter, Ordered, Select
+from targets.model.caveats import Caveat, checked_message
+from targets.model.graph import Catalog, ancestry, relink
+from targets.model.populations import population
+from targets.planning.caveating import AddCaveat
+from targets.planning.requests import Answer, Pull
+from targets.tracing import findings
+from targets.tracing.marker import may_have_caveats
+from targets.tracing.why import why as traced
+
+if TYPE_CHECKING:
+    import astropy.table
+
+    from targets.api.target import Target as Handle
+    from targets.tracing.accounts import Account
+
+
+def request(attribute: Any, where: Any, message: Any) -> AddCaveat:
+    if (names := () if attribute is None else arguments.texts(attribute, "attribute")) == () and attribute is not None:
+        raise TargetsError("the list of attributes is empty; name some, or pass None for whole rows")
+    return AddCaveat(names, where, checked_message(message))
+
+
+def as_table(found: list[findings.Finding]) -> "astropy.table.Table":
+    from astropy.table import Column, MaskedColumn, Table
+
+    attributes, messages, rows = zip(*found, strict=True) if found else ((), (), ())
+    counts = MaskedColumn([each or 0 for each in rows], dtype="int64", mask=[each is None for each in rows])
+    columns = [Column(attributes, dtype=str), Column(messages, dtype=str), counts if None in rows else counts.filled()]
+    return Table(columns, names=findings.Finding._fields)
+
+
+def flags(session: Session, catalog: Catalog) -> "astropy.table.Table":
+    from targets import formats
+
+    return formats.to_astropy(findings.flags(catalog, session.executor))
+
+
+def mentions(target: "Handle[Any]", most: int) -> list[str]:
+    """For an attached table, from the lineage alone: counting would ask its source again."""
+    if not may_have_caveats(target._node):
+        return []
+    return findings.mentions(target._findings(count=not findings.reads_outside(target._node)), most)
+
+
+def why(session: Session, catalog: Catalog, row: Any, attribute: Any) -> "Account":
+    if isinstance(row, bool) or not isinstance(row, Integral) or int(row) < 0:
+        raise TargetsError(f"row is the number of a row of the result, counted from 0, not {row!r:.200}")
+    if not isinstance(attribute, str):
+        raise TargetsError(f"attribute is a name, such as 'mag_r', not {attribute!r:.200}")
+    if attribute not in catalog.outputs:
+        catalog = session.ask(Pull((attribute,)), catalog, None, save=False)
+        (attribute,) = catalog.outputs
+    return traced(catalog, int(row), attribute, session.executor)
+
+
+def keeping_caveats(answer: Answer, *used: "Handle[Any]") -> Answer:
+    """A set operation takes only the criteria of these selections, and must not lose their caveats."""
+    bottom, *steps = ancestry(answer.target)
+    own, extra, session = set(steps), list[Caveat](), used[0]._session
+    for other in (each._node for each in used if each._node not in own and may_have_caveats(each._node)):
+        marker = findings.marker_for(other, session.executor)
+        criteria = {step.criterion for step in ancestry(other) if isinstance(step, Filter)}
+        is_limited = any(isinstance(step, Ordered) and step.limit is not None for step in ancestry(other))
+        if population(other) == bottom:
+            extra += [Caveat(bottom, each.message, each.subject, each.gate) for each in marker.stated]
+        if population(other) != bottom or is_limited or not _holds_all(answer.target, criteria):
+            # Its sources were listed once and for all, so whatever decided among them concerns every row
+            found = findings.findings(Select(other, ()), session.executor)
+            extra += [Caveat(bottom, message) for message in dict.fromkeys(each.message for each in found)]
+    return Answer(relink([bottom, *extra, *steps]), answer.request, answer.notes) if extra else answer
+
+
+def _holds_all(target: Catalog, criteria: set[Any]) -> bool:
+    read = set(refs(step.criterion for step in ancestry(target) if isinstance(step, Filter)))
+    return read.issuperset(refs(criteria))
