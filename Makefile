@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-outside benchmark-in-place
+.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-outside benchmark-in-place benchmark-breadth
 
 demo: $(VENV)/installed
 	$(BIN)/targets demo
@@ -29,6 +29,10 @@ benchmark-matching benchmark-reading benchmark-writing: benchmark-%: $(VENV)/ins
 benchmark-in-place: $(VENV)/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
 	$(BIN)/python -m benchmarks.in_place $(ARGS)
+
+benchmark-breadth: $(VENV)/installed
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.breadth $(ARGS)
 
 benchmark-teams: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.teams $(ARGS)

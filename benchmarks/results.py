@@ -44,8 +44,8 @@ def same_rows(ours, theirs):
 def report(work, ours, peer, theirs, target=None):
     ratio = theirs / ours
     verdict = "" if target is None else f"  target {target:g}x: {'met' if ratio >= target else 'MISSED'}"
-    print(f"{work:<50}{_time(ours):>10}   {peer:<38}{_time(theirs):>10}{ratio:>9.2f}x{verdict}", flush=True)
+    print(f"{work:<50}{duration(ours):>10}   {peer:<38}{duration(theirs):>10}{ratio:>9.2f}x{verdict}", flush=True)
 
 
-def _time(seconds):
+def duration(seconds):
     return f"{seconds:.2f} s" if seconds >= 1 else f"{seconds * 1000:.{1 if seconds >= 0.01 else 2}f} ms"

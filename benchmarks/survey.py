@@ -9,14 +9,19 @@ _CLUSTERS = 2000
 
 
 def write_survey(path, rows, seed):
+    draft = path.with_suffix(".draft")
+    with pq.ParquetWriter(draft, next(survey_parts(1, seed)).schema, use_dictionary=False) as writer:
+        for part in survey_parts(rows, seed):
+            writer.write_table(part)
+    draft.rename(path)
+
+
+def survey_parts(rows, seed):
     sky = np.random.default_rng(seed)
     centres = sky.uniform(0, 360, _CLUSTERS), np.degrees(np.arcsin(sky.uniform(-0.98, 0.98, _CLUSTERS)))
     sizes = sky.lognormal(-1, 0.5, _CLUSTERS)
-    draft = path.with_suffix(".draft")
-    with pq.ParquetWriter(draft, _batch(sky, 0, 0, centres, sizes).schema, use_dictionary=False) as writer:
-        for start in range(0, rows, _BATCH):
-            writer.write_table(_batch(sky, start, min(_BATCH, rows - start), centres, sizes))
-    draft.rename(path)
+    for start in range(0, rows, _BATCH):
+        yield _batch(sky, start, min(_BATCH, rows - start), centres, sizes)
 
 
 def _batch(rng, start, count, centres, sizes):
