@@ -5,7 +5,7 @@ from pathlib import Path
 
 from sqlalchemy import URL, Engine, create_engine, event, inspect, text
 
-REVISION = "0003"  # the newest migration; known here so that opening a store need not import Alembic
+REVISION = "0004"  # the newest migration; known here so that opening a store need not import Alembic
 _PATIENCE_SECONDS = 60
 
 

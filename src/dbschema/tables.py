@@ -72,8 +72,10 @@ target_names = Table(
     metadata,
     Column("serial", _Serial, primary_key=True),
     Column("name", Text, nullable=False, index=True),
-    Column("target_id", ForeignKey("targets.id"), nullable=False),
+    Column("target_id", ForeignKey("targets.id"), nullable=False, index=True),
     _created(),
+    *(Column(name, Text) for name in ("author", "reason")),
+    *(Column(name, Text) for name in ("basis", "kind", "label")),  # so that a listing loads no Target
 )
 definition_names = Table(
     "definition_names",
@@ -82,7 +84,32 @@ definition_names = Table(
     Column("name", Text, nullable=False, index=True),
     Column("definition_id", ForeignKey("definitions.id")),  # null: a new version no longer provides it
     _created(),
+    *(Column(name, Text) for name in ("author", "reason")),
 )
+# The Targets and definitions that are marked invalid
+invalid = Table(
+    "invalid",
+    metadata,
+    Column("id", _Id, primary_key=True),
+    *(Column(name, Text, nullable=False) for name in ("title", "reason", "author")),
+    _created(),
+)
+# The files that a segment was first ingested from, and the options
+inputs = Table(
+    "inputs",
+    metadata,
+    Column("segment_id", ForeignKey("segments.id"), primary_key=True),
+    Column("document", Text, nullable=False),
+)
+# Who has been told whose a definition is
+introductions = Table(
+    "introductions",
+    metadata,
+    Column("reader", Text, primary_key=True),
+    Column("definition_id", ForeignKey("definitions.id"), primary_key=True),
+)
+# The hashes of the code, objects and files that came in recipes, and that nobody has trusted yet
+foreign_code = Table("foreign_code", metadata, Column("id", _Id, primary_key=True))
 
 # One row for each recipe and set of library versions that has values in the cache
 calculations = Table(

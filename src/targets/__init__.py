@@ -4,7 +4,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING, Any
 
-from targets.errors import CalculatorError, DamagedStoreError, TargetsError, TargetsWarning
+from targets.errors import CalculatorError, DamagedStoreError, StaleWarning, TargetsError, TargetsWarning
 
 if TYPE_CHECKING:
     from targets.api.frames import Frames
@@ -26,6 +26,7 @@ __all__ = [
     "Frames",
     "Ingestion",
     "Neighbours",
+    "StaleWarning",
     "Store",
     "Target",
     "TargetsError",

@@ -25,13 +25,17 @@ class TargetsWarning(UserWarning):
     """A note on a choice that Targets made."""
 
 
-def warn(message: str) -> None:
+class StaleWarning(TargetsWarning):
+    """A Target is used although what it was built from has moved on, or is invalid."""
+
+
+def warn(message: str, kind: type[TargetsWarning] = TargetsWarning) -> None:
     """Issue a note, attributed to the first caller outside this package."""
     package = os.path.dirname(__file__) + os.sep
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, TargetsWarning, stacklevel=level)
+    warnings.warn(message, kind, stacklevel=level)
 
 
 def user_path(given: object, what: str) -> Path:

@@ -1,6 +1,7 @@
 """From users' arguments to requests on several catalogs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -11,6 +12,7 @@ from targets.api.target import Target
 from targets.errors import TargetsError
 from targets.expressions.tree import Expr, Literal
 from targets.model import graph
+from targets.model.basis import Basis
 from targets.model.catalogs import Ingested
 from targets.model.combined import EqualKeys, Nearby
 from targets.model.populations import population
@@ -51,19 +53,19 @@ def node_of(other: Any, beside: "Catalog") -> graph.Catalog:
 
 def match(left: "Catalog", other: Any, rule: Nearby | Any, prefix: str | None, how: str, find: str) -> Answer:
     """The rule is for positions, or else names the keys."""
-    session = left._session
-    given = node_of(other, left) if isinstance(other, Target | str) else _ingested(other, left)
-    ours, theirs = _with_sources(left._node, left), _with_sources(given, left)
+    session, given, versions = left._session, node_of(other, left), dict[str, str]()
+    ours, theirs = with_sources(left._node, left), with_sources(given, left)
     if not isinstance(rule, Nearby):
         on = (rule, rule) if isinstance(rule, str) else rule
         if not (isinstance(on, tuple | list) and len(on) == 2 and all(isinstance(each, str) for each in on)):
             raise TargetsError(
                 f"on is a key's name, or this catalog's and the other's, as in ('id', 'objid'), not {rule!r}"
             )
-        rule = combining.keys(ours, theirs, (on[0], on[1]), session.storage.registry.definitions())
+        rule, versions = combining.keys(ours, theirs, (on[0], on[1]), session.storage.registry.definitions())
     assert isinstance(rule, Nearby | EqualKeys)
-    prefix = _prefix(given, ours, session.storage.registry.names_by_target()) if prefix is None else prefix
-    return combining.matched(ours, theirs, rule, prefix, how, find)
+    prefix = _prefix(given, ours, session.storage.registry.first_name) if prefix is None else prefix
+    answer = combining.matched(ours, theirs, rule, prefix, how, find)
+    return replace(answer, request=answer.request | {"definitions": versions})
 
 
 def several(catalogs: Any) -> list["Catalog"]:
@@ -74,7 +76,7 @@ def several(catalogs: Any) -> list["Catalog"]:
 
 
 def concatenation(members: list["Catalog"]) -> Answer:
-    return combining.concatenated([_with_sources(node_of(each, members[0]), members[0]) for each in members])
+    return combining.concatenated([with_sources(node_of(each, members[0]), members[0]) for each in members])
 
 
 def membership(other: Any, catalog: "Catalog") -> Expr:
@@ -91,6 +93,14 @@ def membership(other: Any, catalog: "Catalog") -> Expr:
     return subsets.among(bottom, numbering.sources_of(node, executor, bottom))
 
 
+def within(catalog: "Catalog", other: Any) -> Answer:
+    return subsets.within(catalog._node, membership(other, catalog), "Within")
+
+
+def difference(catalog: "Catalog", other: Any) -> Answer:
+    return subsets.without(catalog._node, membership(other, catalog))
+
+
 def union(first: "Catalog", second: Any) -> Answer:
     ours, theirs = population(first._node), population(node_of(second, first))
     if not first.shares_sources_with(second):
@@ -100,20 +110,28 @@ def union(first: "Catalog", second: Any) -> Answer:
     return subsets.united(first._node, ours, (membership(first, first), membership(second, first)))
 
 
+SET_OPERATIONS: dict[str, Callable[..., Answer]] = {"within": within, "difference": difference, "union": union}
+
+
 def unrelated(first: Any, second: Any) -> TargetsError:
     cure = "; to compare two catalogs, use crossmatch or join" * isinstance(second, Target)
     return TargetsError(f"{first!r} and {second!r:.200} are not selections of one ingested catalog{cure}")
 
 
-def _ingested(table: Any, beside: "Catalog") -> graph.Catalog:
+def as_catalog(table: Any, beside: "Catalog") -> Any:
+    """A table in memory is ingested."""
+    from targets.api.handles import Catalog
+
+    if isinstance(table, Target | str):
+        return table
     if type(table).__name__ == "SkyCoord":
         from astropy.table import Table
 
         table = Table({"position": table.reshape(-1)})
-    return ingesting.ingest(beside._session.storage, table, None, ingesting.Request())
+    return Catalog(beside._session, ingesting.ingest(beside._session.storage, table, None, ingesting.Request()), Basis())
 
 
-def _with_sources(node: graph.Catalog, beside: "Catalog") -> graph.Catalog:
+def with_sources(node: graph.Catalog, beside: "Catalog") -> graph.Catalog:
     """An aggregate's groups are stored as a small catalog first."""
     if not isinstance(bottom := population(node), Aggregate):
         return node
@@ -121,8 +139,9 @@ def _with_sources(node: graph.Catalog, beside: "Catalog") -> graph.Catalog:
     return rebased(node, {bottom: beside._session.executor.materialise(bottom)})
 
 
-def _prefix(right: graph.Catalog, left: graph.Catalog, by_id: Mapping[str, str]) -> str:
+def _prefix(right: graph.Catalog, left: graph.Catalog, first_name: Callable[[str], str | None]) -> str:
     """From the name of the catalog that it was selected from; else from the nearest name above that."""
-    name = next((by_id[step.id] for step in graph.ancestry(right) if step.id in by_id), "right")
+    steps = graph.ancestry(right)
+    name = next(filter(None, (first_name(step.id) for step in steps)), "right")
     prefixes = (f"{name}{count if count > 1 else ''}_" for count in range(1, 100))
     return next(each for each in prefixes if not any(each + own in left.outputs for own in right.outputs))

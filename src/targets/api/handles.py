@@ -21,9 +21,10 @@ from targets.execution.executor import everything
 from targets.execution.run import Report
 from targets.memo import cached_property
 from targets.model import graph
+from targets.model.basis import Basis, Operand
 from targets.model.populations import population
 from targets.model.views import Aggregate, Reducing, first_ingested
-from targets.planning import requests, subsets
+from targets.planning import requests, revising, subsets
 from targets.planning.explanation import Explanation
 from targets.planning.relations import relation
 from targets.planning.view_requests import Group, Reduce
@@ -65,7 +66,7 @@ class Catalog(Target[graph.Catalog], Viewable):
     @property
     def criterion(self) -> str | None:
         """The `where` of the pull that made it; None if that had none, or no pull made it."""
-        return criterion_text(self._node, self._session.storage.database, self._where)
+        return criterion_text(self._node, self._session.storage.registry, self._where)
 
     def pull(
         self,
@@ -85,11 +86,13 @@ class Catalog(Target[graph.Catalog], Viewable):
             raise TargetsError("attributes is empty; name some, or pass None for the catalog's own")
         keys = () if order_by is None else arguments.texts(order_by, "order_by")
         request = requests.Pull(names, where, keys, arguments.whole(limit))
-        return self._pulled(self._session.ask(request, self._node, parameters, save), where)
+        return self._subset(self._session.answer(request, self._node, parameters), save)._typed(where)
 
     def with_criterion(self, text: str) -> "Catalog":
         """The same pull with this criterion in place of its own; "" for none."""
-        return self._pulled(self._session.with_criterion(self._node, text), text)
+        registry = self._session.storage.registry
+        answer = revising.with_criterion(self._node, text, registry.definitions())
+        return self._subset(answer, registry.holds(self._node))._typed(text)
 
     def take(self, rows: Iterable[int], save: bool = True) -> "Catalog":
         """The sources in these rows of its result, counted from 0. Each comes once, in this catalog's order."""
@@ -99,7 +102,7 @@ class Catalog(Target[graph.Catalog], Viewable):
     def within(self, region: Any, save: bool = True) -> "Catalog":
         """Its sources in a MOC (a FITS file's path, its bytes, or a mocpy.MOC), or in another selection."""
         if isinstance(region, Target):
-            return self._subset(subsets.within(self._node, combining.membership(region, self), "Within"), save)
+            return self._combined(combining.within(self, region), "within", [region], save)
         from targets.formats.moc import read_moc
 
         return self._subset(subsets.covered(self._node, read_moc(region)), save)
@@ -110,11 +113,11 @@ class Catalog(Target[graph.Catalog], Viewable):
 
     def union(self, other: "Catalog", save: bool = True) -> "Catalog":
         """The sources that are in either selection of one catalog, in sky order and with this one's attributes."""
-        return self._subset(combining.union(self, other), save)
+        return self._combined(combining.union(self, other), "union", [other], save)
 
     def difference(self, other: "Catalog", save: bool = True) -> "Catalog":
         """Its sources that are not in the other."""
-        return self._subset(subsets.without(self._node, combining.membership(other, self)), save)
+        return self._combined(combining.difference(self, other), "difference", [other], save)
 
     __and__, __or__, __sub__ = within, union, difference
 
@@ -124,7 +127,7 @@ class Catalog(Target[graph.Catalog], Viewable):
 
     def rename(self, names: Mapping[str, str], save: bool = True) -> "Catalog":
         """With new names for some attributes. The values that are stored stay of use."""
-        return Catalog(self._session, self._session.ask(combining.renaming(names), self._node, None, save))
+        return self._subset(self._session.answer(combining.renaming(names), self._node, None), save)
 
     def crossmatch(
         self,
@@ -143,14 +146,15 @@ class Catalog(Target[graph.Catalog], Viewable):
         `how` is inner, left, anti or outer, and `find` is nearest, all or mutual. The other's attributes get the
         prefix. With `propagate`, sources are first moved by their proper motions to the other side's epoch.
         """
-        rule = combining.nearby(radius_arcsec, propagate, include_self)
-        return self._subset(combining.match(self, other, rule, prefix, how, find), save)
+        rule, other = combining.nearby(radius_arcsec, propagate, include_self), combining.as_catalog(other, self)
+        return self._combined(combining.match(self, other, rule, prefix, how, find), "combine", [other], save)
 
     def join(
         self, other: Any, on: str | tuple[str, str], how: str = "inner", prefix: str | None = None, save: bool = True
     ) -> "Catalog":
         """A row for each pair with equal keys. `on` is the key of both, or this catalog's and then the other's."""
-        return self._subset(combining.match(self, other, on, prefix, how, "all"), save)
+        other = combining.as_catalog(other, self)
+        return self._combined(combining.match(self, other, on, prefix, how, "all"), "combine", [other], save)
 
     def shares_sources_with(self, other: object) -> bool:
         """Whether both come from one ingested catalog, so that they may have sources in common."""
@@ -176,7 +180,7 @@ class Catalog(Target[graph.Catalog], Viewable):
         `reductions` maps names to such as "count(*)", "median(mag)" or "quantile(z, 0.9)".
         """
         request = Group(arguments.reductions(reductions), where, () if by is None else arguments.texts(by, "by"))
-        return Groups(self._session, self._session.ask(request, self._node, parameters, save))
+        return self._derived(Groups, self._session.answer(request, self._node, parameters), save)
 
     def explain(self, passes: bool = False) -> Explanation:
         """Both graphs, with what is stored and what is missing; with `passes`, the stages between too."""
@@ -184,13 +188,13 @@ class Catalog(Target[graph.Catalog], Viewable):
 
     def process(self) -> Report:
         """Compute and store all that it needs, without fetching it."""
-        return self._session.executor.process(self._node)
+        return self._executor.process(self._node)
 
     def count(self) -> int:
-        return self._session.executor.count(self._node)
+        return self._executor.count(self._node)
 
     def to_arrow(self) -> pa.Table:
-        return self._session.executor.table(self._node)
+        return self._executor.table(self._node)
 
     def to_batches(self) -> pa.RecordBatchReader:
         """For results too large to hold."""
@@ -212,19 +216,23 @@ class Catalog(Target[graph.Catalog], Viewable):
 
         write_catalog(self, path, format, overwrite)
 
-    def _pulled(self, node: graph.Catalog, where: str | None) -> "Catalog":
-        pulled = Catalog(self._session, node)
-        pulled._where = where
-        return pulled
+    def _typed(self, where: str | None) -> "Catalog":
+        self._where = where
+        return self
 
     def _subset(self, answer: requests.Answer, save: bool) -> "Catalog":
-        return Catalog(self._session, self._session.keep(answer, save))
+        return self._derived(Catalog, answer, save)
+
+    def _combined(self, answer: requests.Answer, operation: str, others: list[Any], save: bool) -> "Catalog":
+        self._session.standing().require_valid(each.id for each in others)
+        operands = (Operand(each.id, each._start, each._node) for each in (self, *others))
+        return self._derived(Catalog, answer, save, Basis.linking(answer.target.id, operation, operands))
 
     def _batches(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-        return self._session.executor.batches(self._node)
+        return self._executor.batches(self._node)
 
     def _view(self, request: Reduce, parameters: Mapping[str, Any] | None, save: bool) -> View:
-        return View(self._session, self._session.ask(request, self._node, parameters, save))
+        return self._derived(View, self._session.answer(request, self._node, parameters), save)
 
 
 class Groups(Catalog):
@@ -245,17 +253,17 @@ class Groups(Catalog):
 
     @cached_property
     def _made(self) -> tuple[pa.Table, Report]:
-        return aggregated(cast(Aggregate, self._node), self._session.executor)
+        return aggregated(cast(Aggregate, self._node), self._executor)
 
 
 def concatenate(catalogs: Iterable[Catalog], save: bool = True) -> Catalog:
     """The sources of each catalog in turn. They must have the same attributes, in the same units."""
     members = combining.several(catalogs)
-    return members[0]._subset(combining.concatenation(members), save)
+    return members[0]._combined(combining.concatenation(members), "combine", members[1:], save)
 
 
-def handle(session: Session, node: graph.Target) -> Any:
+def handle(session: Session, node: graph.Target, basis: Basis | None = None) -> Any:
     if isinstance(node, Reducing):
-        return Groups(session, node) if isinstance(node, Aggregate) else View(session, node)
+        return (Groups if isinstance(node, Aggregate) else View)(session, node, basis)
     assert isinstance(node, graph.Catalog)
-    return Catalog(session, node)
+    return Catalog(session, node, basis)

@@ -1,6 +1,7 @@
 """Ingesting under a name: new, the same again, replaced or appended to."""
 
 import dataclasses
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +16,8 @@ from targets.storage.folder import Storage
 if TYPE_CHECKING:
     from targets.ingest.feed import Feed
 
+OPTIONS = ("roles", "units", "nulls", "epoch", "table", "frame")  # those that decide the content
+
 
 @dataclass(frozen=True)
 class Request:
@@ -26,6 +29,7 @@ class Request:
     append: bool = False
     replace: bool = False
     frame: str | None = None
+    reason: str | None = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +85,12 @@ def check_name(name: Any) -> str:
     return name
 
 
+def check_reason(reason: Any) -> str | None:
+    if reason is not None and not (isinstance(reason, str) and " ".join(reason.split()).isprintable()):
+        raise TargetsError(f"a reason is text, such as 'new calibration', not {reason!r}")
+    return " ".join((reason or "").split()) or None
+
+
 def ingest(
     storage: Storage,
     source: Any,
@@ -88,7 +98,9 @@ def ingest(
     request: Request,
     feed: "Feed | None" = None,
     origin: Target | None = None,
+    onto: Ingested | None = None,
 ) -> Ingested:
+    """`onto` is a catalog to append to, in place of a name's."""
     from targets import formats
     from targets.ingest.description import Description, Options
     from targets.ingest.feed import Feed
@@ -103,8 +115,9 @@ def ingest(
     for option, value in declared.items():
         if not isinstance(value, Mapping):
             raise TargetsError(f"{option} is a dict, not {value!r}")
+    reason = check_reason(request.reason)
     existing = None if name is None else storage.registry.named(check_name(name))
-    extended = _extensible(existing, name) if append else None
+    extended = _extensible(existing, name) if append else onto
     reading = formats.read(source, request.table, partial(null_words, declared["nulls"], extended))
     batches = Lookahead(reading)
     reading = dataclasses.replace(reading, batches=batches)
@@ -129,7 +142,7 @@ def ingest(
             if not replace and current not in (catalog.id, existing and existing.id):
                 raise TargetsError(f"the name {name!r} was changed by another program during this ingest; try again")
 
-        storage.registry.add_catalog(catalog, name, unchanged_meanwhile)
+        storage.registry.add_catalog(catalog, name, unchanged_meanwhile, reason, _inputs(reading.files, request))
 
     feed.begin(description, reading.rows)
     try:
@@ -139,6 +152,18 @@ def ingest(
     for note in (*reading.notes, *description.roles.notes):
         warn(note)
     return catalog
+
+
+def _inputs(files: tuple[str, ...], request: Request) -> dict[str, Any] | None:
+    """Enough to ingest the same files again."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else list(value) if isinstance(value, set) else str(value)
+
+    options = {name: getattr(request, name) for name in OPTIONS}
+    given = {name: dict(own) if isinstance(own, Mapping) else own for name, own in options.items() if own not in (None, {})}
+    # A null that is not finite is kept as text, which reads the same
+    return {"files": files, "options": json.loads(json.dumps(given, default=plain), parse_constant=str)} if files else None
 
 
 def _extensible(existing: Target | None, name: str | None) -> Ingested | None:

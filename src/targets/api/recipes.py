@@ -1,15 +1,19 @@
 """How a Target was made, as text that may be published with its rows."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 from targets.expressions.text import render
 from targets.expressions.tree import Ref
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Ingested
-from targets.model.definitions import Formula
+from targets.model.definitions import Calculator, Definition, Formula
+from targets.model.edits import Edited
 from targets.model.graph import Catalog, Target, dependencies_first
+from targets.model.parameters import StoredObject
 from targets.passwords import without_password
+from targets.snapshots import Snapshot, source_text
 
 _MOST_CHARACTERS = 10_000  # of a line; a criterion may list a million ids
 _HIDDEN = "***"
@@ -22,24 +26,28 @@ _FOLDERS = re.compile(
 )
 
 
-def recipe(root: Target, names: Mapping[str, str]) -> str:
-    """A step for each Target of the graph. `names` gives the id of each name in the store."""
-    steps = {target: number for number, target in enumerate(dependencies_first(root), 1)}
+def recipe(root: Target, names: Callable[[str], list[str]]) -> str:
+    """A step for each Target of the graph. `names` gives those that an id has in the store."""
+    steps = {target: number for number, target in enumerate(dependencies_first(root, history=True), 1)}
     lines = [f"Target {root.id}"]
     for target, number in steps.items():
         inputs = ", ".join(str(steps[each]) for each in target.dependencies)
         lines.append(f"{number}. {target.label}" + (f" (from {inputs})" if inputs else ""))
         if not inputs:
-            called = "".join(f", named {name!r}" for name, own in names.items() if own == target.id)
+            called = "".join(f", named {name!r}" for name in names(target.id))
             lines.append(f"   id {target.id}{called}")
-        lines += [f"   {detail}" for detail in _details(target)]
+        lines += [f"   {detail}" for detail in details(target)]
     parameters = {(name, repr(value)) for target in steps for name, value in target.parameter_values.items()}
     secrets = [f"{name}={value}" for name, value in parameters if re.search(_SECRET, name, re.IGNORECASE)]
     return "\n".join(_publishable(line, secrets) for line in lines)
 
 
-def _details(target: Target) -> Iterator[str]:
+def details(target: Target) -> Iterator[str]:
     """What its label leaves out."""
+    if isinstance(target, Edited):
+        parts = [own.criterion, *dict(own.values).values()] if (own := target.correction) else []
+        yield from (f"in full: {render(each, whole=True)}" for each in parts if "..." in render(each))
+        return
     if isinstance(target, Ingested):
         if target.roles:
             yield "roles: " + ", ".join(f"{role}={column}" for role, column in target.roles.items())
@@ -62,6 +70,29 @@ def _details(target: Target) -> Iterator[str]:
     for expr, title in expressions.items():
         if "..." in (short := render(expr)) or short not in label:
             yield f"{title} {render(expr, whole=True)}"
+
+
+def uses(root: Target) -> tuple[list[Definition], list[tuple[str, Any]]]:
+    """The definitions and parameters in its whole graph."""
+    steps = [each for each in dependencies_first(root, history=True) if isinstance(each, Calculate)]
+    return [each.definition for each in steps], [pair for each in steps for pair in each.parameters]
+
+
+def snapshots_of(definitions: Iterable[Definition], parameters: Iterable[tuple[str, Any]]) -> dict[Snapshot, str]:
+    """All that would run, each with a title: calculators, their setups and stored objects."""
+    titles = {value.snapshot: f"parameter {name}" for name, value in parameters if isinstance(value, StoredObject)}
+    for each in definitions:
+        if isinstance(each, Calculator) and isinstance(each.code, Snapshot):
+            titles[each.code] = str(each)
+        if isinstance(each, Calculator) and each.setup:
+            titles[each.setup.code] = f"setup of {each.name}"
+    return titles
+
+
+def code_of(definitions: Iterable[Definition], parameters: Iterable[tuple[str, Any]]) -> str:
+    """It is only read."""
+    found = snapshots_of(definitions, parameters)
+    return "".join(f"\n# {title}\n{source_text(snapshot)}" for snapshot, title in found.items())
 
 
 def _publishable(line: str, secrets: list[str]) -> str:

@@ -8,7 +8,8 @@ from targets.api.values import stored_values
 from targets.errors import TargetsError, warn
 from targets.execution.executor import executor_for
 from targets.execution.survey import survey
-from targets.expressions.tree import Expr, Name
+from targets.expressions.tree import Name
+from targets.model.basis import Basis
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Ingested, Select
 from targets.model.definitions import Definition
@@ -16,17 +17,20 @@ from targets.model.graph import Catalog, Target, ancestry, dependencies_first
 from targets.model.parameters import PlainPath, Required, Value
 from targets.model.populations import population
 from targets.model.views import Aggregate, Reducing
-from targets.planning import planner, requests, revising
+from targets.planning import planner, requests
 from targets.planning.discovery import Discovery
 from targets.planning.explanation import Explanation, Graph
+from targets.planning.standing import Standing
 from targets.planning.transient import Matching, Partial, Stored
 from targets.storage.folder import Storage
+from targets.storage.history import author
 
 
 class Session:
     def __init__(self, storage: Storage, broker: str | None) -> None:
         self.storage, self.executor = storage, executor_for(storage, broker)
         self.executor.materialise = materialiser(self.executor)
+        self.namings: dict[str, str] = {}  # the id that this program last gave each name
         self.address = storage.folder, storage.database_url, broker  # for another process to open it by
 
     def ask(self, request: requests.Request, catalog: Catalog, parameters: Any, save: bool) -> Any:
@@ -42,20 +46,8 @@ class Session:
             answer = answer if settled == given else requests.answer(request, catalog, definitions, settled)
         return answer
 
-    def with_parameters(self, target: Target, parameters: dict[str, Any]) -> Any:
-        return self._follow(target, self.answer_again(target, parameters))
-
     def answer_again(self, target: Target, parameters: dict[str, Any]) -> requests.Answer:
         return requests.with_parameters(target, stored_values(parameters, self.storage.blobs, _definitions_in(target)))
-
-    def with_criterion(self, catalog: Catalog, where: str) -> Any:
-        return self._follow(catalog, revising.with_criterion(catalog, where, self.storage.registry.definitions()))
-
-    def narrowed(self, view: Target, criterion: Expr) -> Any:
-        return self.keep(requests.narrowed(view, criterion), save=True)
-
-    def reframed(self, view: Target, changed: Target) -> Any:
-        return self._follow(view, requests.reframed(view, changed))
 
     def derivable(self, catalog: Catalog) -> list[str]:
         definitions = self.storage.registry.definitions()
@@ -63,10 +55,11 @@ class Session:
             name: None for each in definitions.values() for name, value in each.defaults if value == Required()
         }
         open_ended["distance_from"] = "redshift" if "redshift" in population(catalog).roles else "parallax"
-        found = []
+        found, standing = [], Standing(self.storage.registry)
         for name in Discovery(catalog, definitions, {}).names():
             with suppress(TargetsError):
-                Discovery(catalog, definitions, open_ended).resolve(Name(name))
+                (discovery := Discovery(catalog, definitions, open_ended)).resolve(Name(name))
+                standing.require_valid(discovery.versions.values())
                 found.append(name)
         return [name for name in found if name not in catalog.outputs]
 
@@ -102,13 +95,26 @@ class Session:
 
         return Keeper(view, self.storage).is_stored()
 
-    def _follow(self, earlier: Target, answer: requests.Answer) -> Any:
-        return self.keep(answer, self.storage.registry.holds(earlier))
+    def standing(self) -> Standing:
+        """As the request under way found it."""
+        return Standing(self.storage.registry, self.storage.registry.history.present(lately=True))
 
-    def keep(self, answer: requests.Answer, save: bool) -> Any:
+    def _vet(self, request: dict[str, Any]) -> None:
+        """Refuse what is invalid, and say whose a colleague's definition is."""
+        standing, used = self.standing(), request.get("definitions", {})
+        standing.require_valid([request.get("from", ""), *used.values()])
+        for name, id in used.items():
+            current, who = standing.present.defined.get(name, (None, None))
+            if current == id and who and who != author() and self.storage.registry.history.introduce(id):
+                warn(f"this uses {who}'s definition of {name!r}, {standing.present.versions(name, 'definition')[-1]}")
+
+    def keep(self, answer: requests.Answer, save: bool, basis: Basis | None = None) -> Any:
+        self._vet(answer.request)
         for note in answer.notes:
             warn(note)
-        if save:
+        if save and basis:
+            self.storage.registry.save([*basis.held(), answer.target], answer.request | {"basis": basis.encoded()})
+        elif save:
             self.storage.registry.save([answer.target], answer.request)
         else:
             self.storage.registry.save(t for t in dependencies_first(answer.target) if isinstance(t, Calculate))

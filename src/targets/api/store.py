@@ -6,16 +6,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from targets.api import defining, ingesting
+from targets.api import defining, ingesting, versions
 from targets.api.handles import Catalog, handle
 from targets.api.session import Session
 from targets.api.target import Target
+from targets.api.versioned import Versioned
+from targets.model.basis import Basis
 from targets.api.values import stored_object
 from targets.errors import TargetsError, user_path
 from targets.model.definitions import Definition
 from targets.model.parameters import StoredFile, StoredObject
 from targets.model.views import first_ingested
-from targets.storage import trust
+from targets.storage import foreign, trust
 from targets.storage.folder import Storage
 from targets.storage.jobs import RUNNING, JobRecord
 
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Store:
+class Store(Versioned):
     """Threads and processes may use one store at the same time."""
 
     def __init__(self, folder: str | os.PathLike[str], database: str | None = None, broker: str | None = None) -> None:
@@ -54,10 +56,12 @@ class Store:
         table: str | int | None = None,
         append: bool = False,
         replace: bool = False,
+        reason: str | None = None,
     ) -> Catalog:
         """Copy a catalog into the store, from a path, a URL, a glob, a list of paths, or a table in memory."""
-        request = ingesting.Request(roles, units, nulls, epoch, table, append, replace, frame)
-        return Catalog(self._session, ingesting.ingest(self._storage, source, name, request))
+        request = ingesting.Request(roles, units, nulls, epoch, table, append, replace, frame, reason)
+        catalog = ingesting.ingest(self._storage, source, name, request)
+        return Catalog(self._session, catalog, None if name is None else Basis.of_name(name, catalog.id))
 
     def start_ingest(self, source: Any, name: str | None = None, **options: Any) -> "Ingestion":
         """As `ingest`, in the background, so that views can show the rows as they are read."""
@@ -65,7 +69,7 @@ class Store:
 
         request = ingesting.Request(**options)
         return Ingestion(
-            self._session, partial(ingesting.ingest, self._storage, source, name, request), appends=request.append
+            self._session, partial(ingesting.ingest, self._storage, source, name, request), name, appends=request.append
         )
 
     def define(
@@ -76,10 +80,11 @@ class Store:
         unit: Any = None,
         description: str | None = None,
         parameters: Mapping[str, Any] | None = None,
+        reason: str | None = None,
     ) -> None:
         """Define an attribute by an expression. `parameters` names its parameters, with their defaults."""
-        blobs = self._storage.blobs
-        self._storage.registry.define(defining.formula(name, expression, unit, description, parameters or {}, blobs))
+        formula = defining.formula(name, expression, unit, description, parameters or {}, self._storage.blobs)
+        self._storage.registry.define(formula, ingesting.check_reason(reason))
 
     def calculator(
         self,
@@ -94,6 +99,7 @@ class Store:
         nulls: str = "skip",
         setup: Callable[..., Any] | None = None,
         radius_arcsec: float | str | None = None,
+        reason: str | None = None,
     ) -> Callable[..., Any]:
         """Define attributes by a function, which stays an ordinary callable. Use it as a decorator, or pass one.
 
@@ -103,7 +109,9 @@ class Store:
         options = defining.Options(provides, inputs, unit, description, scope, nulls, setup, radius_arcsec)
 
         def register(function: Function) -> Function:
-            self._storage.registry.define(defining.calculator(function, self._storage.blobs, options))
+            definition = defining.calculator(function, self._storage.blobs, options)
+            self._storage.registry.define(definition, ingesting.check_reason(reason))
+            foreign.release(self._storage.database, foreign.keys_of([definition], definition.defaults))
             return function
 
         return register if function is None else register(function)
@@ -172,23 +180,17 @@ class Store:
         back_up(self._storage, user_path(folder, "a backup is a folder").absolute(), database or None)
 
     def __getitem__(self, name_or_id: str) -> Any:
-        return handle(self._session, self._storage.registry.find(ingesting.check_name(name_or_id)))
+        """By name, by name@version, or by id."""
+        return versions.target_for(self._session, name_or_id)
 
     def __setitem__(self, name: str, target: Target[Any]) -> None:
-        if not isinstance(target, Target):
-            raise TargetsError(f"only a Target can be given a name, not a {type(target).__name__}; see ingest")
-        if not self._storage.registry.holds(first_ingested(target._node)):
-            raise TargetsError(
-                "this Target's catalog is in another store, or was removed; ingest it here, and pull again"
-            )
-        self._storage.registry.set_name(ingesting.check_name(name), target._node)
+        self.name(name, target)
 
     def __contains__(self, name_or_id: str) -> bool:
         try:
-            self[name_or_id]
+            return versions.looked_up(self._session, ingesting.check_name(name_or_id)) is not None
         except TargetsError:
             return False
-        return True
 
     def __iter__(self) -> Iterator[str]:
         """The names."""

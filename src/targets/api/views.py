@@ -16,6 +16,7 @@ from targets.errors import TargetsError
 from targets.execution.run import Report
 from targets.model.catalogs import Select
 from targets.model.views import Binned, Density, Reducing, SkyMap
+from targets.planning import requests
 from targets.planning.explanation import Explanation
 
 if TYPE_CHECKING:
@@ -139,7 +140,7 @@ class View(Target[Reducing]):
         columns = {attribute_of(expr).name: expr for expr in view.expressions}
         wrapped = {attribute_of(axis.expression): axis.along(axis.expression) for axis in view.axes if axis.wraps}
         columns |= {attribute.name: key for attribute, key in wrapped.items()}
-        points = self._session.executor.table(Select(self.sources()._node, tuple(columns.items())))
+        points = self._executor.table(Select(self.sources()._node, tuple(columns.items())))
         for attribute, key in wrapped.items():  # an expression has no unit of its own
             field = replace(attribute, type=key.type).to_field()
             points = points.set_column(list(columns).index(attribute.name), field, points[attribute.name])
@@ -209,10 +210,10 @@ class View(Target[Reducing]):
         from targets.views.picking import criterion
 
         picked = criterion(self._node, cells, pixel, at, polygon)
-        return Catalog(self._session, self._session.narrowed(self._node, picked))
+        return self._derived(Catalog, requests.narrowed(self._node, picked), save=True)
 
     def _reframed(self, changed: Reducing) -> Self:
-        return type(self)(self._session, self._session.reframed(self._node, changed))
+        return self._revised(requests.reframed(self._node, changed))
 
     @property
     def _frame(self) -> "Frame":
@@ -235,7 +236,7 @@ class View(Target[Reducing]):
         from targets.views.frame import Frame
         from targets.views.making import made
 
-        summary, report = made(self._node, self._session.executor)
+        summary, report = made(self._node, self._executor)
         self._exact, self._shown = Frame(self._node, summary), summary.cells
         return report
 
@@ -244,7 +245,7 @@ class View(Target[Reducing]):
         from targets.views.making import progressively
 
         for summary in (
-            [self._exact.summary] if self._exact else progressively(self._node, self._session.executor, stop)
+            [self._exact.summary] if self._exact else progressively(self._node, self._executor, stop)
         ):
             self._exact = Frame(self._node, summary) if summary.exact else None
             yield Frame(self._node, summary, self)

@@ -13,6 +13,7 @@ from targets.api.views import View
 from targets.errors import TargetsError, warn
 from targets.ingest.feed import Feed
 from targets.memo import cached_property
+from targets.model.basis import Basis
 from targets.model.catalogs import Ingested
 from targets.model.populations import population
 from targets.model.views import Reducing
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
 class Ingestion(Viewable):
     """Its views give frames of the rows read so far, and end with the catalog's exact one."""
 
-    def __init__(self, session: Session, ingest: Callable[[Feed], Ingested], *, appends: bool) -> None:
+    def __init__(self, session: Session, ingest: Callable[[Feed], Ingested], name: str | None, *, appends: bool) -> None:
+        self._name = name
         self._session, self._appends, self._feed = session, appends, Feed()
         self._outcome: Future[Ingested] = Future()
         threading.Thread(target=self._run, args=[ingest], name="targets-ingest").start()
@@ -42,7 +44,7 @@ class Ingestion(Viewable):
 
     def result(self) -> Catalog:
         """Wait for the catalog. An error in the ingest is raised here."""
-        return Catalog(self._session, self._outcome.result())
+        return Catalog(self._session, self._outcome.result(), self._basis(self._outcome.result()))
 
     def cancel(self) -> None:
         """Stop it and leave nothing behind, unless it has finished."""
@@ -61,6 +63,9 @@ class Ingestion(Viewable):
 
     def __repr__(self) -> str:
         return f"<Ingestion: {self.rows:,} rows read{', ended' * self.done()}>"
+
+    def _basis(self, catalog: Ingested) -> Basis | None:
+        return None if self._name is None else Basis.of_name(self._name, catalog.id)
 
     def _run(self, ingest: Callable[[Feed], Ingested]) -> None:
         try:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from targets import formats
-from targets.api.recipes import recipe
 from targets.formats.arrays import with_declarations
 from targets.model import graph
 from targets.model.populations import population
@@ -36,8 +35,7 @@ def write_catalog(catalog: "Catalog", path: str | os.PathLike[str], format: str 
 
 
 def with_recipe(schema: pa.Schema, target: "Target[Any]") -> pa.Schema:
-    text = recipe(target._node, target._session.storage.registry.names())
-    return schema.with_metadata({"target": target.id, "recipe": text})
+    return schema.with_metadata({"target": target.id, "recipe": target.recipe})
 
 
 def _position_columns(node: graph.Catalog) -> dict[str, str]:

@@ -25,6 +25,7 @@ class Reading:
     batches: Iterator[pa.RecordBatch]
     notes: tuple[str, ...]
     untyped: frozenset[str] = frozenset()  # as in `Part`
+    files: tuple[str, ...] = ()  # their names, below the folder that they share
 
 
 @dataclass(frozen=True)

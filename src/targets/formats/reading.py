@@ -33,7 +33,14 @@ def read(source: object, table: str | int | None = None, null_words: NullWords =
         raise TargetsError("the list of files is empty; give at least one path")
     places = [place for entry in source for place in _places(entry)]
     parts = [_prepared(part, null_words) for place in places for part in _parts(place, table)]
-    return replace(combined(parts), untyped=frozenset().union(*(part.untyped for part in parts)))
+    untyped = frozenset().union(*(part.untyped for part in parts))
+    return replace(combined(parts), untyped=untyped, files=_names(places))
+
+
+def _names(places: list[Path | str]) -> tuple[str, ...]:
+    paths = {place: Path(os.path.abspath(place)) for place in places if isinstance(place, Path)}
+    shared = os.path.commonpath([each.parent for each in paths.values()] or ["/"])
+    return tuple(paths[each].relative_to(shared).as_posix() if isinstance(each, Path) else file_name(each) for each in places)
 
 
 def _parts(place: Path | str, table: str | int | None) -> list[Part]:

@@ -23,14 +23,18 @@ def matched(left: Catalog, right: Catalog, rule: Nearby | EqualKeys, prefix: str
     return Answer(result, document(left, {}, {"Match": {"with": right.id}}))
 
 
-def keys(left: Catalog, right: Catalog, on: tuple[str, str], definitions: Mapping[str, Definition]) -> EqualKeys:
-    found = []
+def keys(
+    left: Catalog, right: Catalog, on: tuple[str, str], definitions: Mapping[str, Definition]
+) -> tuple[EqualKeys, dict[str, str]]:
+    """With the versions of the definitions that they use."""
+    found, versions = [], {}
     for name, side, text in zip(("left", "right"), (left, right), on, strict=True):
         try:
-            found.append(Discovery(side, definitions, {}).bind_text(text))
+            found.append((discovery := Discovery(side, definitions, {})).bind_text(text))
+            versions |= discovery.versions
         except TargetsError as error:
             raise TargetsError(f"in the {name} catalog: {error}") from None
-    return EqualKeys(*found)
+    return EqualKeys(*found), versions
 
 
 def concatenated(members: list[Catalog]) -> Answer:

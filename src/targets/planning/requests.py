@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cache
 from typing import Any, Protocol
 
 from targets.columns import Attribute
 from targets.errors import TargetsError, suggestion
 from targets.expressions.parser import parse, parse_entry, parse_ordering
 from targets.expressions.tree import Expr, Name
+from targets.model.basis import Basis
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Filter, Ingested, Ordered, Select
 from targets.model.combined import Combined
@@ -88,6 +90,17 @@ def with_parameters(target: Target, given: Mapping[str, Value]) -> Answer:
     result = _again(target, given, accepted, {})
     _refuse_unused(given, [*accepted, *(name for each in dependencies_first(result) for name in each.parameter_values)])
     return Answer(result, document(target, given, {"WithParameters": {}}))
+
+
+def basis_under(target: Target, basis: Basis, given: Mapping[str, Value]) -> Basis:
+    """That of `with_parameters` on the same Target."""
+    steps = {each.id: each for top in (target, *basis.held()) for each in dependencies_first(top)}
+
+    @cache
+    def change(step_id: str) -> Target | None:
+        return _again(steps[step_id], given, set(), {}) if step_id in steps else None
+
+    return basis.mapped(change, given)
 
 
 def narrowed(view: Target, criterion: Expr) -> Answer:

@@ -14,7 +14,7 @@ from dbschema.statements import InsertNew, Link, Now
 from dbschema.tables import jobs, tasks, workers
 from targets.errors import TargetsError
 from targets.storage.database import Database
-from targets.storage.registry import author
+from targets.storage.history import author
 
 LEASE_SECONDS = 10.0
 RUNNING, DONE, FAILED, CANCELLED, LOST = "running", "done", "failed", "cancelled", "lost"

@@ -1,52 +1,44 @@
 """Saved Targets, their names, and definitions."""
 
-import getpass
 import json
-import os
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache
 from typing import Any, cast
 from weakref import WeakValueDictionary
 
-from sqlalchemy import Select, Table, bindparam, func, select
+from sqlalchemy import bindparam, select
 
 from dbschema import tables
 from dbschema.statements import InsertNew, Link
 from targets.errors import TargetsError, suggestion
+from targets.model.basis import Basis
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Ingested
 from targets.model.definitions import Calculator, Definition
 from targets.model.edits import Edited
-from targets.model.graph import Target, dependencies_first
+from targets.model.graph import Catalog, Target, dependencies_first
 from targets.model.identity import Node, canonical, decode, digest
 from targets.model.segments import Segment
 from targets.storage.database import Database, MissingRowError
+from targets.storage.history import CHANGE_NAMING, NAMES_LOCK, History, author, latest, moment
 
 _TABLES = {"segment": tables.segments, "definition": tables.definitions, "target": tables.targets}
 _DOCUMENT = {family: select(t.c.document).where(t.c.id == bindparam("id")) for family, t in _TABLES.items()}
 _IDS_BETWEEN = select(tables.targets.c.id).where(tables.targets.c.id.between(bindparam("low"), bindparam("high")))
 _ORIGIN = select(tables.targets.c.created_at, tables.targets.c.author).where(tables.targets.c.id == bindparam("id"))
 _SHORTEST_ID = 8
-NAMES_LOCK = "names"
-
-
-def _current(names: Table, pointer: str) -> Select[Any]:
-    last = select(func.max(names.c.serial)).group_by(names.c.name)
-    return select(names.c.name, names.c[pointer]).where(names.c.serial.in_(last)).order_by(names.c.name)
-
-
-_TARGET_NAMES = _current(tables.target_names, "target_id")
-_DEFINITION_NAMES = _current(tables.definition_names, "definition_id")
-_EVER_NAMED = select(tables.target_names.c.target_id, tables.target_names.c.name).order_by(tables.target_names.c.serial)
-_NAMED = (
-    select(tables.target_names.c.target_id)
-    .where(tables.target_names.c.name == bindparam("name"))
-    .order_by(tables.target_names.c.serial.desc())
-    .limit(1)
+_TARGET_NAMES = latest(tables.target_names, tables.target_names.c.target_id)
+_DEFINITION_NAMES = latest(tables.definition_names, tables.definition_names.c.definition_id)
+_REQUESTS = (
+    select(tables.requests.c.document)
+    .where(tables.requests.c.target_id == bindparam("id"))
+    .order_by(tables.requests.c.created_at, tables.requests.c.id)
 )
+_INPUTS = select(tables.inputs.c.document).where(tables.inputs.c.segment_id == bindparam("id"))
+_MOST_SUGGESTED_FROM = 2000
+_SOME_NAMES = _TARGET_NAMES.limit(_MOST_SUGGESTED_FROM)
 
 
 @dataclass
@@ -58,7 +50,8 @@ class Registry:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._saved: WeakValueDictionary[str, Node] = WeakValueDictionary()
-        self._definitions: dict[str, Definition] = {}  # keeps the current ones loaded
+        self.history = History(database)
+        self._definitions: tuple[object, dict[str, Definition]] = None, {}  # the current ones, and as of when
 
     def save(self, targets: Iterable[Target], request: dict[str, Any] | None = None) -> None:
         """With all that they depend on. The request is the last one's."""
@@ -69,6 +62,7 @@ class Registry:
             _insert(link, new)
             if request:
                 row = {"target_id": targets[-1].id, "document": canonical(request)}
+                row["created_at"] = datetime.now(UTC).isoformat(" ")  # SQLite's own has whole seconds
                 link.change(InsertNew(tables.requests), {**row, "id": digest(row["document"])})
 
         try:
@@ -78,6 +72,14 @@ class Registry:
             new = _derived(self._all(targets))
             self._database.write(steps)
         self._saved.update((node.id, node) for node in new)
+
+    def requests(self, target_id: str) -> list[dict[str, Any]]:
+        """Those that led to it, the earliest first."""
+        return [json.loads(text) for (text,) in self._database.rows(_REQUESTS, id=target_id)]
+
+    def inputs(self, segment_id: str) -> dict[str, Any] | None:
+        """The names of the `files` that it was first ingested from, and the `options`; None if that is not known."""
+        return (text := self._database.value(_INPUTS, id=segment_id)) and json.loads(text)
 
     def holds(self, target: Target) -> bool:
         return self._database.value(_ORIGIN, id=target.id) is not None
@@ -98,46 +100,97 @@ class Registry:
             return who, moment(when)
         return None
 
-    def add_catalog(self, catalog: Ingested, name: str | None, check: Callable[[str | None], None]) -> None:
-        """`check` sees the id that the name has now, under the write lock, and may refuse."""
-        self._point(name, catalog, self._all([catalog]), check)
+    def add_catalog(
+        self,
+        catalog: Ingested,
+        name: str | None,
+        check: Callable[[str | None], None],
+        reason: str | None = None,
+        inputs: dict[str, Any] | None = None,
+    ) -> None:
+        """`check` sees the id that the name has now, under the write lock, and may refuse.
 
-    def set_name(self, name: str, target: Target) -> None:
-        self._point(name, target, _derived(self._all([target])), lambda _: None)
+        `inputs` are those of the last segment.
+        """
 
-    def _point(self, name: str | None, target: Target, nodes: list[Node], check: Callable[[str | None], None]) -> None:
+        def first(link: Link) -> None:
+            check(naming.id if name and (naming := self.history.naming(name, link=link)) else None)
+            _insert(link, list(catalog.segments))
+            if inputs:
+                row = {"segment_id": catalog.segments[-1].id, "document": canonical(inputs)}
+                link.change(InsertNew(tables.inputs), row)
+
+        def nodes(found: list[Node]) -> list[Node]:
+            return list(dict.fromkeys([*_derived(found), catalog]))
+
+        self._point(name, catalog, Basis.of_name(name or "", catalog.id), reason, nodes, first)
+
+    def set_name(self, name: str, target: Target, basis: Basis, reason: str | None) -> None:
+        self._point(name, target, basis, reason, _derived, lambda _: None)
+
+    def _point(
+        self,
+        name: str | None,
+        target: Target,
+        basis: Basis,
+        reason: str | None,
+        chosen: Callable[[list[Node]], list[Node]],
+        first: Callable[[Link], None],
+    ) -> None:
+        roots = [*basis.held(), target]
+        nodes, details = chosen(self._unsaved(roots)), {"basis": canonical(basis.encoded())}
+        row = {"name": name, "target_id": target.id, "author": author(), "reason": reason, **details}
+        row |= {"kind": kind_of(target), "label": target.label.replace("\0", " ")}
+
         def steps(link: Link) -> None:
-            check(current := None if name is None else link.value(_NAMED, name=name))
+            first(link)
             _insert(link, nodes)
-            if name is not None and current != target.id:
-                link.change(InsertNew(tables.target_names), {"name": name, "target_id": target.id})
+            if name is not None and (last := self.history.naming(name, link=link)) and last.id == target.id:
+                link.change(CHANGE_NAMING, {"of": last.serial, **details})
+            elif name is not None:
+                link.change(InsertNew(tables.target_names), row)
 
-        self._database.write(steps, durable=True, lock=NAMES_LOCK)
+        try:
+            self.history.change(steps)
+        except MissingRowError:  # as in `save`
+            nodes = chosen(self._all(roots))
+            self.history.change(steps)
         self._saved.update((node.id, node) for node in nodes)
 
     def names(self) -> dict[str, str]:
         return dict(self._database.rows(_TARGET_NAMES))
 
-    def names_by_target(self) -> dict[str, str]:
-        """The first name that each was given, even if that has moved on."""
-        return dict(reversed(self._database.rows(_EVER_NAMED)))
+    def some_names(self) -> list[str]:
+        """Few enough to suggest one from."""
+        return [name for name, _ in self._database.rows(_SOME_NAMES)]
+
+    def names_of(self, target_id: str) -> list[str]:
+        """Those that it has now."""
+        present = self.history.present()
+        ever = {each.name for each in self.history.namings_of(target_id)}
+        return sorted(name for name in ever if present.current(name) == target_id)
+
+    def first_name(self, target_id: str) -> str | None:
+        """Even if that has moved on."""
+        return next((each.name for each in self.history.namings_of(target_id)), None)
 
     def named(self, name: str) -> Target | None:
-        found = self._database.value(_NAMED, name=name)
-        return self.load(found) if found else None
+        return self.load(naming.id) if (naming := self.history.naming(name)) else None
 
     def find(self, name_or_id: str) -> Target:
         """By name, by id, or by the start of an id."""
-        if target := self.named(name_or_id):
+        if target := self.named(name_or_id) or self.identified(name_or_id):
             return target
-        if re.fullmatch(f"[0-9a-f]{{{_SHORTEST_ID},64}}", name_or_id):
-            found = self._database.rows(_IDS_BETWEEN, low=name_or_id.ljust(64, "0"), high=name_or_id.ljust(64, "f"))
-            if len(found) > 1:
-                raise TargetsError(f"several Targets have an id that starts with {name_or_id}; give more of it")
-            if found:
-                return self.load(found[0][0])
-        hint = suggestion(name_or_id, self.names()) or "; nothing has been ingested yet"
+        hint = suggestion(name_or_id, self.some_names()) or "; nothing has been ingested yet"
         raise TargetsError(f"no Target {name_or_id!r} in this store{hint}")
+
+    def identified(self, start: str) -> Target | None:
+        if not re.fullmatch(f"[0-9a-f]{{{_SHORTEST_ID},64}}", start):
+            return None
+        found = self._database.rows(_IDS_BETWEEN, low=start.ljust(64, "0"), high=start.ljust(64, "f"))
+        if len(found) > 1:
+            raise TargetsError(f"several Targets have an id that starts with {start}; give more of it")
+        return self.load(found[0][0]) if found else None
 
     def load(self, target_id: str) -> Target:
         # A stack in place of recursion, since pulls may be chained to any length
@@ -152,32 +205,32 @@ class Registry:
 
     def definitions(self) -> dict[str, Definition]:
         """The current version of each."""
-        self._definitions = self._loaded_definitions(self._database.rows(_DEFINITION_NAMES))
-        return self._definitions
+        present, (known, definitions) = self.history.present(), self._definitions
+        if known is not present:
+            definitions = {name: self.definition(id) for name, (id, _) in present.defined.items()}
+            self._definitions = present, definitions
+        return definitions
 
-    def define(self, definition: Definition) -> None:
+    def definition(self, definition_id: str) -> Definition:
+        return cast(Definition, self._node("definition", definition_id))
+
+    def define(self, definition: Definition, reason: str | None = None) -> None:
         provided = {attribute.name: definition.id for attribute in definition.provides}
 
         def steps(link: Link) -> None:
-            current = self._loaded_definitions(link.rows(_DEFINITION_NAMES))
+            current = {name: self.definition(id) for name, id in link.rows(_DEFINITION_NAMES) if id}
             superseded = [old for name in provided if _is_earlier_version(old := current.get(name), definition)]
             retired = {name: None for name, old in current.items() if old in superseded}
             _insert(link, [definition])
             for name, new_id in (retired | provided).items():
                 if name not in current or current[name].id != new_id:
-                    link.change(InsertNew(tables.definition_names), {"name": name, "definition_id": new_id})
+                    _add_version(link, name, new_id, reason)
 
-        self._database.write(steps, durable=True, lock=NAMES_LOCK)
+        self.history.change(steps)
 
-    def retire(self, name: str) -> None:
+    def retire(self, name: str, reason: str | None = None) -> None:
         """Saved Targets keep the definition that it had."""
-        row = {"name": name, "definition_id": None}
-        self._database.write(
-            lambda link: link.change(InsertNew(tables.definition_names), row), durable=True, lock=NAMES_LOCK
-        )
-
-    def _loaded_definitions(self, rows: Iterable[Any]) -> dict[str, Definition]:
-        return {name: cast(Definition, self._node("definition", found)) for name, found in rows if found}
+        self.history.change(lambda link: _add_version(link, name, None, reason))
 
     def _node(self, family: str, node_id: str) -> Node:
         if (node := self._saved.get(node_id)) is None:
@@ -205,23 +258,18 @@ class Registry:
         return list(dict.fromkeys(nodes))
 
 
-@cache
-def author() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return f"user {os.getuid()}"
-
-
-def moment(stamp: str | datetime) -> datetime:
-    """A timestamp as either database gives it, in UTC."""
-    when = datetime.fromisoformat(stamp) if isinstance(stamp, str) else stamp
-    return when.astimezone(UTC) if when.tzinfo else when.replace(tzinfo=UTC)
+def kind_of(target: Target) -> str:
+    return "catalog" if isinstance(target, Catalog) else "map"
 
 
 def _derived(nodes: list[Node]) -> list[Node]:
     """Only an ingest saves a catalog: a handle that outlives its removal must not list it again without its files."""
-    return [node for node in nodes if isinstance(node, Edited) or not isinstance(node, Ingested | Segment)]
+    return [n for n in nodes if (isinstance(n, Edited) and n.correction) or not isinstance(n, Ingested | Segment)]
+
+
+def _add_version(link: Link, name: str, definition_id: str | None, reason: str | None) -> None:
+    row = {"name": name, "definition_id": definition_id, "author": author(), "reason": reason}
+    link.change(InsertNew(tables.definition_names), row)
 
 
 def _insert(link: Link, nodes: list[Node]) -> None:

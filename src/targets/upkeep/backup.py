@@ -18,7 +18,7 @@ from targets.storage.database import Database
 from targets.storage.files import sync, sync_tree
 from targets.storage.folder import DATABASE, MARKER, Storage
 from targets.storage.fragments import FragmentFolder
-from targets.storage.registry import moment
+from targets.storage.history import moment
 from targets.upkeep.verification import DOCUMENT_TABLES, damage
 
 Rows = dict[str, list[dict[str, Any]]]  # by table
