@@ -172,8 +172,7 @@ def test_refreshing_repeats_the_request_on_todays_names_and_definitions(bridge, 
     store.ingest(survey[:8], name="survey", append=True)
     assert list(refresh(last).to_table()["shifted"]) == [survey["mag"][7] - 2] * 2
     assert refresh(cat.id) == store["survey"] != cat
-    for unknown in (from_python := cat.pull(["id"]).id, change(from_python), store.ingest(survey[:2]).id):
-        assert "catalog.derive" in viewer.refusal("target.object.action", about(unknown, action="refresh"))
+    assert refresh(change(cat.pull(["id"]).id)) == store["survey"].pull(["id"], where="id = 7")
 
 
 def test_what_is_sent_is_announced_and_a_view_goes_as_an_image(bridge, join, cat):

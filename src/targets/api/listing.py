@@ -2,9 +2,8 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import bindparam, select
 
@@ -60,7 +59,9 @@ def listing(storage: Storage) -> list[Listed]:
         """Whether it is part of the name's current Target, or the other way round."""
         if name not in entangled:
             current = standing.present.current(name)
-            entangled[name] = standing.inside(name)[1] | above(storage, standing, current) | {current} if current else set()
+            entangled[name] = (
+                standing.inside(name)[1] | above(storage, standing, current) | {current} if current else set()
+            )
         return target_id in entangled[name]
 
     found = []

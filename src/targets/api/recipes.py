@@ -45,7 +45,7 @@ def recipe(root: Target, names: Callable[[str], list[str]]) -> str:
 def details(target: Target) -> Iterator[str]:
     """What its label leaves out."""
     if isinstance(target, Edited):
-        parts = [own.criterion, *dict(own.values).values()] if (own := target.correction) else []
+        parts = [edit.criterion, *dict(edit.values).values()] if (edit := target.correction) else []
         yield from (f"in full: {render(each, whole=True)}" for each in parts if "..." in render(each))
         return
     if isinstance(target, Ingested):

@@ -18,8 +18,8 @@ from targets.model.populations import population
 from targets.model.views import Aggregate
 from targets.planning import requests, subsets
 from targets.planning.combining import matched
+from targets.planning.rewording import Rewording, Vocabulary, calculations_in, require_same_pairs
 from targets.planning.standing import Standing, spine
-from targets.planning.translating import Translation, Vocabulary, calculations_in, require_same_pairs
 
 Made = tuple[Any, Basis]
 
@@ -110,7 +110,7 @@ class _Refresh:
         if not isinstance(old, Matched):
             return Concatenated(tuple(sides))
         keys = (
-            Translation(was, now, [key], vocabulary)(key)
+            Rewording(was, now, [key], vocabulary)(key)
             for was, now, key in zip(old.sides, sides, old.expressions, strict=False)
         )
         rule = EqualKeys(*keys) if old.expressions else old.rule
@@ -128,30 +128,30 @@ class _Refresh:
         new = _as_catalog(new)
         if isinstance(step, Calculate):
             output = next(iter(step.outputs.values()))
-            return owners([Translation(old, new, [output], vocabulary)(output)])[0]
-        translation = Translation(old, new, step.expressions, vocabulary)
+            return owners([Rewording(old, new, [output], vocabulary)(output)])[0]
+        rewording = Rewording(old, new, step.expressions, vocabulary)
         if isinstance(step, Select):
-            return Select(new, self._columns(step, new, translation))
+            return Select(new, self._columns(step, new, rewording))
         if isinstance(step, Filter):
             if isinstance(step.criterion, Call) and step.criterion.op == "sampled":
                 return cast(Target, subsets.sampled(new, *cast(Any, step.criterion.options)[:2]).target)
             if any(getattr(each, "op", None) == "picked" for each in walk([step.criterion])):
                 require_same_pairs(refs([step.criterion]), population(old), population(new))
-        step = step.with_expressions(translation)
+        step = step.with_expressions(rewording)
         return replace(step, grouped=new) if isinstance(step, Aggregate) else step.with_parent(new)
 
-    def _columns(self, step: Select, new: Catalog, translation: Translation) -> tuple[tuple[str, Expr], ...]:
+    def _columns(self, step: Select, new: Catalog, rewording: Rewording) -> tuple[tuple[str, Expr], ...]:
         """A pull of all attributes, and a rename, give all that the catalog has now."""
         old = step.parent.outputs
         if (
             list(old) != list(new.outputs)
             and len(old) == len(step.columns)
-            and all(translation.is_held(name, expr) for name, (_, expr) in zip(old, step.columns, strict=True))
+            and all(rewording.is_held(name, expr) for name, (_, expr) in zip(old, step.columns, strict=True))
             and not self._was_listed(step)
         ):
             renamed = dict(zip(old, step.outputs, strict=True))
-            return tuple((renamed.get(name, name), translation.attribute(name)) for name in new.outputs)
-        return tuple((name, translation.column(name, expr)) for name, expr in step.columns)
+            return tuple((renamed.get(name, name), rewording.attribute(name)) for name in new.outputs)
+        return tuple((name, rewording.column(name, expr)) for name, expr in step.columns)
 
     def _was_listed(self, step: Select) -> bool:
         return any(each.get("Pull", {}).get("attributes") for each in self._registry.requests(step.id)[:1])

@@ -7,16 +7,14 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from targets.api import defining, ingesting, versions
-from targets.api.handles import Catalog, handle
+from targets.api.handles import Catalog, as_ingested
 from targets.api.session import Session
 from targets.api.target import Target
-from targets.api.versioned import Versioned
-from targets.model.basis import Basis
 from targets.api.values import stored_object
+from targets.api.versioned import Versioned
 from targets.errors import TargetsError, user_path
 from targets.model.definitions import Definition
 from targets.model.parameters import StoredFile, StoredObject
-from targets.model.views import first_ingested
 from targets.storage import foreign, trust
 from targets.storage.folder import Storage
 from targets.storage.jobs import RUNNING, JobRecord
@@ -58,10 +56,43 @@ class Store(Versioned):
         replace: bool = False,
         reason: str | None = None,
     ) -> Catalog:
-        """Copy a catalog into the store, from a path, a URL, a glob, a list of paths, or a table in memory."""
+        """Copy a catalog into the store, from a path, URL, glob or list of paths, a table in memory, or a Catalog."""
         request = ingesting.Request(roles, units, nulls, epoch, table, append, replace, frame, reason)
-        catalog = ingesting.ingest(self._storage, source, name, request)
-        return Catalog(self._session, catalog, None if name is None else Basis.of_name(name, catalog.id))
+        if isinstance(source, Catalog):
+            from targets.api.attaching import copied
+
+            source, request = copied(source._session, source._node, request)
+        return as_ingested(self._session, ingesting.ingest(self._storage, source, name, request), name)
+
+    def attach(
+        self,
+        url: str | os.PathLike[str],
+        name: str | None = None,
+        *,
+        table: str | None = None,
+        key: str | None = None,
+        frozen: bool = False,
+        max_rows: int | None = None,
+        credentials: Any = None,
+        roles: Mapping[str, str | Sequence[str] | None] | None = None,
+        units: Mapping[str, Any] | None = None,
+        nulls: Mapping[str, Any] | None = None,
+        epoch: float | str | None = None,
+        frame: str | None = None,
+        replace: bool = False,
+        reason: str | None = None,
+    ) -> Catalog:
+        """Use a table where it is: in PostgreSQL, SQLite, a TAP service, or a HATS or Parquet folder.
+
+        Rows are fetched for each request. With `frozen`, for a table that never changes, they are kept as well.
+        """
+        from targets.api.attaching import Attachment, attach
+
+        how = Attachment(table, key, frozen, max_rows, credentials)
+        request = ingesting.Request(
+            roles, units, nulls, epoch, replace=replace, frame=frame, reason=ingesting.check_reason(reason)
+        )
+        return as_ingested(self._session, attach(self._session, url, name, how, request), name)
 
     def start_ingest(self, source: Any, name: str | None = None, **options: Any) -> "Ingestion":
         """As `ingest`, in the background, so that views can show the rows as they are read."""

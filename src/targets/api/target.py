@@ -10,8 +10,8 @@ from targets.api.session import Session
 from targets.errors import StaleWarning, TargetsError, warn
 from targets.execution.executor import Executor
 from targets.model import graph
-from targets.model.parameters import Numbers, PlainPath
 from targets.model.basis import Basis
+from targets.model.parameters import Numbers, PlainPath
 from targets.planning.requests import Answer, basis_under
 from targets.planning.standing import Move, Standing, state_of
 from targets.storage.history import Invalid, Present

@@ -25,6 +25,7 @@ class Entry(Version):
     """A version, with what it stands for."""
 
     invalid: str | None  # why it was marked so
+    is_current: bool
     _session: Session
 
     @property
@@ -49,7 +50,10 @@ def history(session: Session, name: str, definition: bool = False) -> list[Entry
         hint = suggestion(name, [*present.defined, *([] if definition else registry.some_names())])
         raise TargetsError(f"no {'definition' if definition else 'name or definition'} {name!r} in this store{hint}")
     marks = {id: mark.reason for id, mark in present.invalid.items()}
-    return [Entry(**vars(each), invalid=marks.get(each.id or ""), _session=session) for each in versions]
+    return [
+        Entry(**vars(each), invalid=marks.get(each.id or ""), is_current=each.id == versions[-1].id, _session=session)
+        for each in versions
+    ]
 
 
 def version(session: Session, name: str, number: Any, definition: bool = False) -> Entry:
@@ -139,7 +143,7 @@ def mark(session: Session, given: Any, reason: str | None, definition: bool) -> 
 
 def _corrections(new: graph.Target, old: graph.Target | None) -> str | None:
     """The reasons of the edits that the new version adds."""
-    known, reasons = old and first_ingested(old), []
+    known, reasons = old and first_ingested(old), list[str]()
     for step in spine(first_ingested(new)):
         if step == known or not (isinstance(step, Edited) and step.correction) or len(reasons) > _MOST_REASONS:
             break

@@ -6,14 +6,13 @@ from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
-from targets.api.handles import Catalog
+from targets.api.handles import Catalog, as_ingested
 from targets.api.session import Session
 from targets.api.viewing import Viewable
 from targets.api.views import View
 from targets.errors import TargetsError, warn
 from targets.ingest.feed import Feed
 from targets.memo import cached_property
-from targets.model.basis import Basis
 from targets.model.catalogs import Ingested
 from targets.model.populations import population
 from targets.model.views import Reducing
@@ -28,7 +27,9 @@ if TYPE_CHECKING:
 class Ingestion(Viewable):
     """Its views give frames of the rows read so far, and end with the catalog's exact one."""
 
-    def __init__(self, session: Session, ingest: Callable[[Feed], Ingested], name: str | None, *, appends: bool) -> None:
+    def __init__(
+        self, session: Session, ingest: Callable[[Feed], Ingested], name: str | None, *, appends: bool
+    ) -> None:
         self._name = name
         self._session, self._appends, self._feed = session, appends, Feed()
         self._outcome: Future[Ingested] = Future()
@@ -44,7 +45,7 @@ class Ingestion(Viewable):
 
     def result(self) -> Catalog:
         """Wait for the catalog. An error in the ingest is raised here."""
-        return Catalog(self._session, self._outcome.result(), self._basis(self._outcome.result()))
+        return as_ingested(self._session, self._outcome.result(), self._name)
 
     def cancel(self) -> None:
         """Stop it and leave nothing behind, unless it has finished."""
@@ -63,9 +64,6 @@ class Ingestion(Viewable):
 
     def __repr__(self) -> str:
         return f"<Ingestion: {self.rows:,} rows read{', ended' * self.done()}>"
-
-    def _basis(self, catalog: Ingested) -> Basis | None:
-        return None if self._name is None else Basis.of_name(self._name, catalog.id)
 
     def _run(self, ingest: Callable[[Feed], Ingested]) -> None:
         try:

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from targets.cli import adding, admin, asking, demo, listing, matching, plotting, trusting
+from targets.cli import adding, admin, asking, demo, history, listing, matching, plotting, trusting
 from targets.cli.options import Address
 from targets.cli.terminal import note
 from targets.errors import TargetsError, user_path
@@ -68,6 +68,7 @@ def main(ctx: click.Context, store: Path, database: str | None, broker: str | No
 for command in (
     demo.demo,
     adding.ingest,
+    adding.attach,
     adding.define,
     asking.pull,
     asking.explain,
@@ -76,6 +77,7 @@ for command in (
     plotting.aggregate,
     listing.list_,
     listing.show,
+    *history.COMMANDS,
     admin.status,
     admin.jobs,
     admin.cancel,

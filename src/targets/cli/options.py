@@ -81,6 +81,7 @@ set_option = click.option(
     "--set", "settings", multiple=True, metavar="NAME=VALUE", callback=pairs, help="A parameter's value. Repeatable."
 )
 where_option = click.option("--where", "-w", metavar="CRITERION", help="Only the sources that pass it.")
+reason_option = click.option("--reason", metavar="TEXT", help="Why, for the history.")
 json_option = click.option("--json", "as_json", is_flag=True, help="For programs to read.")
 
 

@@ -23,7 +23,7 @@ from targets.execution.probe import probe
 from targets.execution.shelving import Shelved
 from targets.model.segments import INPUT_ROW
 from targets.planning.transient import Partial
-from targets.storage import jobs, trust
+from targets.storage import foreign, jobs, trust
 from targets.storage.cache import Part, Shelf
 from targets.storage.folder import Storage
 
@@ -59,7 +59,9 @@ class LocalComputation(Computation):
                 self.mind_deadline(need)
                 continue
             try:
-                if not self.entry.probed:  # another request may have done that meanwhile
+                if not self.entry.probed and (
+                    need.by_inputs or not need.shelf.is_passing
+                ):  # another may have done that
                     self.entry = self.storage.cache.entry(self.stored.key)
                 rows, own = missing, inputs
                 if len(claim.sources) < len(missing):
@@ -108,6 +110,14 @@ class LocalComputation(Computation):
             raise TargetsError(
                 f"{self.calculator.title!r} has rows to compute, and its code is in a store that you have not trusted; "
                 f"read it with `{store} show {name}`, and allow it with `{store} trust` or store.trust()"
+            )
+        calculation = self.stored.calculation
+        if foreign.holds_any(self.storage.database, foreign.keys_of([calculation.definition], calculation.parameters)):
+            store, name = f"targets --store {self.storage.folder}", calculation.id[:12]
+            raise TargetsError(
+                f"{self.calculator.title!r} has rows to compute, and its code or files came in a recipe that you have "
+                f"not trusted; read it with `{store} show {name}`, and allow it with `{store} trust {name}` or "
+                "store.trust_code(target)"
             )
 
     def _in_batches(self, need: Need, rows: Rows, inputs: list[Column], allowed: float) -> tuple[int, Outputs]:
@@ -228,7 +238,12 @@ class LocalComputation(Computation):
                 self._refusal = refusal
                 self.storage.cache.forget(self.stored.key)  # filed from rows too few to tell
                 raise
-            self._file(need.shelf, rows, outputs, seconds, probed or self.calculator.is_builtin)
+            probed |= self.calculator.is_builtin
+            if need.by_inputs:
+                self.entry = need.by_inputs.add(need.rows.places_of(rows), outputs, seconds, probed)
+                self.ledger.computed(need.shelf, rows.bitmap())
+            else:
+                self._file(need.shelf, rows, outputs, seconds, probed)
 
     def _rerun(self, inputs: list[Column]) -> Outputs:
         future = self._submit(inputs, 0)

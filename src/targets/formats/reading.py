@@ -39,8 +39,10 @@ def read(source: object, table: str | int | None = None, null_words: NullWords =
 
 def _names(places: list[Path | str]) -> tuple[str, ...]:
     paths = {place: Path(os.path.abspath(place)) for place in places if isinstance(place, Path)}
-    shared = os.path.commonpath([each.parent for each in paths.values()] or ["/"])
-    return tuple(paths[each].relative_to(shared).as_posix() if isinstance(each, Path) else file_name(each) for each in places)
+    shared = os.path.commonpath([each.parent for each in paths.values()] or [Path()])
+    return tuple(
+        paths[each].relative_to(shared).as_posix() if isinstance(each, Path) else file_name(each) for each in places
+    )
 
 
 def _parts(place: Path | str, table: str | int | None) -> list[Part]:

@@ -27,7 +27,7 @@ def keys(
     left: Catalog, right: Catalog, on: tuple[str, str], definitions: Mapping[str, Definition]
 ) -> tuple[EqualKeys, dict[str, str]]:
     """With the versions of the definitions that they use."""
-    found, versions = [], {}
+    found, versions = [], dict[str, str]()
     for name, side, text in zip(("left", "right"), (left, right), on, strict=True):
         try:
             found.append((discovery := Discovery(side, definitions, {})).bind_text(text))

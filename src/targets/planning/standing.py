@@ -189,7 +189,9 @@ class Standing:
                 pending += step.sides if isinstance(step, Combined) else ()
                 namings = self.registry.history.namings_of(step.id)
                 if not isinstance(step, Ingested):
-                    namings = [] if step is target else [n for n in namings if not origin or moment(n.time) <= origin[1]]
+                    namings = (
+                        [] if step is target else [n for n in namings if not origin or moment(n.time) <= origin[1]]
+                    )
                 if namings and namings[0].name not in {each.name for each in basis.anchors}:
                     basis = basis.merged(namings[0].basis or Basis.of_name(namings[0].name, step.id))
                 if namings and namings[0].basis:

@@ -5,7 +5,9 @@ import json
 import os
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeVar
@@ -24,6 +26,7 @@ NAMES_LOCK = "names"
 _CHANGE = "last change"  # a setting, which takes a new value whenever a name, a definition or a mark does
 _MOMENT_SECONDS = 0.005
 _changed_at = 0.0  # by this process, in any store
+usual_reason: ContextVar[str | None] = ContextVar("reason", default=None)
 
 
 def latest(names: Table, *columns: Any) -> Select[Any]:
@@ -208,6 +211,16 @@ class History:
         return pair not in self._introduced and bool(
             self._database.write(lambda link: link.change(InsertNew(tables.introductions), row))
         )
+
+
+@contextmanager
+def for_reason(reason: str | None) -> Iterator[None]:
+    """For the definitions that are made meanwhile without one of their own."""
+    token = usual_reason.set(reason)
+    try:
+        yield
+    finally:
+        usual_reason.reset(token)
 
 
 def author() -> str:

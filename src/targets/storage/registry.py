@@ -22,7 +22,7 @@ from targets.model.graph import Catalog, Target, dependencies_first
 from targets.model.identity import Node, canonical, decode, digest
 from targets.model.segments import Segment
 from targets.storage.database import Database, MissingRowError
-from targets.storage.history import CHANGE_NAMING, NAMES_LOCK, History, author, latest, moment
+from targets.storage.history import CHANGE_NAMING, NAMES_LOCK, History, author, latest, moment, usual_reason
 
 _TABLES = {"segment": tables.segments, "definition": tables.definitions, "target": tables.targets}
 _DOCUMENT = {family: select(t.c.document).where(t.c.id == bindparam("id")) for family, t in _TABLES.items()}
@@ -69,7 +69,7 @@ class Registry:
             if new or request:
                 self._database.write(steps)
         except MissingRowError:  # removed by another process; what is derived can be saved again
-            new = _derived(self._all(targets))
+            new = _derived(nodes_of(targets))
             self._database.write(steps)
         self._saved.update((node.id, node) for node in new)
 
@@ -79,7 +79,7 @@ class Registry:
 
     def inputs(self, segment_id: str) -> dict[str, Any] | None:
         """The names of the `files` that it was first ingested from, and the `options`; None if that is not known."""
-        return (text := self._database.value(_INPUTS, id=segment_id)) and json.loads(text)
+        return next((json.loads(text) for (text,) in self._database.rows(_INPUTS, id=segment_id)), None)
 
     def holds(self, target: Target) -> bool:
         return self._database.value(_ORIGIN, id=target.id) is not None
@@ -153,7 +153,7 @@ class Registry:
         try:
             self.history.change(steps)
         except MissingRowError:  # as in `save`
-            nodes = chosen(self._all(roots))
+            nodes = chosen(nodes_of(roots))
             self.history.change(steps)
         self._saved.update((node.id, node) for node in nodes)
 
@@ -247,15 +247,16 @@ class Registry:
         return self._node(family, node_id)
 
     def _unsaved(self, roots: list[Target]) -> list[Node]:
-        return [node for node in self._all(roots, lambda each: each.id in self._saved) if node.id not in self._saved]
+        return [node for node in nodes_of(roots, lambda each: each.id in self._saved) if node.id not in self._saved]
 
-    @staticmethod
-    def _all(roots: list[Target], skip: Callable[[Target], bool] = lambda _: False) -> list[Node]:
-        nodes: list[Node] = []
-        for target in (each for root in roots for each in dependencies_first(root, skip, history=True)):
-            nodes += target.segments if isinstance(target, Ingested) else []
-            nodes += [target.definition, target] if isinstance(target, Calculate) else [target]
-        return list(dict.fromkeys(nodes))
+
+def nodes_of(roots: list[Target], skip: Callable[[Target], bool] = lambda _: False) -> list[Node]:
+    """All that is saved with them, each after what it refers to."""
+    nodes: list[Node] = []
+    for target in (each for root in roots for each in dependencies_first(root, skip, history=True)):
+        nodes += target.segments if isinstance(target, Ingested) else []
+        nodes += [target.definition, target] if isinstance(target, Calculate) else [target]
+    return list(dict.fromkeys(nodes))
 
 
 def kind_of(target: Target) -> str:
@@ -268,7 +269,7 @@ def _derived(nodes: list[Node]) -> list[Node]:
 
 
 def _add_version(link: Link, name: str, definition_id: str | None, reason: str | None) -> None:
-    row = {"name": name, "definition_id": definition_id, "author": author(), "reason": reason}
+    row = {"name": name, "definition_id": definition_id, "author": author(), "reason": reason or usual_reason.get()}
     link.change(InsertNew(tables.definition_names), row)
 
 
