@@ -22,6 +22,11 @@ def counts(store):
     return store["survey"].aggregate({"n": "count(*)", "mean": "mean(evolved)"}, by="floor(shifted) AS bin")
 
 
+def corrected(catalog):
+    fixed = catalog.edit({"mag": "shifted", "dec": 0.5}, where="id BETWEEN 30 AND 33", reason="blended")
+    return fixed.drop("id BETWEEN 40 AND 44", reason="artefacts")
+
+
 REQUESTS = {
     "pull": lambda s: s["survey"].pull(["id", "evolved", "gal_l"], where="shifted < 17 AND cone(10.5, 0.5, 0.4)"),
     "all attributes": lambda s: s["survey"].pull(where="shifted < 17", order_by="evolved DESC", limit=5),
@@ -60,6 +65,10 @@ REQUESTS = {
     "union": lambda s: (bright(s) | s["survey"].pull(order_by="id DESC", limit=4)).pull(["evolved"]),
     "named": lambda s: s["near"].pull(["id", "e"], where="e < -21"),
     "named under parameters": lambda s: s["near"].pull(["e"]).with_parameters(q=4),
+    "edit": lambda s: corrected(s["survey"]).pull(["evolved"], where="mag < 19"),
+    "edit of a selection": lambda s: corrected(s["survey"].pull(where="id < 90")),
+    "edit of a name": lambda s: s["near"].edit("mag", "e + 40", where="id < 50", reason="a").drop("id < 30", "b"),
+    "match of an edit": lambda s: corrected(s["survey"]).crossmatch(s["other"], 99, prefix="o_"),
     "calculation": lambda s: bright(s).dependencies[-1],
 }
 
@@ -87,6 +96,7 @@ CHANGES = {
     "append": lambda store, rows: store.ingest(rows(50, 2, 200), name="survey", append=True),
     "replace": replace,
     "redefine": redefine,
+    "edit": lambda store, rows: store.name("survey", store["survey"].edit("mag", 12.0, where="id < 35", reason="why")),
     "select": lambda store, rows: store.name("survey", store["survey"].pull(where="id > 20")),
 }
 
@@ -240,7 +250,7 @@ def test_what_today_lacks_is_named(store, cat, rows):
     shifted, redshifts = cat.pull(["shifted"]), cat.pull(["redshift"])
     store.remove("shifted")
     assert str(*shifted.moved) == "the definition of 'shifted' has been removed"
-    with pytest.raises(TargetsError, match="cannot refresh .*'shifted'"):
+    with pytest.raises(TargetsError, match=r"cannot refresh .*'shifted'"):
         shifted.refresh()
     store.ingest(rows(5, 2)["id", "mag"], name="survey", replace=True)
     with pytest.raises(TargetsError, match="no attribute 'redshift'"):

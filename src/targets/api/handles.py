@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 
-from targets.api import arguments, combining, numbering
+from targets.api import arguments, combining, editing, numbering
 from targets.api.aggregates import aggregated
 from targets.api.criteria import criterion_text
 from targets.api.ingesting import IngestReport
@@ -32,6 +32,8 @@ from targets.planning.view_requests import Group, Reduce
 if TYPE_CHECKING:
     import astropy.table
     import pandas as pd
+
+_NO_VALUE: Any = object()
 
 
 class Catalog(Target[graph.Catalog], Viewable):
@@ -156,6 +158,22 @@ class Catalog(Target[graph.Catalog], Viewable):
         other = combining.as_catalog(other, self)
         return self._combined(combining.match(self, other, on, prefix, how, "all"), "combine", [other], save)
 
+    def edit(
+        self, attribute: str | Mapping[str, Any], value: Any = _NO_VALUE, where: str | None = None, reason: str = ""
+    ) -> "Catalog":
+        """A new catalog, in which an attribute has another value for the rows of a criterion. This one stays as it is.
+
+        A value is an expression, a number, or None. For several attributes at once, pass a dict and no value.
+        """
+        if isinstance(attribute, Mapping) != (value is _NO_VALUE) or not attribute:
+            raise TargetsError("give an attribute and its new value, as in edit('Z', 0.131, ...), or a dict of them")
+        change = editing.Change(attribute if isinstance(attribute, Mapping) else {attribute: value}, where, reason)
+        return self._corrected(change)
+
+    def drop(self, where: str, reason: str = "") -> "Catalog":
+        """A new catalog without the rows of a criterion. Unlike a selection, it hides them from every calculator."""
+        return self._corrected(editing.Change({}, where, reason))
+
     def shares_sources_with(self, other: object) -> bool:
         """Whether both come from one ingested catalog, so that they may have sources in common."""
         return isinstance(other, Catalog) and numbering.share_sources(self._node, other._node)
@@ -218,9 +236,22 @@ class Catalog(Target[graph.Catalog], Viewable):
 
         write_catalog(self, path, format, overwrite)
 
+    @property
+    def _described(self) -> graph.Catalog:
+        return self._node
+
     def _typed(self, where: str | None) -> "Catalog":
         self._where = where
         return self
+
+    def _corrected(self, change: editing.Change) -> "Catalog":
+        answer, start = editing.changed(self._session, self._node, change), self._start
+        if self._node.parent:  # its steps are moved onto the new catalog, and so are no longer in the graph
+            is_next = start.link and start.link.operation == "edit" and start.link.result == self.id
+            is_next = is_next and not any(each.step == self.id for each in start.anchors)
+            operands = start.link.operands if start.link and is_next else [Operand(self.id, start, self._node)]
+            start = Basis.linking(answer.target.id, "edit", operands).merged(start)
+        return self._derived(Catalog, answer, True, start)
 
     def _subset(self, answer: requests.Answer, save: bool) -> "Catalog":
         return self._derived(Catalog, answer, save)

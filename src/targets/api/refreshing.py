@@ -1,25 +1,29 @@
 """The same request on today's versions: each step again, above the highest name that has moved."""
 
+from collections import Counter
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, cast
 
-from targets.api import combining
+from targets.api import combining, editing
 from targets.api.handles import Catalog as Handle
 from targets.api.session import Session
 from targets.errors import TargetsError
-from targets.expressions.tree import Call, Expr, refs, walk
+from targets.expressions.text import render
+from targets.expressions.tree import Call, Expr, conjuncts, refs, walk
 from targets.model.basis import Anchor, Basis, Operand
-from targets.model.calculations import Calculate
+from targets.model.calculations import Calculate, criteria_of
 from targets.model.catalogs import Filter, Ingested, Select
 from targets.model.combined import Combined, Concatenated, EqualKeys, Matched
-from targets.model.edits import Edited
+from targets.model.edits import Correction, Edited
 from targets.model.graph import Catalog, Target, owners
 from targets.model.populations import population
 from targets.model.views import Aggregate
 from targets.planning import requests, subsets
 from targets.planning.combining import matched
+from targets.planning.rebasing import rebased
 from targets.planning.rewording import Rewording, Vocabulary, calculations_in, require_same_pairs
-from targets.planning.standing import Standing, spine
+from targets.planning.standing import Standing, is_append, spine
 
 Made = tuple[Any, Basis]
 
@@ -45,9 +49,10 @@ class _Refresh:
             anchors.setdefault(anchor.step, []).append(anchor)
         vocabulary = Vocabulary(self._today, basis.definitions, basis.given)
         (old, *steps), (new, made) = self._bottom(target, basis, anchors, vocabulary)
+        held = _surplus(old, new) if any(isinstance(each, Edited) for each in steps) else Counter()
         for step in (old, *steps):
             if step is not old:
-                new, old = self._step(step, old, new, vocabulary), step
+                new, old = self._step(step, old, new, held, vocabulary), step
             for anchor in anchors.get(step.id, ()):
                 if not self._standing.has_moved(anchor):
                     self._standing.require_valid([version := self._standing.present.current(anchor.name) or ""])
@@ -72,11 +77,14 @@ class _Refresh:
             elif basis.link and basis.link.result == step.id:
                 operands = self._standing.operands(basis.link)
                 sides = [(node, own.without(passed)) for node, own in operands]
-                made = self._combined(step, basis.link.operation, sides, vocabulary)
+                if basis.link.operation == "edit":
+                    made = self._edited(step, sides[0], vocabulary)
+                else:
+                    made = self._combined(step, basis.link.operation, sides, vocabulary)
             elif isinstance(step, Combined):
                 rest = replace(basis.without(passed), link=None)
                 made = self._combined(step, "combine", [(side, rest) for side in step.sides], vocabulary)
-            if made:
+            if made or is_append(step):
                 break
         return steps[::-1], made or (steps[-1], Basis())
 
@@ -117,12 +125,12 @@ class _Refresh:
         result: Target = matched(sides[0], sides[1], rule, old.prefix, old.how, old.find).target
         return population(result) if step is old else result
 
-    def _step(self, step: Target, old: Any, new: Any, vocabulary: Vocabulary) -> Target:
+    def _step(self, step: Target, old: Any, new: Any, held: Counter[Any], vocabulary: Vocabulary) -> Target:
         """`old` is what it stands on, and `new` what that has become."""
-        if new == old and (isinstance(step, Ingested) or not self._reads_moved(step, vocabulary)):
+        if new == old and not self._reads_moved(step, vocabulary):
             return step
-        if isinstance(step, Edited):
-            return self._edit(step, _as_catalog(new))
+        if isinstance(step, Edited) and step.correction:
+            return self._edit(step, step.correction.criterion, old, _as_catalog(new), held, vocabulary)
         if isinstance(step, Ingested):
             return combining.with_sources(new, Handle(self._session, new))
         new = _as_catalog(new)
@@ -156,16 +164,50 @@ class _Refresh:
     def _was_listed(self, step: Select) -> bool:
         return any(each.get("Pull", {}).get("attributes") for each in self._registry.requests(step.id)[:1])
 
-    def _edit(self, step: Edited, new: Catalog) -> Target:
-        raise NotImplementedError
+    def _edited(self, result: Target, operand: Made, vocabulary: Vocabulary) -> Made:
+        """The corrections that lead from a selection to the result, on what that selection has become."""
+        (old, _), (start, own) = operand, self.of(*operand)
+        bottom, new, held = population(old), _as_catalog(start), _surplus(old, start)
+        has_criteria = criteria_of(old) != []
+        for step in reversed(list(takewhile(lambda each: each != bottom, spine(population(result))))):
+            assert isinstance(step, Edited) and step.correction
+            where = step.correction.criterion.args[-1] if has_criteria else step.correction.criterion
+            new = self._edit(step, where, rebased(old, {bottom: step.earlier}), new, held, vocabulary)
+        return new, Basis.linking(
+            new.id, "edit", [Operand(start.id, own, start)]
+        ) if new.parent and new != start else own
+
+    def _edit(
+        self, step: Edited, where: Expr, old: Catalog, new: Catalog, held: Counter[Any], vocabulary: Vocabulary
+    ) -> Catalog:
+        """`held` are the corrections that the new catalog has gained, which must not be applied twice."""
+        assert step.correction
+        if held and held[words := _words(step.correction)] > 0:
+            held[words] -= 1
+            return new
+        rewording = Rewording(old, new, [where, *dict(step.correction.values).values()], vocabulary)
+        return editing.repeated(self._session, step.correction, where, new, rewording)
 
     def _reads_moved(self, step: Target, vocabulary: Vocabulary) -> bool:
-        calculations = [*calculations_in(step.expressions), *([step] if isinstance(step, Calculate) else [])]
+        edit = step.correction if isinstance(step, Edited) else None
+        exprs = [edit.criterion, *dict(edit.values).values()] if edit else step.expressions
+        calculations = [*calculations_in(exprs), *([step] if isinstance(step, Calculate) else [])]
         used = {(name, each.definition.id) for each in calculations for name in each.outputs}
         return any(pair in vocabulary.registered and self._has_moved(*pair) for pair in used)
 
     def _has_moved(self, name: str, definition_id: str) -> bool:
         return self._standing.present.definition_id(name) != definition_id
+
+
+def _surplus(old: Target, new: Target) -> Counter[Any]:
+    before, after = (Counter(map(_words, getattr(population(each), "corrections", ()))) for each in (old, new))
+    return after - before
+
+
+def _words(correction: Correction) -> Any:
+    """The same on any version of the catalog, and under any selection."""
+    values = tuple((name, render(value, whole=True)) for name, value in correction.values)
+    return correction.reason, values, render(conjuncts(correction.criterion)[-1], whole=True)
 
 
 def _as_catalog(node: Target) -> Catalog:

@@ -9,7 +9,7 @@ from targets.model.calculations import Calculate
 from targets.model.catalogs import Ingested
 from targets.model.combined import Combined
 from targets.model.edits import Edited
-from targets.model.graph import Target, dependencies_first
+from targets.model.graph import Target, ancestry, dependencies_first
 from targets.model.views import Aggregate
 from targets.storage.database import MissingRowError
 from targets.storage.history import Invalid, Naming, Present, Version, moment
@@ -51,9 +51,14 @@ def spine(top: Target) -> Iterator[Target]:
             step = step.grouped if isinstance(step, Aggregate) else step.parent
 
 
+def is_append(step: Target) -> bool:
+    """To an edited catalog. Like any ingest, it is never repeated."""
+    return isinstance(step, Edited) and not step.correction
+
+
 def definitions_in(top: Target) -> set[tuple[str, str]]:
     """Each name that one provides, with its id."""
-    calculations = (each for each in dependencies_first(top) if isinstance(each, Calculate))
+    calculations = (each for each in dependencies_first(top, is_append, history=True) if isinstance(each, Calculate))
     return {(name, each.definition.id) for each in calculations for name in each.outputs}
 
 
@@ -105,9 +110,11 @@ class Standing:
         for step in spine(target):
             steps.append(step)
             if basis.link and basis.link.result == step.id and (operands := self.operands(basis.link)):
-                own = (Operand(node.id, self.settled(node, each), node) for node, each in operands)
-                below = Basis.linking(step.id, basis.link.operation, own)
-                break
+                own = [Operand(node.id, self.settled(node, each), node) for node, each in operands]
+                linked = Basis.linking(step.id, basis.link.operation, own)
+                if basis.link.operation != "edit" or _hides_a_name(own[0]):
+                    below = linked
+                    break
             if isinstance(step, Combined):
                 below = below.merged(*(self.settled(side, replace(basis, link=None)) for side in step.sides))
         places = {step.id: place for place, step in enumerate(steps)}
@@ -197,3 +204,10 @@ class Standing:
                 if namings and namings[0].basis:
                     break
         return basis
+
+
+def _hides_a_name(edited: Operand) -> bool:
+    """Otherwise the graph tells all that is needed to repeat the edit."""
+    assert edited.node
+    moved = {step.id for step in ancestry(edited.node)[1:]}
+    return bool(edited.basis.link) or any(each.step in moved for each in edited.basis.anchors)
