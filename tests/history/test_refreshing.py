@@ -99,6 +99,7 @@ CHANGES = {
     "edit": lambda store, rows: store.name("survey", store["survey"].edit("mag", 12.0, where="id < 35", reason="why")),
     "select": lambda store, rows: store.name("survey", store["survey"].pull(where="id > 20")),
 }
+STALE_IN_VAIN = {("redefine", "within a limit"), ("select", "calculation")}  # made again, they are the same
 
 
 @pytest.fixture
@@ -132,7 +133,7 @@ def test_every_kind_of_target_is_refreshed_to_what_its_words_give_today(defined,
     wrong = {}
     for kind, request in REQUESTS.items():
         expected = request(store)
-        state = "current" if expected == old[kind] else "stale"
+        state = "current" if expected == old[kind] and (change, kind) not in STALE_IN_VAIN else "stale"
         found = (fresh[kind] == expected, by_name[kind] == expected, by_id[kind] == expected)
         found += (old[kind].state == state, listed[kind] == state)
         if not all(found):

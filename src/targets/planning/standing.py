@@ -9,7 +9,7 @@ from targets.model.calculations import Calculate
 from targets.model.catalogs import Ingested
 from targets.model.combined import Combined
 from targets.model.edits import Edited
-from targets.model.graph import Target, ancestry, dependencies_first
+from targets.model.graph import Target, dependencies_first
 from targets.model.views import Aggregate
 from targets.storage.database import MissingRowError
 from targets.storage.history import Invalid, Naming, Present, Version, moment
@@ -112,7 +112,7 @@ class Standing:
             if basis.link and basis.link.result == step.id and (operands := self.operands(basis.link)):
                 own = [Operand(node.id, self.settled(node, each), node) for node, each in operands]
                 linked = Basis.linking(step.id, basis.link.operation, own)
-                if basis.link.operation != "edit" or _hides_a_name(own[0]):
+                if basis.link.operation != "edit" or linked.anchors:  # without a name, the graph tells all
                     below = linked
                     break
             if isinstance(step, Combined):
@@ -204,10 +204,3 @@ class Standing:
                 if namings and namings[0].basis:
                     break
         return basis
-
-
-def _hides_a_name(edited: Operand) -> bool:
-    """Otherwise the graph tells all that is needed to repeat the edit."""
-    assert edited.node
-    moved = {step.id for step in ancestry(edited.node)[1:]}
-    return bool(edited.basis.link) or any(each.step in moved for each in edited.basis.anchors)
