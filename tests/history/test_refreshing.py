@@ -69,6 +69,11 @@ REQUESTS = {
     "edit of a selection": lambda s: corrected(s["survey"].pull(where="id < 90")),
     "edit of a name": lambda s: s["near"].edit("mag", "e + 40", where="id < 50", reason="a").drop("id < 30", "b"),
     "match of an edit": lambda s: corrected(s["survey"]).crossmatch(s["other"], 99, prefix="o_"),
+    "caveat": lambda s: s["survey"].caveat("evolved", where="shifted > 18", message="faint").pull(["evolved"]),
+    "edit under a caveat": lambda s: corrected(s["survey"].caveat("mag", message="old")).pull(["shifted"]),
+    "within a caveat": lambda s: s["survey"].within(
+        s["survey"].caveat("mag", message="old").pull(where="shifted < 17")
+    ),
     "calculation": lambda s: bright(s).dependencies[-1],
 }
 

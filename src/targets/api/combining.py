@@ -9,6 +9,7 @@ import numpy as np
 from targets.api import ingesting, numbering
 from targets.api.arguments import arcseconds
 from targets.api.target import Target
+from targets.api.tracing import keeping_caveats
 from targets.errors import TargetsError
 from targets.expressions.tree import Expr, Literal
 from targets.model import graph
@@ -92,11 +93,11 @@ def membership(other: Any, catalog: "Catalog") -> Expr:
 
 
 def within(catalog: "Catalog", other: Any) -> Answer:
-    return subsets.within(catalog._node, membership(other, catalog), "Within")
+    return keeping_caveats(subsets.within(catalog._node, membership(other, catalog), "Within"), catalog, other)
 
 
 def difference(catalog: "Catalog", other: Any) -> Answer:
-    return subsets.without(catalog._node, membership(other, catalog))
+    return keeping_caveats(subsets.without(catalog._node, membership(other, catalog)), catalog, other)
 
 
 def union(first: "Catalog", second: Any) -> Answer:
@@ -105,7 +106,8 @@ def union(first: "Catalog", second: Any) -> Answer:
         raise unrelated(first, second)
     if not _segments(theirs) <= _segments(ours):
         raise TargetsError("the other selection is of a later version of the catalog; put that one first")
-    return subsets.united(first._node, ours, (membership(first, first), membership(second, first)))
+    united = subsets.united(first._node, ours, (membership(first, first), membership(second, first)))
+    return keeping_caveats(united, first, second)
 
 
 SET_OPERATIONS: dict[str, Callable[..., Answer]] = {"within": within, "difference": difference, "union": union}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 
-from targets.api import arguments, combining, editing, numbering
+from targets.api import arguments, combining, editing, numbering, tracing
 from targets.api.aggregates import aggregated
 from targets.api.criteria import criterion_text
 from targets.api.ingesting import IngestReport
@@ -32,6 +32,8 @@ from targets.planning.view_requests import Group, Reduce
 if TYPE_CHECKING:
     import astropy.table
     import pandas as pd
+
+    from targets.tracing.accounts import Account
 
 _NO_VALUE: Any = object()
 
@@ -202,6 +204,29 @@ class Catalog(Target[graph.Catalog], Viewable):
         request = Group(arguments.reductions(reductions), where, () if by is None else arguments.texts(by, "by"))
         return self._derived(Groups, self._session.answer(request, self._node, parameters), save)
 
+    def caveat(
+        self,
+        attribute: str | Iterable[str] | None = None,
+        where: str | None = None,
+        message: str | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        save: bool = True,
+    ) -> "Catalog":
+        """The same catalog, with a message tied to an attribute's values, or to whole rows, where a criterion holds."""
+        request = tracing.request(attribute, where, message)
+        return self._subset(self._session.answer(request, self._node, parameters), save)
+
+    def caveat_flags(self) -> "astropy.table.Table":
+        """For each row of its result and each attribute, whether a caveat may touch the value.
+
+        The last column, "(rows)", says so of the row's being there, and of its place in the order.
+        """
+        return tracing.flags(self._session, self._node)
+
+    def why(self, row: int, attribute: str) -> "Account":
+        """How the value in a row of its result, counted from 0, came to be: a tree, back to the input files."""
+        return tracing.why(self._session, self._node, row, attribute)
+
     def explain(self, passes: bool = False) -> Explanation:
         """Both graphs, with what is stored and what is missing; with `passes`, the stages between too."""
         return self._session.explain(self._node, everything(self._node), passes, keep_order=True)
@@ -230,11 +255,18 @@ class Catalog(Target[graph.Catalog], Viewable):
 
         return formats.to_pandas(self.to_arrow())
 
-    def write(self, path: str | os.PathLike[str], format: str | None = None, overwrite: bool = False) -> None:
-        """As FITS, Parquet, VOTable, ECSV, CSV, HDF5, HATS, MRT or LaTeX, by the extension."""
-        from targets.api.writing import write_catalog
+    def write(
+        self,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        overwrite: bool = False,
+        *,
+        table: str | None = None,
+    ) -> None:
+        """As FITS, Parquet, VOTable, ECSV, CSV, HDF5, HATS, MRT or LaTeX, by the extension; or to PostgreSQL."""
+        from targets.api.writing import Destination, write_catalog
 
-        write_catalog(self, path, format, overwrite)
+        write_catalog(self, Destination(path, format, overwrite, table))
 
     @property
     def _described(self) -> graph.Catalog:

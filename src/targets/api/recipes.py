@@ -39,7 +39,7 @@ def recipe(root: Target, names: Callable[[str], list[str]]) -> str:
         lines += [f"   {detail}" for detail in details(target)]
     parameters = {(name, repr(value)) for target in steps for name, value in target.parameter_values.items()}
     secrets = [f"{name}={value}" for name, value in parameters if re.search(_SECRET, name, re.IGNORECASE)]
-    return "\n".join(_publishable(line, secrets) for line in lines)
+    return "\n".join(publishable(line, secrets) for line in lines)
 
 
 def details(target: Target) -> Iterator[str]:
@@ -95,7 +95,7 @@ def code_of(definitions: Iterable[Definition], parameters: Iterable[tuple[str, A
     return "".join(f"\n# {title}\n{source_text(snapshot)}" for snapshot, title in found.items())
 
 
-def _publishable(line: str, secrets: list[str]) -> str:
+def publishable(line: str, secrets: Iterable[str] = ()) -> str:
     """On one line, without passwords or the folders of paths."""
     for secret in sorted(secrets, key=len, reverse=True):
         line = line.replace(secret, f"{secret.partition('=')[0]}={_HIDDEN}")

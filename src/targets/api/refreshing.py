@@ -14,9 +14,10 @@ from targets.expressions.tree import Call, Expr, conjuncts, refs, walk
 from targets.model.basis import Anchor, Basis, Operand
 from targets.model.calculations import Calculate, criteria_of
 from targets.model.catalogs import Filter, Ingested, Select
+from targets.model.caveats import Caveat
 from targets.model.combined import Combined, Concatenated, EqualKeys, Matched
 from targets.model.edits import Correction, Edited
-from targets.model.graph import Catalog, Target, owners
+from targets.model.graph import Catalog, Target, ancestry, owners
 from targets.model.populations import population
 from targets.model.views import Aggregate
 from targets.planning import requests, subsets
@@ -146,6 +147,8 @@ class _Refresh:
             if any(getattr(each, "op", None) == "picked" for each in walk([step.criterion])):
                 require_same_pairs(refs([step.criterion]), population(old), population(new))
         step = step.with_expressions(rewording)
+        if isinstance(step, Caveat) and _holds(new, step) and not _holds(old, step):
+            return new  # it has become part of the name
         return replace(step, grouped=new) if isinstance(step, Aggregate) else step.with_parent(new)
 
     def _columns(self, step: Select, new: Catalog, rewording: Rewording) -> tuple[tuple[str, Expr], ...]:
@@ -202,6 +205,12 @@ class _Refresh:
 def _surplus(old: Target, new: Target) -> Counter[Any]:
     before, after = (Counter(map(_words, getattr(population(each), "corrections", ()))) for each in (old, new))
     return after - before
+
+
+def _holds(catalog: Catalog, caveat: Caveat) -> bool:
+    alike = (each for each in ancestry(catalog) if isinstance(each, Caveat) and each.message == caveat.message)
+    words = [render(each, whole=True) for each in caveat.expressions]
+    return any([render(each, whole=True) for each in step.expressions] == words for step in alike)
 
 
 def _words(correction: Correction) -> Any:

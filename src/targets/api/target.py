@@ -19,6 +19,11 @@ from targets.storage.history import Invalid, Present
 if TYPE_CHECKING:
     from targets.api.differences import Difference
 
+if TYPE_CHECKING:
+    import astropy.table
+
+    from targets.tracing.findings import Finding
+
 Node = TypeVar("Node", bound=graph.Target)
 Made = TypeVar("Made")
 
@@ -125,6 +130,24 @@ class Target(Generic[Node]):
         from targets.api.reproducing import export
 
         export(self, path, overwrite)
+
+    def caveats(self, count: bool = True) -> "astropy.table.Table":
+        """Those that touch this result: a table of attribute, message and rows.
+
+        With `count=False` no row is read, and it lists all that could.
+        """
+        from targets.api.tracing import as_table
+
+        return as_table(self._findings(count))
+
+    def _findings(self, count: bool = True) -> "list[Finding]":
+        from targets.tracing.findings import findings, reads_outside
+
+        if not count or reads_outside(self._node):
+            return findings(self._node, self._session.executor if count else None)
+        if "_found" not in vars(self):
+            vars(self)["_found"] = findings(self._node, self._session.executor)
+        return list(vars(self)["_found"])
 
     def send(
         self, to: str | None = None, *, mark: str | None = None, name: str | None = None, max_rows: int | None = None

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from targets.cli import adding, admin, asking, demo, history, listing, matching, plotting, trusting
+from targets.cli import adding, admin, asking, correcting, demo, history, listing, matching, plotting, tracing, trusting
 from targets.cli.options import Address
 from targets.cli.terminal import note
 from targets.errors import TargetsError, user_path
@@ -73,6 +73,11 @@ for command in (
     asking.pull,
     asking.explain,
     matching.crossmatch,
+    correcting.edit,
+    correcting.drop,
+    correcting.caveat,
+    tracing.caveats,
+    tracing.why,
     plotting.plot,
     plotting.aggregate,
     listing.list_,

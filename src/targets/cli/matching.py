@@ -9,6 +9,7 @@ import click
 from targets.cli.asking import deliver
 from targets.cli.options import find_catalog, json_option, open_store, parameters, set_option, split_list
 from targets.cli.terminal import note, say
+from targets.cli.tracing import mention_caveats
 
 if TYPE_CHECKING:
     from targets import Catalog
@@ -50,6 +51,8 @@ def crossmatch(left: str, right: str, how: str, find: str, plot: Path | None, **
         draw = saver(plot, f"{left} against {right}", options["overwrite"], {})
     if options["output"] or options["save_as"] is not None:
         deliver(store, result, options["output"], options["overwrite"], options["save_as"], is_shown=False)
+    else:
+        mention_caveats(result)
     each = ours.crossmatch(theirs, how="left", find="mutual" if find == "mutual" else "nearest", **rule)
     reductions = {
         "sources": "count(*)",

@@ -9,6 +9,7 @@ import click
 from targets.cli.asking import deliver
 from targets.cli.options import find_catalog, has_store, open_store, parameters, set_option, split_list, where_option
 from targets.cli.terminal import note
+from targets.cli.tracing import mention_caveats
 from targets.errors import TargetsError
 
 if TYPE_CHECKING:
@@ -71,6 +72,7 @@ def plot(name: str, x: str | None, y: str | None, output: Path, **options: Any) 
     unless the picture needs a calculator.
     """
     from targets import View, formats
+    from targets.api.writing import caveat_lines
     from targets.views.saving import saver
     from targets.views.watching import UnwatchableError
 
@@ -104,12 +106,13 @@ def plot(name: str, x: str | None, y: str | None, output: Path, **options: Any) 
         if is_table:
             view.write(output, overwrite=overwrite)
         else:
-            save(view._frame)
+            save(view._frame, caveat_lines(view))
     if save_as is not None:
         store[save_as] = view
     if is_file:
         note(f"ingested {name} as {Path(name).name.partition('.')[0]!r}")
     note(f"wrote {output}, Target {view.id[:12]}: {view._frame}")
+    mention_caveats(view)
 
 
 def _view(sources: "Viewable", x: str | None, y: str | None, options: dict[str, Any]) -> "View":
