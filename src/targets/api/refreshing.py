@@ -148,7 +148,7 @@ class _Refresh:
                 require_same_pairs(refs([step.criterion]), population(old), population(new))
         step = step.with_expressions(rewording)
         if isinstance(step, Caveat) and _holds(new, step) and not _holds(old, step):
-            return new  # it has become part of the name
+            return _as_catalog(new)  # it has become part of the name
         return replace(step, grouped=new) if isinstance(step, Aggregate) else step.with_parent(new)
 
     def _columns(self, step: Select, new: Catalog, rewording: Rewording) -> tuple[tuple[str, Expr], ...]:

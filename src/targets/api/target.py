@@ -17,11 +17,9 @@ from targets.planning.standing import Move, Standing, state_of
 from targets.storage.history import Invalid, Present
 
 if TYPE_CHECKING:
-    from targets.api.differences import Difference
-
-if TYPE_CHECKING:
     import astropy.table
 
+    from targets.api.differences import Difference
     from targets.tracing.findings import Finding
 
 Node = TypeVar("Node", bound=graph.Target)

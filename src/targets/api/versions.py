@@ -10,11 +10,13 @@ from targets.api.session import Session
 from targets.api.target import Target
 from targets.errors import TargetsError, suggestion
 from targets.model import graph
+from targets.model.caveats import Caveat
 from targets.model.definitions import Definition
 from targets.model.edits import Edited
 from targets.model.views import first_ingested
 from targets.planning.standing import Standing, spine
 from targets.storage.history import Version
+from targets.storage.registry import Registry
 
 _ADDRESS = re.compile(r"(.+)@(\d{1,9})")
 _MOST_REASONS = 3
@@ -114,7 +116,8 @@ def set_name(session: Session, name: str, target: Any, reason: str | None) -> No
         raise TargetsError(f"only a Target can be given a name, not a {type(target).__name__}; see ingest")
     if not registry.holds(first_ingested(target._node)):
         raise TargetsError("this Target's catalog is in another store, or was removed; ingest it here, and pull again")
-    reason = check_reason(reason) or _corrections(target._node, registry.named(check_name(name)))
+    old = registry.named(check_name(name))
+    reason = check_reason(reason) or _own_reasons(target._node, old, registry)
     basis = Standing(registry).as_named(name, target._node, target._own_basis)
     registry.set_name(name, target._node, basis, reason)
     target._was_named(name, basis)
@@ -141,13 +144,19 @@ def mark(session: Session, given: Any, reason: str | None, definition: bool) -> 
     registry.history.mark(thing.id, f"the definition {title}" if isinstance(thing, Definition) else title, reason)
 
 
-def _corrections(new: graph.Target, old: graph.Target | None) -> str | None:
-    """The reasons of the edits that the new version adds."""
+def _own_reasons(new: graph.Target, old: graph.Target | None, registry: Registry) -> str | None:
+    """Those of the edits that the new version adds, or else its caveat."""
     known, reasons = old and first_ingested(old), list[str]()
     for step in spine(first_ingested(new)):
-        if step == known or not (isinstance(step, Edited) and step.correction) or len(reasons) > _MOST_REASONS:
+        correction = step.correction if isinstance(step, Edited) else None
+        if (
+            not correction
+            or step == known
+            or len(reasons) > _MOST_REASONS
+            or (not old and registry.first_name(step.id))
+        ):
             break
-        reasons += [step.correction.reason] * (step.correction.reason not in reasons)
-    if old is None and first_ingested(new) != new:  # a pull from an edited catalog has no reason of its own
-        return None
-    return "; ".join(["..."] * (len(reasons) > _MOST_REASONS) + reasons[:_MOST_REASONS][::-1]) or None
+        reasons += [correction.reason] * (correction.reason not in reasons)
+    text = "; ".join(["..."] * (len(reasons) > _MOST_REASONS) + reasons[:_MOST_REASONS][::-1])
+    text = text or (new.message if isinstance(new, Caveat) else "")
+    return "".join(each if each.isprintable() else " " for each in text) or None

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from targets.cli.history import is_name, require_free
 from targets.cli.options import find_catalog, open_store, pairs, parameters, set_option, split_list, where_option
 from targets.cli.terminal import note, say
 from targets.errors import TargetsError
@@ -29,9 +30,8 @@ def _revise(name: str, change: Callable[["Catalog"], "Catalog"], save_as: str | 
     """The name moves on to the result; an id has nothing to move."""
     store = open_store()
     result = change(old := find_catalog(store, name))
-    if save_as not in (None, name) and not overwrite and save_as in store and store[save_as] != result:
-        raise TargetsError(f"the name {save_as!r} is in use; choose another, or pass --overwrite")
-    if called := save_as or (name in list(store) and name):
+    require_free(store, save_as, result, overwrite or save_as == name)
+    if called := save_as or (is_name(store, name) and name):
         store[called] = result
         note(f"{called!r} is now Target {result.id[:12]}, made from {old.id[:12]}")
     say(result.id)

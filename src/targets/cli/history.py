@@ -104,7 +104,7 @@ def _refresh(store: "Store", name: str, process: bool, reason: str | None) -> No
     old = store[name]
     moves, new = old.moved, old.refresh()
     report = f": {new.process()}" if process else ""
-    if moves and store._storage.registry.history.naming(name):
+    if moves and is_name(store, name):
         store.name(name, new, reason=reason or f"refreshed for {', '.join(each.now.address for each in moves)}")
     say(f"{name} {'is refreshed as' if moves else 'is current,'} {new.id[:12]}{report}")
 
@@ -167,6 +167,11 @@ def recipe(name: str, output: Path | None, overwrite: bool) -> None:
 def load(file: Path, name: str | None, inputs: Path | None, trust: bool) -> None:
     """Make a recipe's Target in this store, and ingest the input files that it lacks. Prints the id."""
     say(open_store(create=True).load_recipe(file, name, inputs=inputs, trust=trust).id)
+
+
+def is_name(store: "Store", text: str) -> bool:
+    """As opposed to an id or a version."""
+    return store._storage.registry.history.naming(text) is not None
 
 
 def require_free(store: "Store", name: str | None, target: object, overwrite: bool) -> None:
