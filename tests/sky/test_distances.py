@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from astropy import cosmology
 
+from targets.sky.cosmologies import NAMED
 from targets.sky.distances import Distances
 
 COSMOLOGIES = {
@@ -22,6 +23,14 @@ def test_distances_agree_with_astropy(name):
     assert (abs(distances.comoving(redshift) / universe.comoving_distance(redshift).value - 1) < tolerance).all()
     assert (abs(distances.luminosity(redshift) / universe.luminosity_distance(redshift).value - 1) < tolerance).all()
     assert (abs(distances.modulus(redshift) - universe.distmod(redshift).value) < 3 * tolerance).all()
+
+
+@pytest.mark.parametrize("name", cosmology.available)
+def test_a_name_gives_the_distances_of_astropys_cosmology(name):
+    redshift = np.geomspace(1e-8, 1e5, 131)
+    expected = Distances(getattr(cosmology, name)).luminosity(redshift)
+    np.testing.assert_allclose(Distances(name).luminosity(redshift), expected, rtol=1e-13)
+    assert NAMED[name].inv_efunc(redshift) == pytest.approx(getattr(cosmology, name).inv_efunc(redshift), 1e-13, 0)
 
 
 def test_a_redshift_that_is_not_positive_or_finite_has_no_distance():

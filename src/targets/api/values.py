@@ -12,12 +12,12 @@ from targets.model.definitions import Calculator, Definition
 from targets.model.identity import digest
 from targets.model.parameters import Numbers, PlainPath, StoredFile, StoredObject, Value
 from targets.planning.builtins import NEIGHBOUR_RADIUS
+from targets.sky.cosmologies import NAMED
 from targets.snapshots import capture_value, folder_refusal, names_data_file, names_folder
 from targets.storage.blobs import BlobFolder
 from targets.storage.trust import vouch_for
 
-# astropy's, known here because asking it takes over a second
-COSMOLOGIES = ("Planck18", "Planck15", "Planck13", "WMAP9", "WMAP7", "WMAP5", "WMAP3", "WMAP1")
+COSMOLOGIES = tuple(NAMED)
 _MOST_NUMBERS = 1024
 
 

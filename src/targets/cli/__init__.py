@@ -11,6 +11,7 @@ import click
 
 from targets.cli import adding, admin, asking, correcting, demo, listing, matching, plotting, tracing, trusting
 from targets.cli.options import Address
+from targets.cli.starting import collect_garbage_rarely
 from targets.cli.terminal import note
 from targets.errors import TargetsError, user_path
 
@@ -62,6 +63,7 @@ class _Commands(click.Group):
 @click.pass_context
 def main(ctx: click.Context, store: Path, database: str | None, broker: str | None) -> None:
     """Ask catalogs for attributes of the sources that pass a criterion. Only the rows needed are computed, once."""
+    collect_garbage_rarely()
     ctx.obj = Address(user_path(store, "a store is a folder"), database or "", broker or "")
 
 

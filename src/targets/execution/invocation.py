@@ -18,6 +18,7 @@ from targets.model.definitions import NEIGHBOURS, Builtin, Calculator, Setup
 from targets.model.graph import Catalog
 from targets.model.identity import canonical, digest, encode
 from targets.model.parameters import Numbers, Parameters, PlainPath, StoredFile, StoredObject, Value
+from targets.sky.cosmologies import astropy_cosmology
 from targets.snapshots import declared_reads_only, library_version, restore
 from targets.storage.blobs import BlobFolder
 
@@ -75,8 +76,9 @@ def live_rows(calculator: Calculator, inputs: list[Column]) -> Any:
 @lru_cache(maxsize=32)
 def prepared(routine: Routine) -> Callable[[dict[str, Any]], Any]:
     calculator = routine.calculator
+    received = _unpacked if isinstance(calculator.code, Builtin) else parameter
     constants = {
-        name: parameter(name, value, routine.blobs) for name, value in routine.parameters if name in calculator.keywords
+        name: received(name, value, routine.blobs) for name, value in routine.parameters if name in calculator.keywords
     }
     if isinstance(calculator.code, Builtin):
         function = builtin_function(calculator.code.name, constants)
@@ -95,6 +97,10 @@ def prepared(routine: Routine) -> Callable[[dict[str, Any]], Any]:
 
 def parameter(name: str, value: Value, blobs: BlobFolder) -> Any:
     """As a calculator receives it."""
+    return astropy_cosmology(value) if name == "cosmology" and isinstance(value, str) else _unpacked(name, value, blobs)
+
+
+def _unpacked(_: str, value: Value, blobs: BlobFolder) -> Any:
     match value:
         case Numbers():
             return value.unpacked()
@@ -104,10 +110,6 @@ def parameter(name: str, value: Value, blobs: BlobFolder) -> Any:
             return str(blobs.path(key)) if as_text else blobs.path(key)
         case StoredObject(snapshot):
             return restore(snapshot, blobs)
-        case str() if name == "cosmology":
-            from astropy import cosmology
-
-            return getattr(cosmology, value)
     return value
 
 

@@ -2,11 +2,13 @@
 
 import math
 import re
+import sys
 from functools import cache, lru_cache
 from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedInput, v_args
 
+from targets.compiling import kept_file
 from targets.errors import TargetsError, suggestion
 from targets.expressions import geometry
 from targets.expressions.signatures import FUNCTIONS
@@ -89,7 +91,10 @@ def _too_deep() -> TargetsError:
 @cache
 def _parser() -> Lark:
     starts = ["expression", "entry", "ordering"]
-    return Lark.open("grammar.lark", rel_to=__file__, parser="lalr", start=starts, transformer=_Builder())
+    tables = (
+        kept_file(f"grammar.{sys.implementation.cache_tag}.pickle") or False
+    )  # Lark renews them when they are stale
+    return Lark.open("grammar.lark", rel_to=__file__, parser="lalr", start=starts, transformer=_Builder(), cache=tables)
 
 
 def _syntax_message(text: str, place: int) -> str:

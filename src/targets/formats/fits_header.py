@@ -1,11 +1,13 @@
-"""FITS headers. Importing astropy to parse them would take as long as reading ten million rows."""
+"""FITS headers. Importing astropy to parse or write them would take as long as reading ten million rows."""
 
 import re
-from collections.abc import Iterator
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping
 from io import BufferedIOBase
 from typing import Any
 
 from targets.formats.fits_columns import BLOCK, Header
+from targets.formats.headers import printable
 from targets.formats.limits import MOST_COLUMNS
 
 _CARD = 80
@@ -57,3 +59,28 @@ def _value(text: str) -> str | bool | int | float | None:
     if number := _REAL.fullmatch(plain.replace(" ", "")):
         return int(number[0]) if number[0].lstrip("+-").isdecimal() else float(number[0].upper().replace("D", "E"))
     return {"T": True, "F": False, "": None}.get(plain, plain)
+
+
+def header_bytes(values: Mapping[str, str | float], history: Iterable[str] = ()) -> bytes:
+    """Keywords have up to eight characters."""
+    cards = [card for keyword, value in values.items() for card in _spelled(keyword, value)]
+    if len(cards) > len(values):
+        cards += _spelled("LONGSTRN", "OGIP 1.0")
+    pieces = (piece for line in history for piece in textwrap.wrap(printable(line), 72, subsequent_indent=" " * 6))
+    text = "".join(card.ljust(_CARD) for card in [*cards, *(f"HISTORY {piece}" for piece in pieces), "END"])
+    return (text + " " * (-len(text) % BLOCK)).encode()
+
+
+def _spelled(keyword: str, value: str | float) -> list[str]:
+    if not isinstance(value, str):
+        return [f"{keyword:8}= {'FT'[value] if isinstance(value, bool) else str(value).upper():>20}"]
+    text = printable(value).replace("'", "''")
+    if len(text) <= _CARD - 12:
+        return [f"{keyword:8}= '{text:{8 if text else 0}}'"]
+    pieces = [""]
+    for character in re.findall("''|.", text):  # a doubled quote stays on one card
+        if len(pieces[-1] + character) > _CARD - 13:
+            pieces.append("")
+        pieces[-1] += character
+    quoted = [f"'{piece}&'" for piece in pieces[:-1]] + [f"'{pieces[-1]}'"]
+    return [f"{keyword:8}= {quoted[0]}", *(f"CONTINUE  {piece}" for piece in quoted[1:])]

@@ -1,7 +1,5 @@
 """FITS binary tables."""
 
-import textwrap
-from collections.abc import Iterable
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -10,13 +8,13 @@ from numpy.typing import NDArray
 from targets.errors import TargetsError
 from targets.formats.arrays import declarations, numbers_and_mask, padded_bytes, properties, target_id
 from targets.formats.fits_columns import BLOCK, OFFSET_TYPES, STORED_TYPES, flip_top_bit
+from targets.formats.fits_header import header_bytes
 from targets.formats.frames import ROLE_UTYPE
 from targets.formats.headers import in_dialect, printable, recipe_lines
 from targets.formats.spooling import Profile, Spool, fixed_numbers, packed
 
 _CODES = {stored[-2:]: code for code, stored in STORED_TYPES.items()} | {"b1": "L"}
 _KEYWORDS = {"unit": "TUNIT", "ucd": "TUCD", "description": "TCOMM"}
-_CARD = 80
 
 
 class _Column:
@@ -75,19 +73,8 @@ def write_fits(stream: BinaryIO, schema: pa.Schema, spool: Spool) -> None:
                 cards["JEPOCH"] = float(known["epoch"].lstrip("BJ"))
     if target := target_id(schema):
         cards["TARGET"] = target
-    stream.write(_header({"SIMPLE": True, "BITPIX": 8, "NAXIS": 0, "EXTEND": True}))
-    stream.write(_header(cards, recipe_lines(schema)))
+    stream.write(header_bytes({"SIMPLE": True, "BITPIX": 8, "NAXIS": 0, "EXTEND": True}))
+    stream.write(header_bytes(cards, recipe_lines(schema)))
     for batch in spool.batches(row_bytes):
         stream.write(packed([each.encode(array) for each, array in zip(columns, batch.columns, strict=True)]))
     stream.write(bytes(-spool.rows * row_bytes % BLOCK))
-
-
-def _header(cards: dict[str, str | float], history: Iterable[str] = ()) -> bytes:
-    from astropy.io import fits
-
-    header = fits.Header([(key, printable(value) if isinstance(value, str) else value) for key, value in cards.items()])
-    if any(len(card.image) > _CARD for card in header.cards):
-        header["LONGSTRN"] = "OGIP 1.0"
-    pieces = (piece for line in history for piece in textwrap.wrap(printable(line), 72, subsequent_indent=" " * 6))
-    header.extend([("HISTORY", piece) for piece in pieces], end=True)
-    return str(header.tostring()).encode()

@@ -9,7 +9,6 @@ from pathlib import Path
 from targets.errors import TargetsError
 from targets.formats.astropy_header import with_astropy_header
 from targets.formats.combining import combined
-from targets.formats.detection import reader_for
 from targets.formats.downloads import download, file_name, is_url, shown
 from targets.formats.memory_readers import read_memory
 from targets.formats.normalising import normalised
@@ -37,6 +36,8 @@ def read(source: object, table: str | int | None = None, null_words: NullWords =
 
 
 def _parts(place: Path | str, table: str | int | None) -> list[Part]:
+    from targets.formats.detection import reader_for  # and with it every reader, which writing does not need
+
     if isinstance(place, Path):
         with blaming(str(place)):
             return reader_for(place)(place, table)

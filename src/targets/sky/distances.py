@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from targets.sky.cosmologies import NAMED, astropy_cosmology
 from targets.sky.regions import Array
 
 _STEP = 1 / 1024  # in ln(1 + z); cubic interpolation is then good to 1e-11
@@ -14,8 +15,13 @@ class Distances:
     """In Mpc, and NaN where the redshift is not positive."""
 
     def __init__(self, cosmology: Any) -> None:
+        """A name, or an astropy cosmology."""
         self._cosmology = cosmology
-        self._hubble, self._curvature = float(cosmology.hubble_distance.to_value("Mpc")), float(cosmology.Ok0)
+        if isinstance(cosmology, str):
+            self._hubble, self._curvature = NAMED[cosmology].hubble_mpc, 0.0
+        else:
+            self._hubble, self._curvature = float(cosmology.hubble_distance.to_value("Mpc")), float(cosmology.Ok0)
+        self._inv_efunc = (NAMED[cosmology] if isinstance(cosmology, str) else cosmology).inv_efunc
         knots = np.arange(_KNOTS + 1) * _STEP
         nodes, weights = np.polynomial.legendre.leggauss(3)
         with np.errstate(all="ignore"):  # a cosmology with no big bang ends at some redshift
@@ -37,7 +43,8 @@ class Distances:
             distance = distance * fraction + coefficients[index]
         distance[~tabled | (z <= 0)] = np.nan
         if (beyond := ~tabled & np.isfinite(z)).any():
-            distance[beyond] = self._cosmology.comoving_distance(z[beyond]).to_value("Mpc")
+            cosmology = astropy_cosmology(self._cosmology) if isinstance(self._cosmology, str) else self._cosmology
+            distance[beyond] = cosmology.comoving_distance(z[beyond]).to_value("Mpc")
         return distance
 
     def luminosity(self, redshift: Array) -> Array:
@@ -54,5 +61,5 @@ class Distances:
 
     def _slope(self, x: Array) -> Array:
         """Of the comoving distance, per step."""
-        slope: Array = self._hubble * _STEP * np.exp(x) * np.asarray(self._cosmology.inv_efunc(np.expm1(x)))
+        slope: Array = self._hubble * _STEP * np.exp(x) * np.asarray(self._inv_efunc(np.expm1(x)))
         return slope
