@@ -6,7 +6,7 @@ from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
-from targets.api.handles import Catalog
+from targets.api.handles import Catalog, as_ingested
 from targets.api.session import Session
 from targets.api.viewing import Viewable
 from targets.api.views import View
@@ -27,7 +27,10 @@ if TYPE_CHECKING:
 class Ingestion(Viewable):
     """Its views give frames of the rows read so far, and end with the catalog's exact one."""
 
-    def __init__(self, session: Session, ingest: Callable[[Feed], Ingested], *, appends: bool) -> None:
+    def __init__(
+        self, session: Session, ingest: Callable[[Feed], Ingested], name: str | None, *, appends: bool
+    ) -> None:
+        self._name = name
         self._session, self._appends, self._feed = session, appends, Feed()
         self._outcome: Future[Ingested] = Future()
         threading.Thread(target=self._run, args=[ingest], name="targets-ingest").start()
@@ -51,7 +54,7 @@ class Ingestion(Viewable):
 
     def result(self) -> Catalog:
         """Wait for the catalog. An error in the ingest is raised here."""
-        return Catalog(self._session, self._outcome.result())
+        return as_ingested(self._session, self._outcome.result(), self._name)
 
     def cancel(self) -> None:
         """Stop it and leave nothing behind, unless it has finished."""

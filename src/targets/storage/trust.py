@@ -16,12 +16,16 @@ def vouch_for(snapshot: Snapshot) -> Snapshot:
     return snapshot
 
 
+def is_own(snapshot: Snapshot) -> bool:
+    return digest(snapshot.document) in _own_code
+
+
 def is_trusted(store_id: str) -> bool:
     return _mark(store_id).exists()
 
 
 def may_run(store_id: str, snapshots: Iterable[Snapshot]) -> bool:
-    return all(digest(each.document) in _own_code for each in snapshots) or is_trusted(store_id)
+    return all(map(is_own, snapshots)) or is_trusted(store_id)
 
 
 def set_trusted(store_id: str, trusted: bool) -> None:

@@ -55,7 +55,7 @@ def damage(storage: Storage, documents: Mapping[str, Iterable[Any]]) -> list[str
             elif table == tables.segments.name:
                 found += storage.segments.damage(decode(json.loads(document), lambda _, id: storage.registry.load(id)))
             else:
-                blobs.update(_blob_keys(json.loads(document)))
+                blobs.update(blob_keys(json.loads(document)))
     for key in sorted(blobs):
         try:
             storage.blobs.path(key)
@@ -64,11 +64,11 @@ def damage(storage: Storage, documents: Mapping[str, Iterable[Any]]) -> list[str
     return list(dict.fromkeys(found))
 
 
-def _blob_keys(encoded: Any) -> Iterator[str]:
+def blob_keys(encoded: Any) -> Iterator[str]:
     pending = [encoded]
     while pending:
         match pending.pop():
-            case {"StoredFile": {"key": key}}:
+            case {"StoredFile": {"key": key}} | {"Correction": {"patch": key}}:
                 yield key
             case {"Snapshot": {"blobs": keys}}:
                 yield from keys
