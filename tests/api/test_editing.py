@@ -9,7 +9,6 @@ from counting import note
 
 import targets
 from targets import TargetsError
-from targets.expressions import selection
 from targets.storage import layout
 
 
@@ -31,7 +30,7 @@ def test_an_edit_makes_a_new_catalog_with_the_rows_in_their_places(store, cat, s
 
 def test_criteria_and_views_see_new_values_that_the_statistics_did_not_allow(store, survey, monkeypatch):
     monkeypatch.setattr(layout, "GROUPED_FROM_ROWS", 0)
-    monkeypatch.setattr(selection, "ROWS_BEFORE_KERNELS", 0)
+    monkeypatch.setattr("targets.columns.loading.ROWS_BEFORE_KERNELS", 0)
     survey["n"], survey["name"] = (survey["id"] % 5).astype("i2"), [f"s{each}" for each in survey["id"]]
     survey["flux"], survey["unset"] = np.ones((len(survey), 2), "f4"), np.full(len(survey), np.nan)
     fixed, table = store.ingest(survey), Table(survey, masked=True)

@@ -19,7 +19,7 @@ def writing(request, store, monkeypatch):
     seed = request.param
     rng, table = random.Random(seed), awkward_table(seed, 70)
     monkeypatch.setattr(layout, "BLOCK_ROWS", rng.choice([1, 2, 5]) if seed % 4 < 3 else 4096)
-    monkeypatch.setattr(selection, "ROWS_BEFORE_KERNELS", 0 if (seed + seed // 4) % 2 else 10**18)
+    monkeypatch.setattr("targets.columns.loading.ROWS_BEFORE_KERNELS", 0 if (seed + seed // 4) % 2 else 10**18)
     monkeypatch.setattr(selection, "PIECE_ROWS", rng.choice([16, 1000]))
     return store.ingest(table), Writer(rng, table)
 

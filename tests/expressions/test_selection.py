@@ -3,14 +3,14 @@ import pyarrow as pa
 import pytest
 import zarr
 
-from targets.expressions import kernels, selection
+from targets.expressions import kernels
 from targets.storage import layout
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int16", "uint64"])
 def test_cuts_on_a_tail_go_by_the_groups_extremes_and_equal_numpy(store, monkeypatch, dtype):
     monkeypatch.setattr(layout, "GROUPED_FROM_ROWS", 0)
-    monkeypatch.setattr(selection, "ROWS_BEFORE_KERNELS", 0)
+    monkeypatch.setattr("targets.columns.loading.ROWS_BEFORE_KERNELS", 0)
     searches, search = [], kernels.search_groups
     monkeypatch.setattr(kernels, "search_groups", lambda *arguments: searches.append(1) or search(*arguments))
     rng = np.random.default_rng(8)

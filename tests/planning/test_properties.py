@@ -168,7 +168,7 @@ def run(history, monkeypatch):
     try:
         for _ in range(14):
             monkeypatch.setattr(selection, "PIECE_ROWS", rng.choice([3, 50, 10**5]))
-            monkeypatch.setattr(selection, "ROWS_BEFORE_KERNELS", rng.choice([0, 10**18]))
+            monkeypatch.setattr("targets.columns.loading.ROWS_BEFORE_KERNELS", rng.choice([0, 10**18]))
             monkeypatch.setattr(ordering, "_MERGE_ROWS", rng.choice([0, 10, 10**5]))
             monkeypatch.setattr(refining, "UNIT_ROWS", rng.choice([13, 10**6]))
             if (event := rng.random()) < 0.08:

@@ -1,6 +1,7 @@
 """Values in memory: their types, their nulls, and sets of rows."""
 
-from targets.columns.column import Array, Column, assemble, concatenate
+from targets.columns.column import Array, Column, assemble, concatenate, pooled
+from targets.columns.loading import kernels_pay
 from targets.columns.rows import Rows, stretches
 from targets.columns.types import BOOL, FLOAT, INTEGER, NULL, TEXT, UNKNOWN, Attribute, Type, promote, same_unit
 
@@ -18,6 +19,8 @@ __all__ = [
     "Type",
     "assemble",
     "concatenate",
+    "kernels_pay",
+    "pooled",
     "promote",
     "same_unit",
     "stretches",

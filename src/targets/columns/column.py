@@ -139,6 +139,11 @@ class Column:
         return Column(type_, cast.values, cast.valid)
 
 
+def pooled(count: int, dtype: npt.DTypeLike) -> Array:
+    """Like `np.empty`. Arrow's pool keeps freed pages, and new ones from the system cost more than most kernels."""
+    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
+
+
 def concatenate(columns: Sequence[Column]) -> Column:
     if len(columns) == 1:
         return columns[0]

@@ -1,5 +1,6 @@
 """Sorting sources by keys, holding no more than a limit needs."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -8,25 +9,27 @@ import pyarrow.compute as pc
 
 from targets.columns import Array, Column, concatenate
 from targets.errors import TargetsError
+from targets.expressions.comparison import compare_with_literal
 
 _MERGE_ROWS = 1 << 18
+_FEW_ROWS = 256
 
 
-def contenders(columns: list[Column], descending: Sequence[bool], limit: int | None) -> list[Column]:
-    """Drops rows that cannot be among the first `limit`, judged by the first key, and keeps the others' order."""
+def contenders(columns: list[Column], descending: Sequence[bool], limit: int | None) -> Array | None:
+    """The places of the rows that may be among the first `limit`; None for all."""
     first = columns[0]
-    if not limit or len(first) <= limit or first.type.is_open:
-        return columns
-    if first.type.is_text or first.type.width is not None:
-        return [column.take(np.sort(sorted_places(columns, descending)[:limit])) for column in columns]
-    null = first.null_rows()
-    known = first.values[~null]
-    if len(known) < limit:
-        return columns
-    place = len(known) - limit if descending[0] else limit - 1
-    last = np.partition(known, place)[place]
-    places = np.flatnonzero((first.values >= last if descending[0] else first.values <= last) & ~null)
-    return [column.take(places) for column in columns]
+    if not limit or len(first) <= 4 * limit or first.type.is_open:
+        return None
+    # The last of a sample's first rows is no earlier than that of all
+    sample = first.take(np.arange(0, len(first), math.isqrt(len(first) // limit)))
+    last = sample.take(sorted_places([sample], descending[:1])[limit - 1 : limit])
+    if last.null_rows()[0]:
+        return None
+    bound = last.to_arrow()[0].as_py()
+    places = np.flatnonzero(compare_with_literal(">=" if descending[0] else "<=", first, bound))
+    if len(places) > 4 * limit:
+        places = np.sort(places[sorted_places([column.take(places) for column in columns], descending)[:limit]])
+    return places
 
 
 def ranked(pieces: Iterable[list[Column]], descending: Sequence[bool], limit: int | None) -> Array:
@@ -47,6 +50,21 @@ def sorted_places(columns: list[Column], descending: Sequence[bool]) -> Array:
     """Stable, with nulls last."""
     if any(column.type.width is not None for column in columns):
         raise TargetsError("cannot order by a vector; pick an element, such as flux[0]")
+    if len(descending) == 1 and not columns[0].type.is_text and _FEW_ROWS < len(columns[0]) < 1 << 31:
+        return _by_number(columns[0], descending[0])
     keys = {str(place): column.to_arrow() for place, column in enumerate(columns[: len(descending)])}
     directions = [(name, "descending" if down else "ascending") for name, down in zip(keys, descending, strict=True)]
     return Column.from_arrow(pc.sort_indices(pa.record_batch(keys), sort_keys=directions)).values.astype(np.int64)  # type: ignore[no-any-return]
+
+
+def _by_number(column: Column, descending: bool) -> Array:
+    """NumPy's unstable sort uses vector instructions, and is much the quickest. Equals are then put back in order."""
+    null = column.null_rows()
+    known = np.flatnonzero(~null)
+    values = column.values[known]
+    order = np.argsort(values)[:: -1 if descending else 1]
+    ascending = values[order]
+    if not (is_new := ascending[1:] != ascending[:-1]).all():
+        order[1:] |= np.cumsum(is_new) << 32
+        order = np.sort(order) & 0xFFFFFFFF
+    return np.concatenate([known[order], np.flatnonzero(null)])

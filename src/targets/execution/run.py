@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial as bound
 from typing import Any, TypeVar, cast
 
@@ -47,6 +47,12 @@ class Piece:
 
     def keys(self) -> Array:
         return self.sources.keys() if isinstance(self.sources, Chunk) else self.sources
+
+    def take(self, places: Array) -> "Piece":
+        """For ascending places."""
+        own = self.sources
+        sources = replace(own, rows=own.rows.take(places)) if isinstance(own, Chunk) else own[places]
+        return Piece(sources, [column.take(places) for column in self.columns])
 
 
 @dataclass(frozen=True)
@@ -263,7 +269,9 @@ class Run:
         if descending and limit != 0:
 
             def finish(piece: Piece) -> list[Column]:
-                return ordering.contenders([*piece.columns, Column.of(piece.keys())], descending, limit)
+                if (places := ordering.contenders(piece.columns, descending, limit)) is not None:
+                    piece = piece.take(places)
+                return [*piece.columns, Column.of(piece.keys())]
 
             return ordering.ranked(self._stream(ordered.parent, ordered.expressions, finish), descending, limit)
         found: list[Array] = []
@@ -286,7 +294,9 @@ def _process_in_order(space: Space, keys: Array, criteria: Sequence[Expr], exprs
         reader = space.reader(chunk.part)
         pieces.append(_piece(reader, reader.passing(chunk.rows, criteria), exprs))
     kept = np.concatenate([piece.keys() for piece in pieces])
-    back = np.argsort(order[np.searchsorted(ascending, kept)])
+    back = np.full(len(keys), -1)
+    back[order if len(kept) == len(keys) else order[np.searchsorted(ascending, kept)]] = np.arange(len(kept))
+    back = back[back >= 0]
     columns = zip(*(piece.columns for piece in pieces), strict=True)
     return Piece(kept[back], [concatenate(parts).take(back) for parts in columns])
 

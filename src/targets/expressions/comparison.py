@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from targets.columns import Array, Column, Type
+from targets.columns import TEXT, Array, Column, Type, kernels_pay
 
 OPPOSITE = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 MIRRORED = {"=": "=", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -47,6 +47,8 @@ def compare_with_literal(op: str, column: Column, literal: Any) -> Array:
     if column.type.is_open or literal is None:
         return np.zeros(len(column), bool)
     if column.type.is_text:
+        if op in ("=", "!=") and (found := _matching(column, [literal])) is not None:
+            return holds(found, op == "=")
         flags = pc.call_function(_ARROW[op], [column.values, pa.scalar(literal, pa.large_string())])
         return holds(Column.from_arrow(flags))
     exact_op, near = in_type(op, literal, column.type.dtype)
@@ -82,22 +84,42 @@ def is_member(column: Column, literals: tuple[Any, ...], want: bool) -> Array:
     if column.type.is_open or (not want and None in literals):
         return np.zeros(len(column), bool)
     if column.type.is_text:
-        found = holds(Column.from_arrow(pc.is_in(column.values, pa.array(literals, pa.large_string()))))
+        found = _among(column, Column(TEXT, pa.array(literals, pa.large_string())))
     elif len(options := members(literals, column.type.dtype)) <= _SHORT_LIST:
         found = reduce(operator.ior, (column.values == each for each in options), np.zeros(column.values.shape, bool))
     else:
-        zero = column.values.dtype.type(0)  # adding it turns -0.0 into 0.0, which Arrow would tell apart
-        values, listed = (Column.of(each.reshape(-1) + zero).to_arrow() for each in (column.values, options))
-        found = holds(Column.from_arrow(pc.is_in(values, listed))).reshape(column.values.shape)
+        found = _among(Column.of(column.values.reshape(-1)), Column.of(options)).reshape(column.values.shape)
     return _known_only(found if want else ~found, "!=", column)
 
 
+def _among(column: Column, options: Column) -> Array:
+    if kernels_pay(8 * len(column)):
+        from targets.columns.lookup import Lookup
+
+        found: Array = Lookup(options).find(column) >= 0
+        return found
+    if column.type.is_float:  # this turns -0.0 into 0.0, which Arrow would tell apart
+        column, options = (Column.of(each.values + 0.0) for each in (column, options))
+    return holds(Column.from_arrow(pc.is_in(column.to_arrow(), options.to_arrow())))
+
+
 def is_like(column: Column, pattern: str, ignore_case: bool) -> Column:
+    if not (ignore_case or "_" in pattern) and (found := _matching(column, pattern.split("%"))) is not None:
+        return found
     if "\\" not in pattern:
         return Column.from_arrow(pc.match_like(column.values, pattern, ignore_case=ignore_case))
     # ADQL has no escape character, and Arrow's short cuts misread a doubled one
     regex = "".join({"%": ".*", "_": "."}.get(each) or f"\\x{{{ord(each):x}}}" for each in pattern)
     return Column.from_arrow(pc.match_substring_regex(column.values, f"(?s)^{regex}$", ignore_case=ignore_case))
+
+
+def _matching(column: Column, parts: list[str]) -> Column | None:
+    """None where Arrow is to do it."""
+    if len(parts) > 3 or not kernels_pay(4 * len(column)):
+        return None
+    from targets.columns.lookup import matches
+
+    return matches(column, parts)
 
 
 def in_type(op: str, literal: float, dtype: str) -> tuple[str | None, Any]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from targets.columns import FLOAT, TEXT, Array, Column, Rows, assemble
+from targets.columns import FLOAT, TEXT, Array, Column, Rows, assemble, kernels_pay
 from targets.expressions import comparison, functions, geometry, membership
 from targets.expressions.signatures import COMPARISONS, CROSSINGS, MEMBERSHIPS, PREDICATES
 from targets.expressions.tree import Call, Expr, Literal
@@ -69,6 +69,11 @@ class Evaluator:
             return Column.of(true, true | self.where(call, rows, False))
         if call.op in ("case", "coalesce"):
             return self._choose(call, rows)
+        if kernels_pay(len(rows) // 8):
+            from targets.expressions.formulas import formula_of
+
+            if formula := formula_of(call):
+                return formula.values(lambda expr: self.values(expr, rows), len(rows))
         return functions.apply(call, [self.values(arg, rows) for arg in call.args])
 
     def _operands(self, call: Call, count: int, rows: Rows) -> list[Column]:

@@ -1,8 +1,11 @@
-"""Testing intervals at the speed of memory, with one bit to a row."""
+"""Arithmetic, and testing intervals, at the speed of memory, with one bit to a row."""
+
+from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import carray, njit, types
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 
 from targets.columns import Array
 from targets.columns.prefetch import prefetch
@@ -11,25 +14,117 @@ _PIECE = 256  # rows tested together, in a loop that vectorises
 _BYTES_TO_BITS = np.uint64(0x0102040810204080)  # a product with it gathers eight flags in the top byte
 _AHEAD = 2048  # bytes
 _GROUP = 1024  # words whose set bits are listed together
+INPUT, CONSTANT, _ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _NEGATE, _ABSOLUTE, _ROOT, _FLOOR = range(10)
+CODES = dict(zip(("+", "-", "*", "/", "neg", "abs", "sqrt", "floor"), range(_ADD, _FLOOR + 1), strict=True))
 
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
 def keep_between(values: Array, low: float, high: float, words: Array, fresh: bool) -> int:
     """Clear the bits of the rows outside, and count those that remain. `fresh` words count as all set."""
-    flags, octets = np.zeros(_PIECE, np.uint8), words.view(np.uint8)
-    eights, kept = flags.view(np.uint64), 0
+    flags, kept = np.zeros(_PIECE, np.uint8), 0
     for start in range(0, len(values), _PIECE):
-        piece, bits = values[start : start + _PIECE], octets[start // 8 : (start + _PIECE) // 8]
-        for line in range(0, _PIECE * values.itemsize, 64):
-            prefetch(np.intp(piece.ctypes.data) + _AHEAD + line)
-        for row in range(len(piece)):
-            flags[row] = (piece[row] >= low) & (piece[row] <= high)
-        flags[len(piece) :] = 0
-        for octet in range(len(bits)):
-            bits[octet] = (255 if fresh else bits[octet]) & np.uint8((eights[octet] * _BYTES_TO_BITS) >> np.uint64(56))
-        for word in words[start // 32 : (start + _PIECE) // 32]:  # now, while the next values are on their way
-            kept += _bit_count(word)
+        piece = values[start : start + _PIECE]
+        _fetch_ahead(np.intp(piece.ctypes.data), _PIECE * values.itemsize)
+        kept += _keep(piece, low, high, flags, words[start // 32 : (start + _PIECE) // 32], fresh)
     return kept
+
+
+@njit(nogil=True, cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def run_formula(
+    steps: Array,
+    constants: Array,
+    inputs: Array,
+    rows: int,
+    found: Array,
+    low: float,
+    high: float,
+    words: Array,
+    fresh: bool,
+) -> int:
+    """Each input is the address and the item size of floats. The values go to `found`, or else to `keep_between`."""
+    held, flags, kept = np.empty((len(steps), _PIECE)), np.zeros(_PIECE, np.uint8), 0
+    for start in range(0, rows, _PIECE):
+        count = min(_PIECE, rows - start)
+        for step in range(len(steps)):
+            code, first, second = steps[step, 0], steps[step, 1], steps[step, 2]
+            if code == INPUT:
+                size = inputs[first, 1]
+                address = inputs[first, 0] + start * size
+                _fetch_ahead(address, _PIECE * size)
+                if size == 4:
+                    _copy(carray(_pointer(address), count, np.float32), held[step])
+                else:
+                    _copy(carray(_pointer(address), count, np.float64), held[step])
+            elif code != CONSTANT:
+                _operate(code, held[first], held[second], held[step], count)
+            elif start == 0:
+                held[step] = constants[first]
+        if len(found):
+            _copy(held[-1, :count], found[start:])
+        else:
+            kept += _keep(held[-1, :count], low, high, flags, words[start // 32 : (start + _PIECE) // 32], fresh)
+    return kept
+
+
+@njit(forceinline=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _operate(code: int, a: Array, b: Array, result: Array, count: int) -> None:
+    if code == _ADD:
+        for row in range(count):
+            result[row] = a[row] + b[row]
+    elif code == _SUBTRACT:
+        for row in range(count):
+            result[row] = a[row] - b[row]
+    elif code == _MULTIPLY:
+        for row in range(count):
+            result[row] = a[row] * b[row]
+    elif code == _DIVIDE:
+        for row in range(count):
+            result[row] = a[row] / (b[row] if b[row] != 0 else np.nan)
+    elif code == _NEGATE:
+        for row in range(count):
+            result[row] = -a[row]
+    elif code == _ABSOLUTE:
+        for row in range(count):
+            result[row] = abs(a[row])
+    elif code == _ROOT:
+        for row in range(count):
+            result[row] = np.sqrt(a[row])
+    else:
+        for row in range(count):
+            result[row] = np.floor(a[row])
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _copy(values: Array, into: Array) -> None:
+    for row in range(len(values)):
+        into[row] = values[row]
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _fetch_ahead(address: int, size: int) -> None:
+    for line in range(0, size, 64):
+        prefetch(address + _AHEAD + line)
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _keep(piece: Array, low: float, high: float, flags: Array, words: Array, fresh: bool) -> int:
+    eights, bits, kept = flags.view(np.uint64), words.view(np.uint8), 0
+    for row in range(len(piece)):
+        flags[row] = (piece[row] >= low) & (piece[row] <= high)
+    flags[len(piece) :] = 0
+    for octet in range(len(bits)):
+        bits[octet] = (255 if fresh else bits[octet]) & np.uint8((eights[octet] * _BYTES_TO_BITS) >> np.uint64(56))
+    for word in words:  # now, while the next values are on their way
+        kept += _bit_count(word)
+    return kept
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _pointer(_: Any, address: Any = None) -> Any:
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
+
+    return types.voidptr(types.intp), emit
 
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
@@ -66,7 +161,7 @@ def search_groups(values: Array, low: float, high: float, groups: Array, start: 
     return filled
 
 
-@njit(inline="always")  # type: ignore[untyped-decorator]
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
 def _bit_count(word: int) -> int:
     word = word - ((word >> 1) & 0x55555555)
     word = (word & 0x33333333) + ((word >> 2) & 0x33333333)

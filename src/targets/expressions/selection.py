@@ -1,37 +1,45 @@
 """The rows of a range that pass a criterion on stored columns: the inner loop of every scan."""
 
 import math
+import operator
 from collections.abc import Callable
-from functools import lru_cache
-from typing import Any, cast
+from dataclasses import replace
+from functools import lru_cache, reduce
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from targets.columns import Column, Rows
+from targets.columns import FLOAT, Array, Column, Rows, kernels_pay, pooled
 from targets.expressions.comparison import interval
 from targets.expressions.evaluation import Evaluator
 from targets.expressions.tree import Call, Expr, Literal, Ref, conjunction, conjuncts
 
 PIECE_ROWS = 1 << 17  # NumPy's intermediate arrays then stay in the processor's cache
-# Loading Numba takes half a second, so a process does without it until it has scanned this many rows.
-ROWS_BEFORE_KERNELS = 60_000_000
-_scanned = 0
 GROUP_ROWS = 16  # a line of the processor's cache, in float32
 _SPARSE = 4  # with under one group in this many to look at, that is quicker than reading all
+_ONE = np.uint8(1)
 
 Extremes = Callable[[Ref, Rows], tuple[Column, Column] | None]
 
 
+class _Cuts(NamedTuple):
+    """A criterion's parts, all of which must hold."""
+
+    intervals: dict[Expr, tuple[Any, Any]]  # closed ones: for a column, some of its bits, or a formula of columns
+    choices: list[list["_Cuts"]]  # of each list, one must hold
+    rest: Expr | None  # what kernels cannot test
+
+
 def passing(criterion: Expr, rows: Rows, evaluator: Evaluator, extremes: Extremes) -> Rows:
-    global _scanned
-    _scanned += len(rows)
-    if _scanned > ROWS_BEFORE_KERNELS and isinstance(rows.index, slice):
-        intervals, rest = _split(criterion)
+    if kernels_pay(len(rows)) and isinstance(rows.index, slice) and len(rows):
+        intervals, choices, rest = cuts = _split(criterion)
         for ref, allowed in intervals.items():
-            if (found := _by_groups(ref, allowed, rows, evaluator, extremes)) is not None:
-                return found if len(intervals) == 1 and rest is None else _in_pieces(criterion, found, evaluator)
-        if intervals:
-            rows = _within(intervals, rows, evaluator)
+            if isinstance(ref, Ref) and (found := _by_groups(ref, allowed, rows, evaluator, extremes)) is not None:
+                if len(intervals) > 1 or choices:
+                    return _in_pieces(criterion, found, evaluator)
+                return found if rest is None else _in_pieces(rest, found, evaluator)
+        if intervals or choices:
+            rows = _listed(*_bits(cuts, lambda expr: evaluator.values(expr, rows), len(rows)), rows)
             return rows if rest is None else _in_pieces(rest, rows, evaluator)
     return _in_pieces(criterion, rows, evaluator)
 
@@ -44,56 +52,95 @@ def _in_pieces(criterion: Expr, rows: Rows, evaluator: Evaluator) -> Rows:
 
 
 @lru_cache(maxsize=64)
-def _split(criterion: Expr) -> tuple[dict[Ref, tuple[Any, Any]], Expr | None]:
-    """The closed interval that it allows each column, and what else it asks."""
-    intervals: dict[Ref, tuple[Any, Any]] = {}
-    rest = []
+def _split(criterion: Expr) -> _Cuts:
+    intervals: dict[Expr, tuple[Any, Any]] = {}
+    choices, rest = [], []
     for part in conjuncts(criterion):
         match part:
-            case Call(op, (Ref() as ref, Literal(value))) if allowed := interval(op, value, ref.type):
-                low, high = intervals.get(ref, allowed)
-                intervals[ref] = max(low, allowed[0]), min(high, allowed[1])
+            case Call("not", (Call("is null", (subject,)),)) if allowed := _interval(subject, ">=", -math.inf):
+                pass
+            case Call(op, (subject, Literal(value))) if allowed := _interval(subject, op, value):
+                pass
+            case Call("or", options) if not part.is_tangled and all(_split(each).rest is None for each in options):
+                choices.append(list(map(_split, options)))
+                continue
             case _:
                 rest.append(part)
-    return intervals, conjunction(rest) if rest else None
+                continue
+        low, high = intervals.get(subject, allowed)
+        intervals[subject] = max(low, allowed[0]), min(high, allowed[1])
+    return _Cuts(intervals, choices, conjunction(rest) if rest else None)
+
+
+def _interval(subject: Expr, op: str, value: Any) -> tuple[Any, Any] | None:
+    """Only for subjects that are quick for every row, and cannot fail."""
+    from targets.expressions.formulas import formula_of
+
+    if subject.type.width is not None:
+        return None
+    match subject:
+        case Ref():
+            return interval(op, value, subject.type)
+        case Call("&", (Ref() as ref, Literal(int(mask)))) if ref.type.is_integer:
+            return interval(op, value, ref.type) if 0 <= mask <= np.iinfo(ref.type.dtype).max else None
+    formula = formula_of(subject)
+    is_quick = formula and all(isinstance(each, Ref) and each.type.is_float for each in formula.inputs)
+    return interval(op, value, FLOAT) if is_quick else None
 
 
 def _by_groups(ref: Ref, allowed: tuple[Any, Any], rows: Rows, evaluator: Evaluator, extremes: Extremes) -> Rows | None:
     """The rows within one interval, if the groups' extremes rule out most of them."""
-    from targets.expressions.kernels import search_groups
+    from targets.expressions.kernels import keep_between, search_groups
 
     if (bounds := extremes(ref, rows)) is None or (column := evaluator.values(ref, rows)).valid is not None:
         return None
     (lows, highs), (low, high) = bounds, allowed
     least, most = interval(">=", -math.inf, ref.type) or allowed
     sides = [(lows, least, high)] * bool(high < most or low <= least) + [(highs, low, most)] * bool(low > least)
-    if (groups := _between(sides, Rows.between(0, len(lows)), len(lows) // _SPARSE)) is None:
+    words = _words(len(lows))
+    for place, (ends, *between) in enumerate(sides):
+        kept = keep_between(ends.frozen(), *between, words, place == 0)
+    if kept > len(lows) // _SPARSE:
         return None
-    positions = np.empty(len(groups) * GROUP_ROWS + 1, np.int64)
+    groups = _listed(words, kept, Rows.between(0, len(lows)))
+    positions = pooled(len(groups) * GROUP_ROWS + 1, np.int64)
     found = search_groups(column.frozen(), low, high, groups.positions(), rows.span[0], positions)
     return Rows(positions[:found])
 
 
-def _within(intervals: dict[Ref, tuple[Any, Any]], rows: Rows, evaluator: Evaluator) -> Rows:
-    tests = []
-    for ref, (low, high) in intervals.items():
-        tests.append((column := evaluator.values(ref, rows), low, high))
-        if column.valid is not None:
-            tests.append((Column.of(column.valid.view(np.uint8)), np.uint8(1), np.uint8(1)))
-    return cast(Rows, _between(tests, rows, len(rows)))
+def _bits(cuts: _Cuts, read: Callable[[Expr], Column], rows: int) -> tuple[Array, int]:
+    """One for each row that passes, and their number."""
+    from targets.expressions.formulas import formula_of
+    from targets.expressions.kernels import keep_between
+
+    words, fresh = _words(rows), True
+    for subject, (low, high) in cuts.intervals.items():
+        if formula := formula_of(subject):
+            kept = formula.keep_between(read, low, high, words, fresh)
+        else:
+            column = read(subject if isinstance(subject, Ref) else subject.args[0])
+            if isinstance(subject, Call) and subject.options:
+                masked = pooled(rows, column.values.dtype)
+                column = replace(column, values=np.bitwise_and(column.values, subject.options[0], masked))
+            kept = keep_between(column.frozen(), low, high, words, fresh)
+            if column.valid is not None:
+                kept = keep_between(Column.of(column.valid.view(np.uint8)).frozen(), _ONE, _ONE, words, False)
+        fresh = False
+    for options in cuts.choices:
+        either = reduce(operator.ior, (_bits(each, read, rows)[0] for each in options))
+        words, fresh = either if fresh else words & either, False
+        kept = int(np.bitwise_count(words).sum())
+    return words, kept
 
 
-def _between(tests: list[tuple[Column, Any, Any]], rows: Rows, most: int) -> Rows | None:
-    """The rows for which each column lies between its two bounds; None if they are more than `most`."""
-    from targets.expressions.kernels import keep_between, list_positions
+def _words(rows: int) -> Array:
+    return pooled(-(-rows // 32), np.uint32)
 
-    words, kept = np.empty(-(-len(rows) // 32), np.uint32), len(rows)
-    for place, (column, low, high) in enumerate(tests):
-        kept = keep_between(column.frozen(), low, high, words, place == 0)
-    if kept > most:
-        return None
+
+def _listed(words: Array, kept: int, rows: Rows) -> Rows:
+    from targets.expressions.kernels import list_positions
+
     if kept == len(rows):
         return rows
-    positions = np.empty(kept, np.int64)
-    list_positions(words, rows.span[0], positions)
+    list_positions(words, rows.span[0], positions := pooled(kept, np.int64))
     return Rows(positions)

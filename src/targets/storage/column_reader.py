@@ -8,7 +8,7 @@ import google_crc32c
 import numpy as np
 import pyarrow as pa
 
-from targets.columns import Array, Column, Rows, Type
+from targets.columns import Array, Column, Rows, Type, kernels_pay, pooled
 from targets.expressions.pruning import Statistics
 from targets.expressions.selection import GROUP_ROWS
 from targets.storage import layout
@@ -93,12 +93,14 @@ class ColumnReader:
 
     def _read_text(self, rows: Rows) -> Column:
         data, starts = self._bytes[VALUES], self._arrays[STARTS][rows.index]
+        valid = self._arrays[VALID][rows.index] if VALID in self._arrays else None
+        if kernels_pay(4 * len(rows)):
+            return Column(self._type, _gathered(data, Column.of(starts).frozen(), valid))
         lengths = np.ndarray(len(data) - 3, "<u4", data, strides=(1,))[starts - 4]
         # Seen as an Arrow array, the file's even items are our texts and its odd ones what lies between.
         offsets = np.stack([starts, starts + lengths], axis=1)
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
         spaced = pa.Array.from_buffers(pa.large_string(), 2 * len(rows) - 1, buffers)
-        valid = self._arrays[VALID][rows.index] if VALID in self._arrays else None
         return Column(self._type, spaced.take(Column.of(np.arange(0, len(spaced), 2), valid).to_arrow()))
 
     def _check(self, rows: Rows) -> None:
@@ -128,6 +130,16 @@ class ColumnReader:
         type_ = layout.part_type(part, self._type)
         flat = self._bytes[part].view(type_.dtype)
         return flat if type_.width is None else flat.reshape(-1, type_.width)
+
+
+def _gathered(data: Array, starts: Array, valid: Array | None) -> pa.Array:
+    """The kernels read a little beyond `data`, where Zarr's index follows."""
+    from targets.columns.kernels import gather_texts, measure_texts
+
+    measure_texts(data, starts, offsets := pooled(len(starts) + 1, np.int64))
+    gather_texts(data, starts, offsets, texts := pooled(offsets[-1] + 16, np.uint8))
+    known = None if valid is None else Column.of(valid).to_arrow().buffers()[1]
+    return pa.Array.from_buffers(pa.large_string(), len(starts), [known, pa.py_buffer(offsets), pa.py_buffer(texts)])
 
 
 def verify_node(folder: Path) -> None:

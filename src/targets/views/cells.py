@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Protocol, cast
 
 import numpy as np
-import pyarrow.compute as pc
 
-from targets.columns import FLOAT, Array, Column, concatenate
+from targets.columns import FLOAT, Array, Column, concatenate, pooled
+from targets.columns.lookup import Lookup
 from targets.errors import TargetsError
 from targets.memo import cached_property
 from targets.model.views import Axis, Binned, Reducing, SkyMap
@@ -48,7 +48,7 @@ class Pixels:
 
     def count(self, keys: Sequence[Column], counts: Array, *, locate: bool) -> Array:
         """Counts and locates in one pass."""
-        cells = np.empty(len(keys[0]) * locate, np.int32)
+        cells = pooled(len(keys[0]) * locate, np.int32)
         x, y_edges = numbers(keys[0]), self.edges[1] if len(self.axes) == 2 else np.empty(0)
         y = numbers(keys[1]) if len(y_edges) else x
         kernels.count_pixels(x, self.edges[0], self.axes[0].log, y, y_edges, self.axes[-1].log, counts, cells)
@@ -111,34 +111,19 @@ class Codes:
         self.values = Column.nulls(0)
         self._most, self._refusal, self._lock = most, refusal, threading.Lock()
 
-    def of(self, column: Column) -> Array:
+    def of(self, column: Column, first: int = 0) -> Array:
         if column.type.width is not None:
             raise TargetsError("cannot group by a vector; pick an element, such as flux[0]")
-        if column.type.is_float:
-            column = Column(column.type, column.values + 0.0)  # -0.0 is 0.0
-        distinct, indices = _encoded(column)
+        own = Lookup(column)
+        distinct = Column(column.type, own.distinct.values + 0.0) if column.type.is_float else own.distinct  # no -0.0
         with self._lock:
             known, both = len(self.values), concatenate([self.values, distinct])
-            places = pc.index_in(both.take(slice(known, None)).to_arrow(), both.take(slice(known)).to_arrow())
-            codes = Column.from_arrow(places.fill_null(-1)).values.astype(np.int32)
-            new = np.flatnonzero(codes < 0)
-            if known + len(new) > self._most:
+            merged = Lookup(both)
+            if len(merged.distinct) > self._most:
                 raise TargetsError(self._refusal)
-            codes[new] = np.arange(known, known + len(new))
-            self.values = both.take(np.concatenate([np.arange(known), known + new]))
-        return cast(Array, codes.take(indices))
-
-
-def _encoded(column: Column) -> tuple[Column, Array]:
-    """Its distinct values, and each row's place among them. Where they are few, the kernel is quicker than Arrow."""
-    if not column.type.is_text and column.valid is None:
-        indices, firsts = np.empty(len(column), np.int32), np.empty(kernels.FEW, np.int64)
-        count = kernels.encode_few(column.frozen().view(f"u{column.values.itemsize}"), indices, firsts)
-        if count >= 0 and np.count_nonzero((distinct := column.take(firsts[:count])).null_rows()) <= 1:
-            return distinct, indices
-    encoded = pc.dictionary_encode(column.to_arrow(), null_encoding="encode")
-    distinct = Column.nulls(len(encoded.dictionary)) if column.type.is_open else Column.from_arrow(encoded.dictionary)
-    return distinct, Column.from_arrow(encoded.indices).values
+            self.values = merged.distinct
+        kernels.renumber(own.places, merged.places[known:] + first)
+        return own.places
 
 
 class Groups:
@@ -154,10 +139,14 @@ class Groups:
         return (len([*self._codes, *self._pairs][-1].values) if self._codes else 1,)
 
     def locate(self, keys: Sequence[Column], rows: int) -> Array:
-        cells, *rest = [codes.of(key) for codes, key in zip(self._codes, keys, strict=True)] or [np.zeros(rows, "i4")]
-        for pairs, following in zip(self._pairs, rest, strict=True):
-            cells = pairs.of(Column.of(cells.astype(np.int64) << 32 | following))
-        cells += SPARE
+        if not keys:
+            (cells := pooled(rows, np.int32)).fill(SPARE)
+            return cells
+        cells = self._codes[0].of(keys[0], 0 if self._pairs else SPARE)
+        for codes, pairs, key in zip(self._codes[1:], self._pairs, keys[1:], strict=True):
+            both = pooled(2 * rows, np.int32)  # the halves of an int64
+            both[1::2], both[::2] = cells, codes.of(key)
+            cells = pairs.of(Column.of(both.view(np.int64)), SPARE if pairs is self._pairs[-1] else 0)
         return cells
 
     def keys(self) -> list[Column]:

@@ -12,9 +12,7 @@ SPARE = 16  # several, since additions to one place wait for each other
 _PIECE = 512  # rows whose pixels are worked out together, in loops that vectorise
 _OUTSIDE = -(2**29)
 _AHEAD = 32  # rows
-_SLOT_BITS = 14
-_SLOTS = 1 << _SLOT_BITS
-FEW = _SLOTS // 8
+_RUN = 256  # rows that are summed apart if all are in one cell
 PASSES = 16  # over the sky, to fill a level of sampling; with more, ever more stored fragments would overlap
 
 
@@ -99,45 +97,66 @@ def _careful_bins(values: Array, edges: Array, log: bool, bins: Array) -> None:
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
 def count_cells(cells: Array, counts: Array) -> None:
-    for cell in cells:
-        counts[np.uint32(cell)] += 1
+    for first in range(0, len(cells), _RUN):
+        run = cells[first : first + _RUN]
+        if _is_one_cell(run):
+            counts[run[0]] += len(run)
+        else:
+            for cell in run:
+                counts[np.uint32(cell)] += 1
 
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
 def add_totals(cells: Array, values: Array, totals: Array, lost: Array, nulls: Array) -> None:
     """Each total has its number of values beside it. What rounding takes goes to `lost`, unless that is empty."""
     flat, start, later = totals.reshape(-1), np.intp(totals.ctypes.data), cells[min(_AHEAD, len(cells)) :]
+    for first in range(0, len(cells), _RUN):
+        stop = np.uint64(min(first + _RUN, len(cells)))
+        if len(lost) and _is_one_cell(cells[first:stop]):  # the same sums, without waiting for memory
+            own = cells[first]
+            total, error, known = totals[own, 0], lost[own], 0
+            for row in range(np.uint64(first), stop):
+                value = np.float64(values[row])
+                if value == value:
+                    error, total, known = error + _rounded_off(total, value), total + value, known + 1
+            totals[own, 0], totals[own, 1], lost[own] = total, totals[own, 1] + known, error
+            if first + known < np.int64(stop):
+                nulls[own] += np.int64(stop) - first - known
+            continue
+        for row in range(np.uint64(first), stop):
+            if row < np.uint64(len(later)):
+                prefetch(start + 16 * np.intp(later[row]))
+            cell, value = np.uint64(np.uint32(cells[row])), np.float64(values[row])
+            if value == value:
+                old = flat[cell + cell]
+                flat[cell + cell] = old + value
+                flat[cell + cell + np.uint64(1)] += 1
+                if len(lost):
+                    lost[cell] += _rounded_off(old, value)
+            else:
+                nulls[cell] += 1
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _rounded_off(old: float, value: float) -> float:
+    new = old + value
+    return (old - (new - (new - old))) + (value - (new - old))
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _is_one_cell(cells: Array) -> bool:
+    if cells[0] != cells[-1]:
+        return False
+    differences = np.int32(0)
     for row in range(len(cells)):
-        if row < len(later):
-            prefetch(start + 16 * np.intp(later[row]))
-        cell, value = np.uint64(np.uint32(cells[row])), np.float64(values[row])
-        if value == value:
-            old = flat[cell + cell]
-            flat[cell + cell] = new = old + value
-            flat[cell + cell + np.uint64(1)] += 1
-            if len(lost):
-                lost[cell] += (old - (new - (new - old))) + (value - (new - old))
-        else:
-            nulls[cell] += 1
+        differences = np.int32(differences | (cells[row] ^ cells[0]))
+    return bool(differences == 0)
 
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
-def encode_few(words: Array, codes: Array, firsts: Array) -> int:
-    """Numbers the distinct words, and notes the first row of each. Gives their count, or -1 if `firsts` is short."""
-    keys, slots, count = np.zeros(_SLOTS, words.dtype), np.full(_SLOTS, -1, np.int32), 0
-    for row in range(len(words)):
-        word = words[row]
-        slot = (np.uint64(word) * np.uint64(0x9E3779B97F4A7C15)) >> np.uint64(64 - _SLOT_BITS)
-        while keys[slot] != word or slots[slot] < 0:
-            if slots[slot] >= 0:
-                slot = (slot + np.uint64(1)) & np.uint64(_SLOTS - 1)
-            elif count == len(firsts):
-                return -1
-            else:
-                keys[slot], slots[slot], firsts[count] = word, count, row
-                count += 1
-        codes[row] = slots[slot]
-    return count
+def renumber(codes: Array, numbers: Array) -> None:
+    for row in range(len(codes)):
+        codes[row] = numbers[np.uint32(codes[row])]
 
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]

@@ -1,28 +1,29 @@
-"""Partners by key. The other side's keys are read once in a request, and held sorted."""
+"""Partners by key. The other side's keys are read once in a request, and held in a hash table."""
 
 import threading
 from typing import NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from targets.columns import INTEGER, Array, Column, Rows, Type, concatenate, stretches
+from targets.columns.lookup import Lookup
 from targets.errors import TargetsError
+from targets.execution.chunks import Chunk
 from targets.execution.matching.pairs import Lists, Pairs, require_room
+from targets.execution.ordering import sorted_places
 from targets.execution.shelving import Growth
 from targets.execution.spaces import Host, Reader
-from targets.expressions.comparison import holds
 from targets.model.catalogs import Select
 from targets.model.populations import Part
+from targets.threads import ordered_map
 
-_LOPSIDED, _SHORT = 4, 1 << 14
+_LOPSIDED = 4
 
 
 class _Index(NamedTuple):
-    codes: Array  # ascending
-    keys: Array  # of the sources that have them
-    texts: pa.Array | None  # that the codes stand for
+    values: Lookup
+    starts: Array  # for each distinct value, where its sources are among the keys; and one more
+    keys: Array
 
 
 class KeyPartners:
@@ -34,86 +35,69 @@ class KeyPartners:
         self._lock = threading.Lock()
 
     def nearest(self, reader: Reader, rows: Rows) -> Pairs:
-        index, firsts, counts = self._find(reader, rows)
-        keys, matched = np.full(len(rows), -1), np.flatnonzero(counts)
-        keys[matched] = index.keys[firsts[matched]]
+        (sources, matched, firsts, _), keys = self._find(reader, rows), np.full(len(rows), -1)
+        keys[matched] = sources[firsts]
         return Pairs(keys, np.full(len(rows), np.nan))
 
     def lists(self, reader: Reader, rows: Rows) -> Lists:
-        index, firsts, counts = self._find(reader, rows)
+        sources, matched, firsts, counts = self._find(reader, rows)
         require_room(total := int(counts.sum()), len(rows), "join on a key that fewer sources share")
-        return Lists.of(counts, Pairs(index.keys[stretches(firsts, counts)], np.full(total, np.nan)))
+        starts = np.repeat(np.concatenate([[0], np.cumsum(counts)]), np.diff(matched, prepend=-1, append=len(rows)))
+        return Lists(starts, Pairs(sources[stretches(firsts, counts)], np.full(total, np.nan)))
 
     def counts(self, reader: Reader, rows: Rows, *, keep: bool = True) -> Array:
-        return self._find(reader, rows)[2]
+        (_, matched, _, counts), every = self._find(reader, rows), np.zeros(len(rows), np.int64)
+        every[matched] = counts
+        return every
 
     def growths(self, part: Part) -> list[Growth]:
         return []
 
-    def _find(self, reader: Reader, rows: Rows) -> tuple[_Index, Array, Array]:
-        """For each row, where its partners start in the index, and how many they are."""
-        firsts, counts = np.zeros((2, len(rows)), np.int64)
-        places, values = self._known(reader.evaluator.values(self._own.expressions[0], rows))
-        if not len(places):
-            return _Index(firsts, firsts, None), firsts, counts
+    def _find(self, reader: Reader, rows: Rows) -> tuple[Array, Array, Array, Array]:
+        """The index's keys; the places of the rows with partners; where theirs start among the keys; and how many."""
+        values, none = self._comparable(reader.evaluator.values(self._own.expressions[0], rows)), np.zeros(0, np.int64)
+        if values.null_rows().all():
+            return none, none, none, none
         with self._lock:
             index = self._index = self._index or self._built()
-        if len(index.codes):
-            _require_alike(values, index.texts is not None)
-            codes = values.values if index.texts is None else _codes(values, index.texts)
-            # Searches are quick in order; and in a short index, most would be in vain
-            order = np.argsort(codes) if len(index.codes) > _SHORT else _among(Column.of(codes), Column.of(index.codes))
-            places, codes = places[order], codes[order]
-            firsts[places] = found = np.searchsorted(index.codes, codes)
-            is_hit = index.codes.take(found, mode="clip") == codes
-            counts[places[is_hit]] = np.searchsorted(index.codes, codes[is_hit], "right") - found[is_hit]
-        return index, firsts, counts
+        matched, found = _among(values, index.values)
+        return index.keys, matched, (firsts := index.starts[found]), index.starts[found + 1] - firsts
 
     def _built(self) -> _Index:
         host, wanted = self._host, None
         host.before_matching()
         if _LOPSIDED * host.select(self._own.parent).rows < host.select(self._other.parent).rows:
             own = host.columns(self._own.parent, self._own.expressions)
-            wanted = concatenate([self._known(column)[1] for _, (column,) in own])
-        keys, parts = [], []
-        for chunk, (column,) in host.columns(self._other.parent, self._other.expressions):
-            places, values = self._known(column)
-            if wanted and len(values):
-                _require_alike(values, wanted.type.is_text)
-                hits = _among(values, wanted)
-                places, values = places[hits], values.take(hits)
-            keys.append(chunk.keys()[places])
-            parts.append(values)
-        values = concatenate(parts)
-        texts = pc.unique(values.values) if values.type.is_text else None
-        codes = values.values if texts is None else _codes(values, texts)
-        order = np.argsort(codes)
-        if not np.diff(codes[order]).all():  # equal keys stay in row order
-            order = np.argsort(codes, kind="stable")
-        return _Index(codes[order], np.concatenate(keys)[order], texts)
+            wanted = Lookup(concatenate([self._comparable(column) for _, (column,) in own]))
 
-    def _known(self, column: Column) -> tuple[Array, Column]:
-        """The places of the keys that can equal any, and those keys in the type that both sides share."""
-        is_known = ~column.null_rows()
+        def kept(piece: tuple[Chunk, list[Column]]) -> tuple[Array, Column]:
+            chunk, values = piece[0], self._comparable(piece[1][0])
+            places = _among(values, wanted)[0] if wanted else np.flatnonzero(~values.null_rows())
+            return chunk.rows.take(places).positions() + chunk.first_key, values.take(places)
+
+        keys, parts = zip(*ordered_map(kept, host.columns(self._other.parent, self._other.expressions)), strict=True)
+        values, sources = Lookup(concatenate(parts)), np.concatenate(keys)
+        if len(values.distinct) == len(sources):
+            return _Index(values, np.arange(len(sources) + 1), sources)
+        starts = np.concatenate([[0], np.cumsum(np.bincount(values.places))])
+        return _Index(values, starts, sources[sorted_places([Column.of(values.places)], [False])])
+
+    def _comparable(self, column: Column) -> Column:
+        """In the type that both sides share, and null where a key can equal none."""
         if column.type.is_text or column.type.is_open:
-            return np.flatnonzero(is_known), column.take(np.flatnonzero(is_known))
+            return column
         if not column.type.is_integer or column.type.width is not None:
             raise TargetsError(f"a key is an integer or text, not {column.type}")
-        places = np.flatnonzero(is_known & (column.values >= 0) if self._is_unsigned else is_known)
-        return places, Column.of(column.values if len(places) == len(column) else column.values[places]).cast(
-            Type("uint64") if self._is_unsigned else INTEGER
-        )
+        if self._is_unsigned:
+            return Column.of(column.values, ~column.null_rows() & (column.values >= 0)).cast(Type("uint64"))
+        return column.cast(INTEGER)
 
 
-def _among(values: Column, wanted: Column) -> Array:
-    return np.flatnonzero(holds(Column.from_arrow(pc.is_in(values.to_arrow(), wanted.to_arrow()))))
-
-
-def _codes(values: Column, texts: pa.Array) -> Array:
-    codes: Array = Column.from_arrow(pc.index_in(values.values, texts).fill_null(-1)).values
-    return codes
-
-
-def _require_alike(values: Column, is_text: bool) -> None:
-    if values.type.is_text != is_text:
-        raise TargetsError("cannot join text with integers; give both sides keys of one kind")
+def _among(values: Column, others: Lookup) -> tuple[Array, Array]:
+    """The places of the values that are among the others, here and there."""
+    if values.type != others.distinct.type:
+        if not (values.null_rows().all() or others.distinct.null_rows().all()):
+            raise TargetsError("cannot join text with integers; give both sides keys of one kind")
+        return np.zeros(0, np.int64), np.zeros(0, np.int64)
+    places = np.flatnonzero((found := others.find(values)) >= 0)
+    return places, found[places]

@@ -1,0 +1,222 @@
+"""The inner loops for text and for hash tables. Text is passed as `Texts`, and read eight bytes at a time."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+
+from targets.columns.column import Array
+from targets.columns.prefetch import prefetch
+
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+_AHEAD = 16  # rows
+_ROOMY = 1 << 16  # slots; up to here a table stays nearly empty, so that the processor foresees each search
+
+
+class Texts(NamedTuple):
+    """The addresses of an Arrow array's offsets, of its bytes, and of their end. All 0 for numbers."""
+
+    offsets: int = 0
+    data: int = 0
+    end: int = 0
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def measure_texts(data: Array, starts: Array, offsets: Array) -> None:
+    """Of stored texts, each of which follows its length."""
+    base, total = np.intp(data.ctypes.data) - 4, np.int64(0)
+    for row in range(len(starts)):
+        prefetch(base + starts[min(row + 4 * _AHEAD, len(starts) - 1)])
+        offsets[row] = total
+        total += np.int64(_load(base + starts[row]) & np.uint64(0xFFFFFFFF))
+    offsets[-1] = total
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def gather_texts(data: Array, starts: Array, offsets: Array, gathered: Array) -> None:
+    """Goes up to 16 bytes beyond the ends of both `data` and the texts in `gathered`."""
+    for row in range(len(starts)):
+        source, target = np.intp(data.ctypes.data) + starts[row], np.intp(gathered.ctypes.data) + offsets[row]
+        end = np.intp(gathered.ctypes.data) + offsets[row + 1]
+        while True:
+            _store(target, _load(source))
+            _store(target + 8, _load(source + 8))
+            source, target = source + 16, target + 16
+            if target >= end:
+                break
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def hash_texts(texts: Texts, words: Array) -> None:
+    for row in range(len(words)):
+        start, size = _item(texts, row)
+        word = (_head(start, size, texts.end) + np.uint64(size)) * _MIX
+        for done in range(8, size - 8, 8):
+            word = (word ^ (word >> np.uint64(32)) ^ _load(start + done)) * _MIX
+        last = _head(start + max(size - 8, 0), size, texts.end)
+        word = (word ^ (word >> np.uint64(32)) ^ last) * _MIX
+        words[row] = word ^ (word >> np.uint64(32))
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def match_texts(texts: Texts, pattern: Texts, is_whole: bool, flags: Array) -> None:
+    """The pattern's three items are what a text starts with, holds after that, and ends in."""
+    (first, first_size), (middle, middle_size), (last, last_size) = (
+        _item(pattern, 0),
+        _item(pattern, 1),
+        _item(pattern, 2),
+    )
+    least, head, sought = (
+        first_size + middle_size + last_size,
+        _head(first, first_size, pattern.end),
+        _head(middle, middle_size, pattern.end),
+    )
+    most = least if is_whole else 1 << 62
+    for row in range(len(flags)):
+        start, size = _item(texts, row)
+        flags[row] = (size >= least) & (size <= most) & (_head(start, first_size, texts.end) == head)
+    for row in range(len(flags) if least > min(first_size, 8) else 0):
+        if flags[row]:
+            start, size = _item(texts, row)
+            is_found = middle_size == 0
+            for at in range(start + first_size, start + size - last_size - middle_size + 1 if middle_size else 0):
+                if _head(at, middle_size, texts.end) == sought and _same(
+                    at, middle, middle_size, texts.end, pattern.end
+                ):
+                    is_found = True
+                    break
+            flags[row] = (
+                is_found
+                and _same(start, first, first_size, texts.end, pattern.end)
+                and _same(start + size - last_size, last, last_size, texts.end, pattern.end)
+            )
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def encode(words: Array, known: Array, texts: Texts, codes: Array, firsts: Array, distinct: Array) -> tuple[int, Array]:
+    """Numbers the distinct values as they come, and notes the first row and the word of each.
+
+    `known` may be empty. Gives their count, and a table for `find`, which leaves null out.
+    """
+    count, null, row = 0, -1, 0
+    while True:
+        size = 256
+        while size < max(min(64 * count, _ROOMY), 4 * count):
+            size *= 2
+        slots, mask = np.full(size, -1, np.int32), np.uint64(size - 1)
+        for code in range(count):
+            prefetch(np.intp(slots.ctypes.data) + 4 * np.intp(_slot(distinct[min(code + _AHEAD, count - 1)], mask)))
+            slot = _slot(distinct[code], mask)
+            while slots[slot] >= 0:
+                slot = (slot + np.uint64(1)) & mask
+            slots[slot] = -1 if code == null else code
+        room = size // 2 if size >= _ROOMY else size // 32
+        while row < len(words) and count < room:
+            word = words[np.uint64(row)]
+            if size > _ROOMY:
+                prefetch(
+                    np.intp(slots.ctypes.data) + 4 * np.intp(_slot(words[min(row + _AHEAD, len(words) - 1)], mask))
+                )
+            if len(known) and not known[np.uint64(row)]:
+                code = null = count if null < 0 else null
+            else:
+                slot = _slot(word, mask)
+                code = int(slots[slot])
+                while code >= 0:
+                    if distinct[np.uint64(code)] == word and _equal(texts, row, texts, firsts[np.uint64(code)]):
+                        break
+                    slot = (slot + np.uint64(1)) & mask
+                    code = int(slots[slot])
+                if code < 0:
+                    code, slots[slot] = count, count
+            if code == count:
+                firsts[count], distinct[count] = row, word
+                count += 1
+            codes[np.uint64(row)] = code
+            row += 1
+        if row == len(words):
+            return count, slots
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def find(words: Array, texts: Texts, slots: Array, distinct: Array, others: Texts, codes: Array) -> None:
+    """Each value's number in a table from `encode`, or -1."""
+    mask, last = np.uint64(len(slots) - 1), len(words) - 1
+    for row in range(len(words)):
+        if len(slots) > _ROOMY:
+            prefetch(np.intp(slots.ctypes.data) + 4 * np.intp(_slot(words[min(row + 2 * _AHEAD, last)], mask)))
+            prefetch(np.intp(distinct.ctypes.data) + 8 * slots[_slot(words[min(row + _AHEAD, last)], mask)])
+        slot = _slot(words[row], mask)
+        while slots[slot] >= 0:
+            if distinct[np.uint32(slots[slot])] == words[row] and _equal(texts, row, others, slots[slot]):
+                break
+            slot = (slot + np.uint64(1)) & mask
+        codes[row] = slots[slot]
+
+
+@njit  # type: ignore[untyped-decorator]
+def _slot(word: np.uint64, mask: np.uint64) -> np.uint64:
+    """Folded first, since floats and HEALPix numbers differ in their high bits alone."""
+    mixed = (word ^ (word >> np.uint64(32))) * _MIX
+    return (mixed >> np.uint64(32)) & mask
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _equal(texts: Texts, row: int, others: Texts, other_row: int) -> bool:
+    """Given that their words are."""
+    if not texts.offsets:
+        return True
+    (start, size), (other, other_size) = _item(texts, row), _item(others, other_row)
+    return bool(size == other_size and _same(start, other, size, texts.end, others.end))
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _same(start: int, other: int, size: int, end: int, other_end: int) -> bool:
+    for done in range(8, size - 8, 8):
+        if _load(start + done) != _load(other + done):
+            return False
+    last = max(size - 8, 0)
+    return bool(
+        (_head(start, size, end) == _head(other, size, other_end))
+        & (_head(start + last, size, end) == _head(other + last, size, other_end))
+    )
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _item(texts: Texts, row: int) -> tuple[Any, Any]:
+    """Its address and size."""
+    start = np.int64(_load(texts.offsets + 8 * row))
+    return texts.data + start, np.int64(_load(texts.offsets + 8 * row + 8)) - start
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _head(address: int, size: int, end: int) -> Any:
+    """Up to eight bytes, with none read at `end` or beyond."""
+    word = np.uint64(0)
+    if address + 8 <= end:
+        word = _load(address)
+    else:
+        for place in range(end - address):
+            word |= np.uint64(_load_byte(address + place)) << np.uint64(8 * place)
+    half = np.uint64(4 * min(size, 8))  # a shift by 64 is undefined
+    return word & ~(~np.uint64(0) << half << half)
+
+
+def _loader(type_: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.load(builder.inttoptr(arguments[0], ir.IntType(type_.bitwidth).as_pointer()), align=1)
+
+    return intrinsic(lambda _, address: (type_(types.intp), emit))
+
+
+_load, _load_byte = _loader(types.uint64), _loader(types.uint8)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _store(_: Any, address: Any = None, word: Any = None) -> Any:
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        builder.store(arguments[1], builder.inttoptr(arguments[0], ir.IntType(64).as_pointer()), align=1)
+
+    return types.void(types.intp, types.uint64), emit

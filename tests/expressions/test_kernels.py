@@ -1,0 +1,96 @@
+"""Kernels take over from NumPy and Arrow once a process has scanned enough, and must change no result."""
+
+import itertools
+import re
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from targets.columns import Column
+from targets.columns import kernels as text_kernels
+from targets.columns.lookup import Lookup, matches
+from targets.execution.ordering import sorted_places
+from targets.expressions import formulas
+
+TEXTS = ["", "a", "é", "a\0", "ab", "aba", "abab", "abcdefgh", "abcdefghi", "abcdefgh" * 2, "abcdefgh" * 5, None]
+TEXTS += ["abcdefgh" * 2 + each + "abcdefgh" * 2 for each in ("x", "y", "xé")]
+
+
+@pytest.fixture
+def with_kernels(monkeypatch):
+    monkeypatch.setattr("targets.columns.loading.ROWS_BEFORE_KERNELS", 0)
+
+
+def column(values, kind):
+    return Column.from_arrow(pa.array(values, kind))
+
+
+def test_formulas_equal_numpy_to_the_bit(store, with_kernels, monkeypatch):
+    runs, run = [], formulas.run_formula
+    monkeypatch.setattr(formulas, "run_formula", lambda *arguments: runs.append(1) or run(*arguments))
+    rng = np.random.default_rng(1)
+    single, y, n = rng.normal(size=1111).astype("f4"), rng.normal(size=1111), rng.integers(-3, 3, 1111)
+    single[::7], y[::11], y[5] = np.nan, 0, np.inf
+    cat, x = store.ingest(pa.table({"x": single, "y": y, "n": n})), single.astype(float)
+    with np.errstate(all="ignore"):
+        cases = {
+            "x * y + 0.1": x * y + 0.1,
+            "(x - 3) / y": np.where(y == 0, np.nan, (x - 3) / y),
+            "sqrt(x) - abs(-y) * n": np.sqrt(x) - abs(y) * n,
+            "floor(x * 10) + (x - y) ** 2.0": np.floor(x * 10) + (x - y) * (x - y),
+            "exp(x) - y": np.exp(x) - y,
+        }
+    for text, expected in cases.items():
+        runs.clear()
+        np.testing.assert_array_equal(cat.pull(f"{text} AS f").to_arrow()["f"], expected, text)
+        kept = cat.pull("input_row", f"({text} > 0.3 OR n = 1) AND x IS NOT NULL").to_arrow()["input_row"]
+        np.testing.assert_array_equal(kept, np.flatnonzero(((expected > 0.3) | (n == 1)) & (x == x)), text)
+        assert len(runs) >= 2, text
+
+
+def test_stored_text_is_read_whole_and_in_part(store, with_kernels):
+    texts = [each or None for each in TEXTS] * 400
+    cat = store.ingest(pa.table({"t": texts, "n": np.arange(len(texts)) % 7}))
+    assert cat.to_arrow()["t"].to_pylist() == texts
+    assert cat.pull(where="n = 3").to_arrow()["t"].to_pylist() == texts[3::7]
+
+
+def test_patterns_match_as_regular_expressions_do():
+    texts, pieces = (
+        column(["x", *TEXTS], pa.large_string()).take(slice(1, None)),
+        ["", "a", "ab", "é", "hxa", *TEXTS[7:10]],
+    )
+    for parts in (each for count in (1, 2, 3) for each in itertools.product(pieces, repeat=count)):
+        expected = [None if each is None else bool(re.fullmatch(".*".join(parts), each)) for each in TEXTS]
+        assert matches(texts, list(parts)).to_arrow().to_pylist() == expected, parts
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (pa.large_string(), TEXTS),
+        (pa.float32(), [0.0, -0.0, 1.5, -np.inf, None]),
+        (pa.int8(), [-1, 0, 127, None]),
+        (pa.bool_(), [True, False, None]),
+        (pa.uint64(), [None, 2**64 - 1, *range(0, 2**60, 2**44)]),
+    ],
+)
+@pytest.mark.parametrize("collide", [False, True])
+def test_a_lookup_agrees_with_a_dict(kind, options, collide, monkeypatch):
+    if collide:
+        monkeypatch.setattr(text_kernels, "hash_texts", lambda _, words: words.fill(0))
+    values = [options[place] for place in np.random.default_rng(2).integers(1, len(options), 2 * len(options))]
+    lookup, places = Lookup(column(values, kind)), {each: place for place, each in enumerate(dict.fromkeys(values))}
+    assert lookup.distinct.to_arrow().to_pylist() == list(places)
+    assert lookup.places.tolist() == [places[each] for each in values]
+    places.pop(None, None)
+    assert lookup.find(column(options, kind)).tolist() == [places.get(each, -1) for each in options]
+
+
+@pytest.mark.parametrize("options", [[0.0, -0.0, 2.5, np.inf, None], [2**63 - 1, 2**63 - 2, -5, None], [True, False]])
+def test_sorting_is_stable_with_nulls_last(options):
+    values = [options[place] for place in np.random.default_rng(3).integers(0, len(options), 1000)]
+    for sign in (1, -1):
+        expected = sorted(range(1000), key=lambda at, sign=sign: (values[at] is None, sign * (values[at] or 0)))
+        assert sorted_places([column(values, None)], [sign < 0]).tolist() == expected
