@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-in-place
+.PHONY: demo test lint benchmark benchmark-matching benchmark-caveats benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-in-place
 
 demo: $(VENV)/installed
 	$(BIN)/targets demo
@@ -29,6 +29,9 @@ benchmark-matching benchmark-reading benchmark-writing: benchmark-%: $(VENV)/ins
 benchmark-in-place: $(VENV)/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
 	$(BIN)/python -m benchmarks.in_place $(ARGS)
+
+benchmark-caveats: $(VENV)/installed
+	$(BIN)/python -m benchmarks.caveats $(ARGS)
 
 benchmark-teams: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.teams $(ARGS)

@@ -42,6 +42,14 @@ def gate(store, tmp_path):
     Path(name).touch()
 
 
+def test_info_mentions_caveats(bridge, viewer, cat):
+    marked = cat.caveat("redshift", "redshift > 0.4", "too far").pull(["id", "abs_mag"])
+    found = viewer.ask("target.object.info", about(marked.id))["properties"]
+    assert [each for each in found if each["name"].startswith("caveat|")] == [
+        {"name": "caveat|0", "value": "too far", "attribute": "abs_mag"}
+    ]
+
+
 def test_a_pull_is_answered_with_an_id_and_then_the_table(bridge, viewer, store, survey):
     target_id = viewer.pull(["id", "comoving_distance"], "mag < 15", parameters={"cosmology": "WMAP9"})
     sent = viewer.next()
