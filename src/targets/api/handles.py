@@ -21,9 +21,10 @@ from targets.execution.executor import everything
 from targets.execution.run import Report
 from targets.memo import cached_property
 from targets.model import graph
+from targets.model.basis import Basis, Operand
 from targets.model.populations import population
 from targets.model.views import Aggregate, Reducing, first_ingested
-from targets.planning import requests, subsets
+from targets.planning import requests, revising, subsets
 from targets.planning.explanation import Explanation
 from targets.planning.relations import relation
 from targets.planning.view_requests import Group, Reduce
@@ -69,7 +70,7 @@ class Catalog(Target[graph.Catalog], Viewable):
     @property
     def criterion(self) -> str | None:
         """The `where` of the pull that made it; None if that had none, or no pull made it."""
-        return criterion_text(self._node, self._session.storage.database, self._where)
+        return criterion_text(self._node, self._session.storage.registry, self._where)
 
     def pull(
         self,
@@ -89,11 +90,13 @@ class Catalog(Target[graph.Catalog], Viewable):
             raise TargetsError("attributes is empty; name some, or pass None for the catalog's own")
         keys = () if order_by is None else arguments.texts(order_by, "order_by")
         request = requests.Pull(names, where, keys, arguments.whole(limit))
-        return self._pulled(self._session.ask(request, self._node, parameters, save), where)
+        return self._subset(self._session.answer(request, self._node, parameters), save)._typed(where)
 
     def with_criterion(self, text: str) -> "Catalog":
         """The same pull with this criterion in place of its own; "" for none."""
-        return self._pulled(self._session.with_criterion(self._node, text), text)
+        registry = self._session.storage.registry
+        answer = revising.with_criterion(self._node, text, registry.definitions())
+        return self._subset(answer, registry.holds(self._node))._typed(text)
 
     def take(self, rows: Iterable[int], save: bool = True) -> "Catalog":
         """The sources in these rows of its result, counted from 0. Each comes once, in this catalog's order."""
@@ -103,8 +106,7 @@ class Catalog(Target[graph.Catalog], Viewable):
     def within(self, region: Any, save: bool = True) -> "Catalog":
         """Its sources in a MOC (a FITS file's path, its bytes, or a mocpy.MOC), or in another selection."""
         if isinstance(region, Target):
-            answer = subsets.within(self._node, combining.membership(region, self), "Within")
-            return self._subset(tracing.keeping_caveats(answer, self, region), save)
+            return self._combined(combining.within(self, region), "within", [region], save)
         from targets.formats.moc import read_moc
 
         return self._subset(subsets.covered(self._node, read_moc(region)), save)
@@ -115,12 +117,11 @@ class Catalog(Target[graph.Catalog], Viewable):
 
     def union(self, other: "Catalog", save: bool = True) -> "Catalog":
         """The sources that are in either selection of one catalog, in sky order and with this one's attributes."""
-        return self._subset(tracing.keeping_caveats(combining.union(self, other), self, other), save)
+        return self._combined(combining.union(self, other), "union", [other], save)
 
     def difference(self, other: "Catalog", save: bool = True) -> "Catalog":
         """Its sources that are not in the other."""
-        answer = subsets.without(self._node, combining.membership(other, self))
-        return self._subset(tracing.keeping_caveats(answer, self, other), save)
+        return self._combined(combining.difference(self, other), "difference", [other], save)
 
     __and__, __or__, __sub__ = within, union, difference
 
@@ -130,7 +131,7 @@ class Catalog(Target[graph.Catalog], Viewable):
 
     def rename(self, names: Mapping[str, str], save: bool = True) -> "Catalog":
         """With new names for some attributes. The values that are stored stay of use."""
-        return Catalog(self._session, self._session.ask(combining.renaming(names), self._node, None, save))
+        return self._subset(self._session.answer(combining.renaming(names), self._node, None), save)
 
     def crossmatch(
         self,
@@ -149,14 +150,15 @@ class Catalog(Target[graph.Catalog], Viewable):
         `how` is inner, left, anti or outer, and `find` is nearest, all or mutual. The other's attributes get the
         prefix. With `propagate`, sources are first moved by their proper motions to the other side's epoch.
         """
-        rule = combining.nearby(radius_arcsec, propagate, include_self)
-        return self._subset(combining.match(self, other, rule, prefix, how, find), save)
+        rule, other = combining.nearby(radius_arcsec, propagate, include_self), combining.as_catalog(other, self)
+        return self._combined(combining.match(self, other, rule, prefix, how, find), "combine", [other], save)
 
     def join(
         self, other: Any, on: str | tuple[str, str], how: str = "inner", prefix: str | None = None, save: bool = True
     ) -> "Catalog":
         """A row for each pair with equal keys. `on` is the key of both, or this catalog's and then the other's."""
-        return self._subset(combining.match(self, other, on, prefix, how, "all"), save)
+        other = combining.as_catalog(other, self)
+        return self._combined(combining.match(self, other, on, prefix, how, "all"), "combine", [other], save)
 
     def edit(
         self, attribute: str | Mapping[str, Any], value: Any = _NO_VALUE, where: str | None = None, reason: str = ""
@@ -168,11 +170,11 @@ class Catalog(Target[graph.Catalog], Viewable):
         if isinstance(attribute, Mapping) != (value is _NO_VALUE) or not attribute:
             raise TargetsError("give an attribute and its new value, as in edit('Z', 0.131, ...), or a dict of them")
         change = editing.Change(attribute if isinstance(attribute, Mapping) else {attribute: value}, where, reason)
-        return self._subset(editing.changed(self._session, self._node, change), True)
+        return self._corrected(change)
 
     def drop(self, where: str, reason: str = "") -> "Catalog":
         """A new catalog without the rows of a criterion. Unlike a selection, it hides them from every calculator."""
-        return self._subset(editing.changed(self._session, self._node, editing.Change({}, where, reason)), True)
+        return self._corrected(editing.Change({}, where, reason))
 
     def shares_sources_with(self, other: object) -> bool:
         """Whether both come from one ingested catalog, so that they may have sources in common."""
@@ -200,7 +202,7 @@ class Catalog(Target[graph.Catalog], Viewable):
         `reductions` maps names to such as "count(*)", "median(mag)" or "quantile(z, 0.9)".
         """
         request = Group(arguments.reductions(reductions), where, () if by is None else arguments.texts(by, "by"))
-        return Groups(self._session, self._session.ask(request, self._node, parameters, save))
+        return self._derived(Groups, self._session.answer(request, self._node, parameters), save)
 
     def caveat(
         self,
@@ -231,13 +233,13 @@ class Catalog(Target[graph.Catalog], Viewable):
 
     def process(self) -> Report:
         """Compute and store all that it needs, without fetching it."""
-        return self._session.executor.process(self._node)
+        return self._executor.process(self._node)
 
     def count(self) -> int:
-        return self._session.executor.count(self._node)
+        return self._executor.count(self._node)
 
     def to_arrow(self) -> pa.Table:
-        return self._session.executor.table(self._node)
+        return self._executor.table(self._node)
 
     def to_batches(self) -> pa.RecordBatchReader:
         """For results too large to hold."""
@@ -270,19 +272,32 @@ class Catalog(Target[graph.Catalog], Viewable):
     def _described(self) -> graph.Catalog:
         return self._node
 
-    def _pulled(self, node: graph.Catalog, where: str | None) -> "Catalog":
-        pulled = Catalog(self._session, node)
-        pulled._where = where
-        return pulled
+    def _typed(self, where: str | None) -> "Catalog":
+        self._where = where
+        return self
+
+    def _corrected(self, change: editing.Change) -> "Catalog":
+        answer, start = editing.changed(self._session, self._node, change), self._start
+        if self._node.parent:  # its steps are moved onto the new catalog, and so are no longer in the graph
+            is_next = start.link and start.link.operation == "edit" and start.link.result == self.id
+            is_next = is_next and not any(each.step == self.id for each in start.anchors)
+            operands = start.link.operands if start.link and is_next else [Operand(self.id, start, self._node)]
+            start = Basis.linking(answer.target.id, "edit", operands).merged(start)
+        return self._derived(Catalog, answer, True, start)
 
     def _subset(self, answer: requests.Answer, save: bool) -> "Catalog":
-        return Catalog(self._session, self._session.keep(answer, save))
+        return self._derived(Catalog, answer, save)
+
+    def _combined(self, answer: requests.Answer, operation: str, others: list[Any], save: bool) -> "Catalog":
+        self._session.standing().require_valid(each.id for each in others)
+        operands = (Operand(each.id, each._start, each._node) for each in (self, *others))
+        return self._derived(Catalog, answer, save, Basis.linking(answer.target.id, operation, operands))
 
     def _batches(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-        return self._session.executor.batches(self._node)
+        return self._executor.batches(self._node)
 
     def _view(self, request: Reduce, parameters: Mapping[str, Any] | None, save: bool) -> View:
-        return View(self._session, self._session.ask(request, self._node, parameters, save))
+        return self._derived(View, self._session.answer(request, self._node, parameters), save)
 
 
 class Groups(Catalog):
@@ -309,17 +324,21 @@ class Groups(Catalog):
 
     @cached_property
     def _kept(self) -> tuple[pa.Table, Report]:
-        return aggregated(cast(Aggregate, self._node), self._session.executor)
+        return aggregated(cast(Aggregate, self._node), self._executor)
 
 
 def concatenate(catalogs: Iterable[Catalog], save: bool = True) -> Catalog:
     """The sources of each catalog in turn. They must have the same attributes, in the same units."""
     members = combining.several(catalogs)
-    return members[0]._subset(combining.concatenation(members), save)
+    return members[0]._combined(combining.concatenation(members), "combine", members[1:], save)
 
 
-def handle(session: Session, node: graph.Target) -> Any:
+def as_ingested(session: Session, node: graph.Catalog, name: str | None) -> Catalog:
+    return Catalog(session, node, None if name is None else Basis.of_name(name, node.id))
+
+
+def handle(session: Session, node: graph.Target, basis: Basis | None = None) -> Any:
     if isinstance(node, Reducing):
-        return Groups(session, node) if isinstance(node, Aggregate) else View(session, node)
+        return Groups(session, node, basis) if isinstance(node, Aggregate) else View(session, node, basis)
     assert isinstance(node, graph.Catalog)
-    return Catalog(session, node)
+    return Catalog(session, node, basis)

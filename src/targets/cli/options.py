@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 import targets
+from targets.cli.starting import postpone_pandas
 
 if TYPE_CHECKING:
     from targets import Catalog, Store
@@ -38,6 +39,7 @@ def has_store() -> bool:
 def open_store(*, create: bool = False) -> "Store":
     if not create and not has_store():
         raise targets.TargetsError(f"there is no store in {store_folder()}; ingest a catalog first, or give --store")
+    postpone_pandas()
     return click.get_current_context().with_resource(targets.open(*address()))
 
 
@@ -81,6 +83,7 @@ set_option = click.option(
     "--set", "settings", multiple=True, metavar="NAME=VALUE", callback=pairs, help="A parameter's value. Repeatable."
 )
 where_option = click.option("--where", "-w", metavar="CRITERION", help="Only the sources that pass it.")
+reason_option = click.option("--reason", metavar="TEXT", help="Why, for the history.")
 json_option = click.option("--json", "as_json", is_flag=True, help="For programs to read.")
 
 

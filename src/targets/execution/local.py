@@ -23,7 +23,7 @@ from targets.execution.probe import probe
 from targets.execution.shelving import Shelved
 from targets.model.segments import INPUT_ROW
 from targets.planning.transient import Partial
-from targets.storage import jobs, trust
+from targets.storage import foreign, jobs, trust
 from targets.storage.cache import Part, Shelf
 from targets.storage.folder import Storage
 
@@ -110,6 +110,14 @@ class LocalComputation(Computation):
             raise TargetsError(
                 f"{self.calculator.title!r} has rows to compute, and its code is in a store that you have not trusted; "
                 f"read it with `{store} show {name}`, and allow it with `{store} trust` or store.trust()"
+            )
+        calculation = self.stored.calculation
+        if foreign.holds_any(self.storage.database, foreign.keys_of([calculation.definition], calculation.parameters)):
+            store, name = f"targets --store {self.storage.folder}", calculation.id[:12]
+            raise TargetsError(
+                f"{self.calculator.title!r} has rows to compute, and its code or files came in a recipe that you have "
+                f"not trusted; read it with `{store} show {name}`, and allow it with `{store} trust {name}` or "
+                "store.trust_code(target)"
             )
 
     def _in_batches(self, need: Need, rows: Rows, inputs: list[Column], allowed: float) -> tuple[int, Outputs]:
