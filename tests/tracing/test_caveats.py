@@ -184,6 +184,21 @@ def test_set_operations_keep_the_caveats_of_both(cat, far, survey):
     assert listed(cat.pull(["id"]) & highest) == {(ROWS, FAR): 100}
 
 
+def test_a_selection_of_a_side_brings_its_caveats_into_a_combined_catalog(cat, far, other, survey):
+    high = far.pull(where="redshift > 0.45")
+    assert listed(cat.crossmatch(other).pull(["id"]) & high)[ROWS, FAR] == (survey[::2]["redshift"] > 0.45).sum()
+    stacked = targets.concatenate([cat.pull(["id"]), other.pull(["id"])]) & high
+    assert listed(stacked)[ROWS, FAR] == stacked.count() == (survey["redshift"] > 0.45).sum()
+
+
+def test_a_stale_result_says_so_and_a_refreshed_one_has_the_new_caveat(store, cat, far, survey):
+    pulled = store["survey"].pull(["abs_mag"])
+    store["survey"] = far
+    with pytest.warns(targets.StaleWarning):
+        assert listed(pulled) == {}
+    assert listed(pulled.refresh()) == {("abs_mag", FAR): (survey["redshift"] > 0.4).sum()}
+
+
 def test_an_aggregate_is_marked_group_by_group(cat):
     marked = cat.caveat("mag", "id IN (3, 13, 5)", "m")
     groups = marked.aggregate({"n": "count(*)", "typical": "mean(mag)"}, by="mod(id, 10) AS digit")

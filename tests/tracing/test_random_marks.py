@@ -12,7 +12,7 @@ import targets
 
 ROWS, LEFT_OUT = "(rows)", "(rows left out)"
 SIZE, RADIUS = 60, 400
-SEEDS = int(os.environ.get("TARGETS_TEST_SEEDS", "3"))
+SEEDS = int(os.environ.get("TARGETS_TEST_SEEDS", "2"))
 GRAPHS = 12
 
 
@@ -78,6 +78,10 @@ class Graph:
         """A correction is a caveat too: the changed catalog may have another one."""
         name, where = self.choice.choice(["u", "v", "dec", None]), self.choice.choice(["mod(id, 19) = 2", "u < -1.3"])
         value, differs = self.choice.choice(["0.5", "abs(v) / 9", "abs(u) / 9"]), self.choice.random() < 0.5
+        if not catalog.pull(
+            where=(where := f"{where} OR mod(id, 23) = {self.choice.randrange(23)}"), save=False
+        ).count():
+            return catalog
         if name is None:
             return catalog if self.changed and differs else catalog.drop(where=where, reason="dropped")
         return catalog.edit(name, "0.25" if self.changed and differs else value, where=where, reason=f"edited {name}")

@@ -3,6 +3,7 @@ import json
 
 import memory_backend
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from astropy import units as u
 from astropy.coordinates import SkyCoord
@@ -44,6 +45,14 @@ def test_every_row_leads_back_to_its_file_and_its_row_there(cat, table):
         account = pulled.why(row, "redshift")
         assert (account.value, leaves(account)) == (table["Z"][11 - row], {("Z", *places[11 - row])})
     assert "column Z of row 2 in c.fits, table 1" in str(pulled.why(0, "redshift"))
+
+
+def test_a_row_of_a_hats_catalog_leads_to_its_partition(store, cat, tmp_path):
+    cat.write(tmp_path / "sky.hats")
+    account = store.ingest(tmp_path / "sky.hats").pull(where="mag = 17").why(0, "mag")
+    ((_, file, row),) = leaves(account)
+    assert pq.ParquetFile(tmp_path / file).read()["mag"][row].as_py() == 17
+    assert file.startswith("sky.hats/dataset/")
 
 
 def test_it_says_plainly_when_the_file_is_unknown(store, table):

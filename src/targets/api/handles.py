@@ -221,11 +221,11 @@ class Catalog(Target[graph.Catalog], Viewable):
 
         The last column, "(rows)", says so of the row's being there, and of its place in the order.
         """
-        return tracing.flags(self._session, self._node)
+        return tracing.flags(self)
 
     def why(self, row: int, attribute: str) -> "Account":
         """How the value in a row of its result, counted from 0, came to be: a tree, back to the input files."""
-        return tracing.why(self._session, self._node, row, attribute)
+        return tracing.why(self, row, attribute)
 
     def explain(self, passes: bool = False) -> Explanation:
         """Both graphs, with what is stored and what is missing; with `passes`, the stages between too."""

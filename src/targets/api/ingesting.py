@@ -16,6 +16,7 @@ from targets.model.segments import Role, Segment
 from targets.storage.folder import Storage
 
 if TYPE_CHECKING:
+    from targets.formats import Reading
     from targets.ingest.description import Options
     from targets.ingest.feed import Feed
 
@@ -162,7 +163,7 @@ def ingest(
             if not replace and current not in (catalog.id, existing and existing.id):
                 raise TargetsError(f"the name {name!r} was changed by another program during this ingest; try again")
 
-        storage.registry.add_catalog(catalog, name, unchanged_meanwhile, reason, _inputs(reading.files, request))
+        storage.registry.add_catalog(catalog, name, unchanged_meanwhile, reason, _inputs(reading, request))
 
     feed.begin(description, reading.rows)
     try:
@@ -174,8 +175,8 @@ def ingest(
     return catalog
 
 
-def _inputs(files: tuple[str, ...], request: Request) -> dict[str, Any] | None:
-    """Enough to ingest the same files again."""
+def _inputs(reading: "Reading", request: Request) -> dict[str, Any] | None:
+    """Enough to ingest the same files again, and to tell which of them a row came from."""
 
     def plain(value: Any) -> Any:
         return value.tolist() if hasattr(value, "tolist") else list(value) if isinstance(value, set) else str(value)
@@ -185,9 +186,9 @@ def _inputs(files: tuple[str, ...], request: Request) -> dict[str, Any] | None:
         name: dict(own) if isinstance(own, Mapping) else own for name, own in options.items() if own not in (None, {})
     }
     # A null that is not finite is kept as text, which reads the same
-    return (
-        {"files": files, "options": json.loads(json.dumps(given, default=plain), parse_constant=str)} if files else None
-    )
+    known = json.loads(json.dumps(given, default=plain), parse_constant=str)
+    parts = [[each.file, each.rows] for each in reading.inputs]
+    return {"files": reading.files, "options": known, "parts": parts} if reading.files else None
 
 
 def _extensible(existing: Target | None, name: str | None) -> Ingested | None:

@@ -142,9 +142,9 @@ class Target(Generic[Node]):
         from targets.tracing.findings import findings, reads_outside
 
         if not count or reads_outside(self._node):
-            return findings(self._node, self._session.executor if count else None)
+            return findings(self._node, self._executor if count else None)
         if "_found" not in vars(self):
-            vars(self)["_found"] = findings(self._node, self._session.executor)
+            vars(self)["_found"] = findings(self._node, self._executor)
         return list(vars(self)["_found"])
 
     def send(

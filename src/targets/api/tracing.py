@@ -1,18 +1,20 @@
 """Caveats and `why`, from users' arguments."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from targets.api import arguments
-from targets.api.session import Session
 from targets.errors import TargetsError
-from targets.expressions.tree import refs
-from targets.model.catalogs import Filter, Ordered, Select
+from targets.expressions.tree import Literal, refs
+from targets.model.calculations import criteria_of
+from targets.model.catalogs import Filter, Select
 from targets.model.caveats import Caveat, checked_message
 from targets.model.graph import Catalog, ancestry, relink
 from targets.model.populations import population
 from targets.planning.caveating import AddCaveat
 from targets.planning.requests import Answer, Pull
+from targets.planning.subsets import lifted
 from targets.tracing import findings
 from targets.tracing.marker import may_have_caveats
 from targets.tracing.why import why as traced
@@ -39,10 +41,10 @@ def as_table(found: list[findings.Finding]) -> "astropy.table.Table":
     return Table(columns, names=findings.Finding._fields)
 
 
-def flags(session: Session, catalog: Catalog) -> "astropy.table.Table":
+def flags(catalog: "Handle[Catalog]") -> "astropy.table.Table":
     from targets import formats
 
-    return formats.to_astropy(findings.flags(catalog, session.executor))
+    return formats.to_astropy(findings.flags(catalog._node, catalog._executor))
 
 
 def mentions(target: "Handle[Any]", most: int) -> list[str]:
@@ -52,34 +54,35 @@ def mentions(target: "Handle[Any]", most: int) -> list[str]:
     return findings.mentions(target._findings(count=not findings.reads_outside(target._node)), most)
 
 
-def why(session: Session, catalog: Catalog, row: Any, attribute: Any) -> "Account":
+def why(handle: "Handle[Catalog]", row: Any, attribute: Any) -> "Account":
     if isinstance(row, bool) or not isinstance(row, Integral) or int(row) < 0:
         raise TargetsError(f"row is the number of a row of the result, counted from 0, not {row!r:.200}")
     if not isinstance(attribute, str):
         raise TargetsError(f"attribute is a name, such as 'mag_r', not {attribute!r:.200}")
-    if attribute not in catalog.outputs:
-        catalog = session.ask(Pull((attribute,)), catalog, None, save=False)
+    if attribute not in (catalog := handle._node).outputs:
+        catalog = handle._session.keep(handle._session.answer(Pull((attribute,)), catalog, None), save=False)
         (attribute,) = catalog.outputs
-    return traced(catalog, int(row), attribute, session.executor)
+    return traced(catalog, int(row), attribute, handle._executor)
 
 
 def keeping_caveats(answer: Answer, *used: "Handle[Any]") -> Answer:
     """A set operation takes only the criteria of these selections, and must not lose their caveats."""
     bottom, *steps = ancestry(answer.target)
-    own, extra, session = set(steps), list[Caveat](), used[0]._session
+    own, extra, executor = set(steps), list[Caveat](), used[0]._session.executor
     for other in (each._node for each in used if each._node not in own and may_have_caveats(each._node)):
-        marker = findings.marker_for(other, session.executor)
-        criteria = {step.criterion for step in ancestry(other) if isinstance(step, Filter)}
-        is_limited = any(isinstance(step, Ordered) and step.limit is not None for step in ancestry(other))
-        if population(other) == bottom:
-            extra += [Caveat(bottom, each.message, each.subject, each.gate) for each in marker.stated]
-        if population(other) != bottom or is_limited or not _holds_all(answer.target, criteria):
+        below = population(other)
+        if is_beneath := bool(lifted(Literal(True), below, bottom)):
+            for subject, gate, message, _ in findings.marker_for(other, executor).stated:
+                extra.append(
+                    Caveat(bottom, message, subject and lifted(subject, below, bottom), lifted(gate, below, bottom))
+                )
+        if not (is_beneath and _has_criteria_of(answer.target, other)):
             # Its sources were listed once and for all, so whatever decided among them concerns every row
-            found = findings.findings(Select(other, ()), session.executor)
+            found = findings.findings(Select(other, ()), executor)
             extra += [Caveat(bottom, message) for message in dict.fromkeys(each.message for each in found)]
-    return Answer(relink([bottom, *extra, *steps]), answer.request, answer.notes) if extra else answer
+    return replace(answer, target=relink([bottom, *extra, *steps])) if extra else answer
 
 
-def _holds_all(target: Catalog, criteria: set[Any]) -> bool:
+def _has_criteria_of(target: Catalog, other: Catalog) -> bool:
     read = set(refs(step.criterion for step in ancestry(target) if isinstance(step, Filter)))
-    return read.issuperset(refs(criteria))
+    return (criteria := criteria_of(other)) is not None and read.issuperset(refs(criteria))

@@ -31,9 +31,25 @@ def read(source: object, table: str | int | None = None, null_words: NullWords =
     if not source:
         raise TargetsError("the list of files is empty; give at least one path")
     places = [place for entry in source for place in _places(entry)]
-    parts = [_prepared(part, null_words) for place in places for part in _parts(place, table)]
-    untyped = frozenset().union(*(part.untyped for part in parts))
-    return replace(combined(parts), untyped=untyped, files=_names(places))
+    names = _names(places)
+    found = [
+        (_prepared(part, null_words), _input_name(part, place, name))
+        for place, name in zip(places, names, strict=True)
+        for part in _parts(place, table)
+    ]
+    reading = combined(parts := [part for part, _ in found])
+    for read, (_, name) in zip(reading.inputs, found, strict=True):
+        read.file = name
+    return replace(reading, untyped=frozenset().union(*(part.untyped for part in parts)), files=names)
+
+
+def _input_name(part: Part, place: Path | str, name: str) -> str:
+    """A HATS catalog has a part for each of its files."""
+    if not isinstance(place, Path):
+        return shown(place)
+    if not os.path.isfile(part.label):
+        return name
+    return Path(os.path.normpath(os.path.join(name, os.path.relpath(part.label, place)))).as_posix()
 
 
 def _names(places: list[Path | str]) -> tuple[str, ...]:

@@ -2,9 +2,6 @@
 
 from typing import Any, cast
 
-from sqlalchemy import bindparam, select
-
-from dbschema import tables
 from targets.expressions.text import render
 from targets.expressions.tree import Expr
 from targets.model.attached import Attached
@@ -18,9 +15,6 @@ from targets.storage.folder import Storage
 from targets.tracing.accounts import shown
 
 Told = tuple[str, dict[str, Any]]
-_names = tables.definition_names.c
-_VERSIONS = select(_names.definition_id).where(_names.name == bindparam("name")).order_by(_names.serial)
-_AUTHOR = select(tables.definitions.c.author).where(tables.definitions.c.id == bindparam("id"))
 
 
 def of_calculation(calculation: Calculate, name: str, storage: Storage) -> Told:
@@ -66,7 +60,7 @@ def of_column(catalog: Ingested, name: str, input_row: int, storage: Storage) ->
     stored = first.columns[first.places[name]]
     column, record = (
         stored.original_name or stored.attribute.name,
-        getattr(storage.registry, "inputs", lambda _: None)(segment.id) or {},
+        storage.registry.inputs(segment.id) or {},
     )
     facts = {"column": column, "file": None, "table": None, "row": row, INPUT_ROW: input_row, "catalog": catalog.id}
     what = "the place" if name == INPUT_ROW else f"column {column}"
@@ -92,7 +86,5 @@ def conversion(catalog: Ingested, name: str) -> tuple[str, list[str]] | None:
 
 def _version(definition: Definition, name: str, storage: Storage) -> tuple[int | None, str | None]:
     """None for the built-ins, and for an expression in a request."""
-    ids = [each for (each,) in storage.database.rows(_VERSIONS, name=name)]
-    if definition.id not in ids:
-        return None, None
-    return ids.index(definition.id) + 1, storage.database.value(_AUTHOR, id=definition.id)
+    versions = storage.registry.history.present().versions(name, "definition")
+    return next(((each.number, each.author) for each in versions if each.id == definition.id), (None, None))
