@@ -23,8 +23,14 @@ PASSWORD = "s3cret-Tr0ub4dor"
 def program(name):
     folders = [os.environ["PATH"], *map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))]
     if not (found := shutil.which(name, path=os.pathsep.join(folders))):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs the program {name}")
+        lacks(f"the program {name}")
     return found
+
+
+def lacks(what):
+    """Something that `.ci/run` installs."""
+    __tracebackhide__ = True
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
 
 
 def free_port():

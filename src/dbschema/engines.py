@@ -22,6 +22,7 @@ def sqlite_engine(path: Path, *, networked: bool = False) -> Engine:
     def configure(connection: sqlite3.Connection, _: object) -> None:
         connection.isolation_level = None  # the driver's own transactions lose updates; `writing` begins ours
         connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA fullfsync = ON")  # on macOS a plain sync does not survive a power cut
         if networked:
             connection.execute("PRAGMA journal_mode = DELETE")
         logged = connection.execute("PRAGMA journal_mode").fetchone()[0] == "wal"

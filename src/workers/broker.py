@@ -3,6 +3,7 @@
 from typing import Any
 
 from targets.errors import TargetsError
+from targets.extras import importing_extra
 from targets.passwords import without_password
 
 TASK = "targets.compute"
@@ -15,10 +16,9 @@ class BrokerDownError(TargetsError):
 
 class Broker:
     def __init__(self, url: str, store_id: str) -> None:
-        try:
+        with importing_extra("teams", "a broker"):
+            import redis  # noqa: F401  Celery would miss it only when it connects
             from celery import Celery
-        except ImportError:
-            raise TargetsError("a broker needs more libraries; install Targets with pip install '.[teams]'") from None
         self._url, self.queue = url, f"targets-{store_id}"
         self.app: Any = Celery("targets", set_as_current=False, fixups=[])
         self.app.conf.update(

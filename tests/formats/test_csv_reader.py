@@ -2,7 +2,6 @@ import csv
 import gzip
 import io
 import random
-import shutil
 import subprocess
 import tempfile
 
@@ -10,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from astropy.table import Table
+from servers import program
 
 from targets import formats
 from targets.errors import TargetsError
@@ -284,10 +284,9 @@ def test_astropys_plain_tables_are_read(load, tmp_path, form):
     assert load(tmp_path / "a.txt").to_pydict() == columns
 
 
-@pytest.mark.skipif(not shutil.which("stilts"), reason="needs STILTS")
 def test_topcats_ascii_is_read(load, text_file, tmp_path):
     source = text_file('a,b,c\n1,"x ""y"" z",\n2,it\'s,3\n3,#a\\b c,4\n')
-    subprocess.run(["stilts", "tcopy", source, tmp_path / "a.txt", "ifmt=csv", "ofmt=ascii"], check=True)
+    subprocess.run([program("stilts"), "tcopy", source, tmp_path / "a.txt", "ifmt=csv", "ofmt=ascii"], check=True)
     expected = {"a": [1, 2, 3], "b": ['x "y" z', "it's", "#a\\b c"], "c": [None, 3, 4]}
     assert load(tmp_path / "a.txt").to_pydict() == expected
 

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from importlib.util import find_spec
 
 import astropy.units as u
 import numpy as np
@@ -69,7 +68,6 @@ def test_each_row_is_in_the_file_of_its_cell_which_is_as_large_as_it_may_be(crow
     assert (schema.field("mag").metadata[b"unit"], schema.metadata[b"target"].decode()) == (b"mag", pulled.id)
 
 
-@pytest.mark.skipif(not find_spec("lsdb"), reason="needs lsdb")
 def test_lsdb_opens_it_and_finds_the_sources_of_a_cone(crowded, tmp_path):
     cat, rows = crowded
     cat.write(tmp_path / "sky.hats")

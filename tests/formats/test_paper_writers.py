@@ -1,12 +1,12 @@
 """MRT and LaTeX."""
 
 import re
-import shutil
 import subprocess
 
 import pyarrow as pa
 import pytest
 from astropy.table import Table
+from servers import program
 
 HOSTILE = [r"\input{secret} 100% & $x_1^2$ #1 ~", "[a] *b* <c|d>", "two\nlines -- !`", '\u03b1 Cen, Boötes "I"']
 
@@ -73,12 +73,11 @@ def test_latex_escapes_text_and_sets_numbers(save):
     ]
 
 
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles_whatever_the_text(save, tmp_path):
     cells = text(*HOSTILE, "".join(map(chr, range(128))), "".join(map(chr, range(0x3B1, 0x3C2))))
     fields = [pa.field(name, cells.type, metadata={"unit": name, "description": name}) for name in HOSTILE]
     save(pa.table([cells] * len(fields), schema=pa.schema(fields)), "a.tex")
     (tmp_path / "paper.tex").write_text(r"\documentclass{article}\begin{document}\input{a}\end{document}")
-    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-draftmode", "paper.tex"]
+    command = [program("pdflatex"), "-interaction=nonstopmode", "-halt-on-error", "-draftmode", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace", timeout=60)
     assert done.returncode == 0, done.stdout

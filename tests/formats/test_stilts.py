@@ -1,12 +1,11 @@
 """STILTS, the library under TOPCAT, reads what is written."""
 
-import shutil
 import subprocess
 from xml.etree import ElementTree
 
 import numpy as np
 import pyarrow as pa
-import pytest
+from servers import program
 
 from targets.formats import parts
 
@@ -14,7 +13,7 @@ ROWS = 500
 
 
 def stilts(*arguments):
-    done = subprocess.run(["stilts", *map(str, arguments)], capture_output=True, encoding="utf-8", timeout=100)
+    done = subprocess.run([program("stilts"), *map(str, arguments)], capture_output=True, encoding="utf-8", timeout=100)
     assert (done.returncode, done.stderr) == (0, "")
     return done.stdout
 
@@ -31,7 +30,6 @@ def value(text, kind):
     return int(text) if pa.types.is_integer(kind) else text
 
 
-@pytest.mark.skipif(not shutil.which("stilts"), reason="needs stilts")
 def test_votable_and_fits_give_the_same_values_nulls_units_and_ucds(store, tmp_path, monkeypatch):
     monkeypatch.setattr(parts, "BATCH_ROWS", 101)
     rng = np.random.default_rng(0)

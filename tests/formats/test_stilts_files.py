@@ -1,9 +1,9 @@
 """Files that STILTS, the library under TOPCAT, writes."""
 
-import shutil
 import subprocess
 
 import pytest
+from servers import program
 
 FORMATS = [
     "votable-tabledata",
@@ -38,8 +38,7 @@ COLUMNS |= {f"c{number}": ('datatype="int"', [number, 0, 1], [number, 0, 1]) for
 
 @pytest.fixture(scope="module")
 def written(tmp_path_factory):
-    if not shutil.which("stilts"):
-        pytest.skip("needs stilts")
+    program("stilts")
     folder = tmp_path_factory.mktemp("stilts")
     fields = "".join(f'<FIELD name="{name}" {declared}/>' for name, (declared, _, _) in COLUMNS.items())
     rows = zip(*(given for _, given, _ in COLUMNS.values()), strict=True)

@@ -257,7 +257,7 @@ def test_a_fork_leaves_the_parent_its_connections_and_psycopg_is_named_when_miss
             os._exit(own == first)
         print(os.wait()[1], server_process() == first)
         """
-    assert run(tmp_path, code).strip().endswith("pip install 'psycopg[binary]'\n0 True")
+    assert run(tmp_path, code).strip().endswith("pip install 'psycopg[binary]>=3.2'\n0 True")
 
 
 @pytest.mark.parametrize("password", ["wr0ng-word", "wr0ng@word", "wr0ng/word"])

@@ -60,6 +60,12 @@ def test_any_change_to_what_it_reaches_matters(take, define, old, new):
     assert take(define(text)) != take(define(text.replace(old, new)))
 
 
+def test_slices_are_kept_and_told_apart(take, copied, define):
+    text = "def f(x): return x[:, 1:3].sum() + x[::-1][0, 0]"
+    assert copied(define(text))(np.arange(8).reshape(2, 4)) == 1 + 2 + 5 + 6 + 4
+    assert take(define(text)) != take(define(text.replace("1:3", "1:2")))
+
+
 def test_globals_that_it_does_not_use_are_ignored(take, define):
     text = "def f(x): return x.lock"
     assert take(define(text, lock=threading.Lock())) == take(define(text))

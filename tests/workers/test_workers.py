@@ -8,12 +8,13 @@ from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
+import psutil
 import pytest
 import redis as redis_client
 import servers
 from click.testing import CliRunner
 from counting import PROBE, note
-from programs import finish, start, wait_until
+from programs import environment, finish, start, wait_until
 
 import targets
 from targets import CalculatorError, TargetsError
@@ -67,6 +68,15 @@ def queued(redis, store):
     with redis_client.Redis.from_url(redis.url) as client:
         keys = [key for key in client.keys(f"targets-{store._storage.id}*") if client.type(key) == b"list"]
         return [json.loads(message) for key in keys for message in client.lrange(key, 0, -1)]
+
+
+def test_a_worker_whose_processes_start_afresh_as_on_macos_computes(team, hire, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        "import billiard.context as c; c._default_context._default_context = c._default_context.get_context('spawn')"
+    )
+    worker = hire(1, PYTHONPATH=os.pathsep.join([str(tmp_path), environment()["PYTHONPATH"]]))
+    assert values(team, where="id < 100") == TRIPLED[:100]
+    assert any("spawn_main" in " ".join(child.cmdline()) for child in psutil.Process(worker.process.pid).children())
 
 
 def test_rows_are_computed_on_workers_once_and_then_without_the_broker(team, hire, counter, monkeypatch):

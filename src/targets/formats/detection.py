@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from targets.errors import TargetsError
+from targets.extras import importing_extra
 from targets.formats.choosing import only_table
 from targets.formats.compression import open_bytes, plain_suffix
 from targets.formats.fits_reader import read_fits
@@ -31,7 +32,8 @@ def _read_parquet(path: Path, table: str | int | None) -> list[Part]:
 
 
 def _read_hdf5(path: Path, table: str | int | None) -> list[Part]:
-    from targets.formats.hdf5_reader import read_hdf5
+    with importing_extra("hdf5", "reading HDF5"):
+        from targets.formats.hdf5_reader import read_hdf5
 
     return read_hdf5(path, table)
 

@@ -160,7 +160,7 @@ def _columns(path: str, block: NDArray[Any], prefix: str = "") -> Iterator[tuple
 
 
 def _array(name: str, values: NDArray[Any]) -> pa.Array:
-    if values.dtype.kind in "biufSMm" and values.dtype != np.longdouble:
+    if values.dtype.kind in "biufSMm" and (values.dtype.kind != "f" or values.itemsize <= 8):
         return from_numpy(values)
     cells, element = values.reshape(-1), h5py.check_vlen_dtype(values.dtype)
     if element in (str, bytes):

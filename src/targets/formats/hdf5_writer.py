@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from targets.errors import TargetsError
+from targets.extras import importing_extra
 from targets.formats.arrays import (
     TEXT,
     element_type,
@@ -39,7 +40,8 @@ def check_hdf5(schema: pa.Schema) -> None:
     names = set(schema.names)
     for name in sorted(names & {f"{name}.mask" for name in names}):
         raise TargetsError(f"astropy would take {name!r} for the nulls of another column; rename it with AS")
-    _check_room(_Layout(schema).dtype())
+    with importing_extra("hdf5", "writing HDF5"):
+        _check_room(_Layout(schema).dtype())
 
 
 def write_hdf5(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:

@@ -15,7 +15,9 @@ LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_FAST", "LOAD_DEREF", "LOAD_CLASSDEREF
 STORES = ("STORE_GLOBAL", "STORE_NAME", "STORE_FAST", "STORE_DEREF")
 ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 
-_PLACE_FLAGS = inspect.CO_NESTED | 0x1FE0000  # with those of `from __future__`
+# With those of `from __future__`, and Python 3.14's for a docstring and a method
+_PLACE_FLAGS = inspect.CO_NESTED | 0x1FE0000 | 0xC000000
+_SLICE = StopIteration  # marks a tuple that stands for a slice: marshal takes it, and no program has it as a constant
 
 
 def nested(code: CodeType) -> Iterator[CodeType]:
@@ -34,7 +36,9 @@ def instructions(code: CodeType) -> list[dis.Instruction]:
             for verb, name in zip((first, second), step.argval, strict=True):
                 opname = verb.rpartition("_")[2] + "_FAST"
                 steps.append(step._replace(opname=opname, opcode=dis.opmap[opname], arg=0, argval=name))
-        elif step.opname not in ("EXTENDED_ARG", "NOP", "PRECALL"):
+        elif step.opname == "BINARY_OP" and step.argrepr == "[]":  # Python 3.14's spelling
+            steps.append(step._replace(opname="BINARY_SUBSCR"))
+        elif step.opname not in ("EXTENDED_ARG", "NOP", "NOT_TAKEN", "PRECALL"):
             steps.append(step)
     return steps
 
@@ -44,8 +48,17 @@ def normal_form(code: CodeType) -> bytes:
     return marshal.dumps(_normalised(code), 2)  # later versions record interning and reference counts
 
 
+def _marshallable(constant: Any) -> Any:
+    """Python 3.14 keeps slices among the constants."""
+    if isinstance(constant, slice):
+        return (_SLICE, constant.start, constant.stop, constant.step)
+    if isinstance(constant, tuple):
+        return tuple(map(_marshallable, constant))
+    return _normalised(constant) if isinstance(constant, CodeType) else constant
+
+
 def _normalised(code: CodeType) -> CodeType:
-    constants = [_normalised(value) if isinstance(value, CodeType) else value for value in code.co_consts]
+    constants = list(map(_marshallable, code.co_consts))
     raw = bytearray(code.co_code)
     steps = instructions(code)
     loads = [
@@ -77,6 +90,8 @@ def rewritten(constant: Any, filename: str, literals: Mapping[str, str]) -> Any:
     """Code under another file name, with some of its strings replaced."""
     if isinstance(constant, CodeType):
         return constant.replace(co_filename=filename, co_consts=rewritten(constant.co_consts, filename, literals))
+    if isinstance(constant, tuple) and constant and constant[0] is _SLICE:
+        return slice(*constant[1:])
     if isinstance(constant, tuple | frozenset):
         return type(constant)(rewritten(item, filename, literals) for item in constant)
     return literals.get(constant, constant) if isinstance(constant, str) else constant
@@ -114,7 +129,7 @@ class Uses:
 
     def _read(self, steps: list[dis.Instruction], cells: tuple[str, ...]) -> None:
         for at, step in enumerate(steps):
-            passes_cell = step.opname == "LOAD_FAST" and step.argval in cells  # how Python 3.13 builds a closure
+            passes_cell = step.opname.startswith("LOAD_FAST") and step.argval in cells  # 3.13's way to a closure
             if step.opname.startswith(LOADS) and not passes_cell:
                 end = at + 1
                 while steps[end].opname in ATTRIBUTES:

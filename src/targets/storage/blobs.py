@@ -3,12 +3,14 @@
 import hashlib
 import io
 import os
-import tempfile
+import uuid
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
 from targets.errors import DamagedStoreError, TargetsError
+from targets.storage.files import sync
 
 
 @dataclass(frozen=True)
@@ -44,17 +46,19 @@ class BlobFolder:
     def _copy(self, source: BinaryIO, suffix: str) -> str:
         digest = hashlib.sha256()
         self.folder.mkdir(exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=self.folder, prefix=".") as copy:
-            while piece := source.read(1 << 22):
-                digest.update(piece)
-                copy.write(piece)
+        draft = self.folder / f".{uuid.uuid4().hex}"
+        try:
+            with open(draft, "xb", opener=partial(os.open, mode=0o600)) as copy:
+                while piece := source.read(1 << 22):
+                    digest.update(piece)
+                    copy.write(piece)
             path = self.folder / (digest.hexdigest() + suffix)
             if not _holds(path, digest.hexdigest()):
-                copy.flush()
-                os.fchmod(copy.fileno(), 0o444 & self.folder.stat().st_mode)
-                os.fsync(copy.fileno())
-                os.link(copy.name, copy.name + ".whole")
-                os.replace(copy.name + ".whole", path)
+                draft.chmod(0o444 & self.folder.stat().st_mode)
+                sync(draft)
+                draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
         return path.name
 
 

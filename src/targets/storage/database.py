@@ -14,6 +14,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError
 from dbschema import engines, statements
 from dbschema.statements import Link
 from targets.errors import TargetsError
+from targets.extras import importing_extra
 from targets.passwords import without_password
 from targets.storage.files import is_networked
 
@@ -128,8 +129,7 @@ def _server(text: str) -> Engine:
     if url is None or url.get_backend_name() not in ("postgresql", "postgres") or "@" in (url.host or ""):
         raise TargetsError("the database is a URL such as postgresql://user@host/name; write @ in a password as %40")
     try:
-        return engines.postgresql_engine(url)
+        with importing_extra("teams", "a store on PostgreSQL"):
+            return engines.postgresql_engine(url)
     except ArgumentError as error:
         raise TargetsError(f"cannot read the database's URL: {without_password(str(error), of=text)}") from None
-    except ImportError:
-        raise TargetsError("PostgreSQL needs more libraries; install Targets with pip install '.[teams]'") from None

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -67,16 +68,21 @@ def is_networked(folder: Path) -> bool:
     return nearest is not None and bool(_NETWORKED.match(nearest.fstype.lower()))
 
 
-def sync(path: Path) -> None:
+def sync(path: Path, *, through: bool = True) -> None:
+    """On macOS fsync only hands the data to the drive. `through` has the drive write all that it holds."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+        if through and hasattr(fcntl, "F_FULLFSYNC"):
+            with suppress(OSError):  # network file systems lack it
+                fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
     finally:
         os.close(descriptor)
 
 
 def sync_tree(folder: Path) -> None:
-    list(ordered_map(sync, [folder, *folder.rglob("*")], threads=_SYNCS_AT_ONCE, ahead=4))
+    list(ordered_map(partial(sync, through=False), list(folder.rglob("*")), threads=_SYNCS_AT_ONCE, ahead=4))
+    sync(folder)
 
 
 @contextmanager
@@ -88,7 +94,7 @@ def syncing(folder: Path) -> Iterator[None]:
         while not done.wait(0.3):
             for path in folder.rglob("*"):
                 if not done.is_set() and path.stat().st_size > _LARGE_BYTES:
-                    sync(path)
+                    sync(path, through=False)
 
     with ThreadPoolExecutor(1) as pool:
         background = pool.submit(keep_up)

@@ -10,13 +10,12 @@ from sqlalchemy import Engine, create_engine, event, make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from targets.errors import TargetsError
+from targets.extras import importing_extra
 from targets.outside.databases.statements import UnreachableError
 from targets.passwords import without_password
 
-try:
+with importing_extra("postgresql", "a table in PostgreSQL"):
     import psycopg
-except ImportError:
-    raise TargetsError("PostgreSQL needs the package psycopg; run: pip install 'psycopg[binary]'") from None
 
 __all__ = ["Connection", "Server", "psycopg"]
 
