@@ -65,7 +65,7 @@ class DaCHS(AbstractContextManager):
         for name, table in tables.items():
             element = SubElement(resource, "table", id=name, onDisk="True", adql="True", **_texts(table.schema))
             for column in table.schema:
-                plain = re.fullmatch("[a-z][a-z0-9_]*", column.name) and column.name != "size"
+                plain = re.fullmatch("[a-z][a-z0-9_]*", column.name) and column.name not in ("select", "size")
                 is_vector = pa.types.is_fixed_size_list(column.type)
                 kind = f"real[{column.type.list_size}]" if is_vector else _TYPES[str(column.type)]
                 given = {"name": column.name if plain else f"quoted/{column.name}", "type": kind} | _texts(column)
