@@ -15,7 +15,6 @@ from samp_bridge.lanes import REQUESTS, Lanes, Manner, Work
 from samp_bridge.member import Member, Peer
 from samp_bridge.messages import CLASS, Message, spelled
 from samp_bridge.packing import VOTABLE
-from samp_bridge.recipes import Recipes
 from targets import Catalog, Store, Target, TargetsError
 
 Handler = Callable[[Member, Message], None]
@@ -25,7 +24,7 @@ FAILURE = "target.object.error"
 class Desk:
     def __init__(self, store: Store, to: str | None, max_rows: int, log: Callable[[str], None]) -> None:
         self.store, self.log = store, log
-        self.files, self.recipes = Files(), Recipes(store)
+        self.files = Files()
         self.looked_at: Target[Any] | None = None
         self._to, self._max_rows = to, max_rows
         self._lanes = Lanes()
@@ -35,11 +34,6 @@ class Desk:
         if not isinstance(target := self.store[name_or_id], Catalog):
             raise TargetsError(f"{name_or_id!r} is a view, not a catalog")
         return target
-
-    def pulled(self, name_or_id: str, step: Callable[[Catalog], Catalog]) -> Catalog:
-        """In a way that `refresh` can repeat."""
-        pulled: Catalog = self.recipes.pulled(name_or_id, self.catalog(name_or_id), step)
-        return pulled
 
     def receivers(self, member: Member, message: Message, mtypes: tuple[str, ...]) -> list[Peer]:
         """Whoever asked, unless the bridge was told otherwise; everyone, for a sender that cannot load it."""
