@@ -3,16 +3,14 @@
 import math
 import os
 import random
-import sqlite3
-from contextlib import closing
 
 import numpy as np
-import psycopg
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from random_expressions import ATOM, Writer, Written, awkward_table
+from sql_tables import put
 
 import targets
 
@@ -22,8 +20,6 @@ ROWS, REQUESTS = 240, 12
 NAMES = {"int16": "select", "int32": 'a"b', "int64": "x FROM t; --", "float32": "B-V", "float64": "Flux :v1"}
 NAMES |= {"flag": "flag", "other": "other", "name": "name", "alias": "order by"}
 NEAREST = {"int8": "int16", "uint8": "int16", "uint16": "int32", "uint32": "int64", "uint64": "int64"}
-SQL_TYPES = {"int16": "smallint", "int32": "integer", "int64": "bigint", "float": "real", "double": "double precision"}
-SQL_TYPES |= {"bool": "boolean", "string": "text"}
 HOSTILE = ["'; DROP TABLE t; --", '"', "%s :v1 ?", "<a>&amp;"]
 
 
@@ -111,14 +107,6 @@ class Requests(Writer):
         return request
 
 
-def filled(connection, mark):
-    declared = ", ".join(f"{quoted(each.name)} {SQL_TYPES[str(each.type)]}" for each in TABLE.schema)
-    connection.execute(f"CREATE TABLE t ({declared}, PRIMARY KEY (id))")
-    rows = zip(*TABLE.to_pydict().values(), strict=True)
-    connection.cursor().executemany(f"INSERT INTO t VALUES ({', '.join([mark] * TABLE.num_columns)})", list(rows))
-    connection.commit()
-
-
 def changed(kind, change):
     return pa.table([change(each) if each.type == kind else each for each in TABLE.columns], TABLE.column_names)
 
@@ -128,9 +116,8 @@ def pairs(tmp_path_factory, postgresql, dachs):
     """Each attached table, and a local catalog of what it holds."""
     folder, database = tmp_path_factory.mktemp("sources"), postgresql.new_database()
     pq.write_table(TABLE, folder / "t.parquet", row_group_size=16)
-    with closing(sqlite3.connect(folder / "t.sqlite")) as lite, psycopg.connect(database) as connection:
-        filled(lite, "?")
-        filled(connection, "%s")
+    for url in (database, lite := f"sqlite:///{folder}/t.sqlite"):
+        put(url, "t", TABLE)
     dachs.publish("same", t=TABLE.replace_schema_metadata({"primary": "id", "nrows": str(ROWS)}))
     options = {"roles": {"ra": "ra", "dec": "dec"}, "units": {"ra": "deg", "dec": "deg"}}
     with targets.open(folder / "store") as store, pytest.warns(targets.TargetsWarning):
@@ -139,7 +126,7 @@ def pairs(tmp_path_factory, postgresql, dachs):
         # A VOTable does not tell empty text from null.
         votable = changed(pa.string(), lambda column: pc.if_else(pc.equal(column, ""), None, column))
         yield {
-            "SQLite": (store.attach(folder / "t.sqlite", table="t", **options), doubles),
+            "SQLite": (store.attach(lite, table="t", **options), doubles),
             "PostgreSQL": (store.attach(database, table="t", **options), local),
             "Parquet": (store.attach(folder / "t.parquet", key="id", **options), local),
             "TAP": (store.attach(dachs.url, table="same.t", **options), store.ingest(votable, **options)),

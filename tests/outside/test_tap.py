@@ -9,12 +9,15 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from archives import Proxy, Reply
 from astropy.coordinates import angular_separation
+from file_server import FileServer
 from programs import wait_until
 from pyvo.auth import AuthSession
 from servers import PASSWORD, free_port
@@ -30,7 +33,7 @@ G, R = (RNG.normal(17, 1, ROWS).round(1).astype("f4") for _ in range(2))
 G[:40] = np.nan
 FIELD = np.arange(ROWS, dtype="i2") % 7
 LOGIN = "Basic " + base64.b64encode(f"me:{PASSWORD}".encode()).decode()
-ODD_NAMES = ["B-V", 'a"b', "x FROM t; --", "Mixed", "size"]
+ODD_NAMES = ["B-V", 'a"b', "x FROM t; --", "Mixed", "MIXED", "size"]
 TEXTS = ["it's", "' OR 1=1 --", "a\\", "50%", "é", "padded  ", "pad", None]
 
 
@@ -173,6 +176,7 @@ def test_counts_fetch_no_rows_but_those_at_the_edges(attach, proxy):
     assert stars.pull(where="g - r < 0.2 OR field = 3").count() == ((G.astype(float) - R < 0.2) | (FIELD == 3)).sum()
     assert stars.pull(where="g / field > 4.001").count() == (G[FIELD > 0] / FIELD[FIELD > 0] > 4.001).sum()
     assert sum("COUNT(*)" in query for query in proxy.queries) == 5
+    assert attach().pull(where="r / field != 99").count() == (FIELD > 0).sum()
 
 
 def test_groups_of_integers_are_made_at_the_service(attach, proxy):
@@ -201,6 +205,20 @@ def test_odd_names_and_text_stay_data(attach, proxy):
     assert ids(odd, "id", where="seen LIKE '2020-01-03%' OR flux[0] = 4") == [2, 4]
 
 
+def test_a_list_of_columns_that_is_cut_short_is_an_error(attach, proxy):
+    proxy.habit = lambda request: proxy.forward(replace(request, form=request.form | {"MAXREC": "3"}))
+    with pytest.raises(TargetsError, match="lists only 3 of the columns"):
+        attach()
+
+
+def test_a_folder_at_a_url_is_not_taken_for_a_service(store, tmp_path):
+    pq.write_table(pa.table({"n": [3, 4]}), tmp_path / "part.parquet")
+    with FileServer(tmp_path) as server:
+        assert ids(store.attach(f"{server.url}/part.parquet"), "n") == [3, 4]
+        with pytest.raises(TargetsError, match="URL is that of a TAP service"):
+            store.attach(f"{server.url}/nothing")
+
+
 def test_a_service_like_vizier(store, proxy):
     """It quotes its tables' names, leaves its columns' bare, sends TABLEDATA, and has no VOSI documents."""
 
@@ -211,7 +229,7 @@ def test_a_service_like_vizier(store, proxy):
             return Reply(status=400)
         query = request.query.replace('"J/A+A/1/t1"', "sky.odd")
         body = proxy.forward(replace(request, form=request.form | {"QUERY": query, "FORMAT": "votable/td"})).body
-        return Reply(body.replace(b">sky.odd<", b'>"J/A+A/1/t1"<').replace(b'>"B-V"<', b">B-V<"))
+        return Reply(re.sub(rb'>"(B-V|Mixed|MIXED|size)"<', rb">\1<", body).replace(b">sky.odd<", b'>"J/A+A/1/t1"<'))
 
     proxy.habit = habit
     odd = store.attach(proxy.url, table="J/A+A/1/t1", key="id")
@@ -393,11 +411,12 @@ def test_few_queries_run_at_once(attach, proxy):
 
 @pytest.mark.parametrize("way", ["pyvo", "netrc", "url"])
 def test_credentials_are_sent_and_neither_shown_nor_saved(store, proxy, tmp_path, way):
-    def habit(request):
-        is_allowed = request.headers.get("Authorization") == LOGIN or request.path == "/capabilities"
-        return proxy.forward(request) if is_allowed else Reply(status=401)
+    def guarded(habit, request):
+        if request.headers.get("Authorization") != LOGIN and request.path != "/capabilities":
+            return Reply(status=401)
+        return replace(reply := habit(request), body=reply.body.replace(b"PENDING", b"ABORTED"))
 
-    proxy.habit, session = habit, None
+    proxy.habit, session = partial(guarded, proxy.forward), None
     with pytest.raises(TargetsError, match=r"status 401.*netrc"):
         store.attach(proxy.url, table="sky.odd")
     if way == "pyvo":
@@ -412,6 +431,10 @@ def test_credentials_are_sent_and_neither_shown_nor_saved(store, proxy, tmp_path
     else:
         odd = store.attach(proxy.url, "odd", table="sky.odd", credentials=session)
     assert ids(odd, "id", limit=2) == [0, 1]
+    trouble(proxy, Reply(status=504))
+    proxy.habit = partial(guarded, proxy.habit)
+    with pytest.raises(TargetsError, match="gave the job up"):
+        ids(odd, "id")
     proxy.habit = lambda _: Reply(status=500)
     with pytest.raises(TargetsError) as caught:
         ids(odd, "id")

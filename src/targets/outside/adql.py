@@ -71,8 +71,9 @@ class AdqlTranslator(Translator):
         """Of the rows that the criterion's text lets pass, true for all that may fail, and false for the others."""
         if any(each.type.is_text or each.type.is_open for each in walk([expr])):
             return None
-        # A comparison that is null is not let pass; within an OR, it could hide one that is in doubt.
-        mixed = [part for part in conjuncts(expr) if not (isinstance(part, Call) and part.op in COMPARISONS)]
+        # A comparison that goes by itself lets no null pass. Any other part could pass by being neither true nor false.
+        parts = [part for part in conjuncts(expr) if isinstance(part, Call)]
+        mixed = [part for part in parts if not (part.op in COMPARISONS and self.criterion(part).is_narrowed)]
         if any(isinstance(each, Call) and each.op not in _TOTAL for each in walk(mixed)):
             return None
         found = self.criterion(Call("or", (*(Call("is null", (ref,)) for ref in refs([expr])), Call("not", (expr,)))))

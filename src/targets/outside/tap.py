@@ -20,7 +20,7 @@ from targets.outside.protocol import Address, Backend, Fetch, Grouping, Outline,
 from targets.outside.tap_rows import Puller, Select
 from targets.outside.tap_service import Service
 from targets.outside.tap_tables import Layout
-from targets.outside.translation import Condition
+from targets.outside.translation import Condition, regions
 from targets.passwords import without_password
 
 _QUICK_ROWS = 5_000_000  # that a service can search without an index while a client waits
@@ -143,7 +143,7 @@ class TapBackend(Backend):
                     return all(map(has_index, parts))
                 case Call("=" | "in", (Ref(_, name), *_)):
                     return name in self._layout.indexed
-            return isinstance(part, Call) and part.op in ("cone", "polygon")
+            return isinstance(part, Call) and regions.covering(part, True) is not None
 
         return (self._layout.rows or 0) > _QUICK_ROWS and not (criterion and any(map(has_index, conjuncts(criterion))))
 

@@ -64,6 +64,9 @@ class Link:
         except (requests.RequestException, ValueError):
             raise TargetsError("this is not a valid URL; check it") from None
         self.credentials, self._anonymous = credentials, create_session()  # which still reads ~/.netrc
+        if credentials is None and any(login := requests.utils.get_auth_from_url(url)):  # a job's URL will lack it
+            self.credentials = create_session()
+            self.credentials.auth = login
 
     def endpoint(self, name: str) -> str:
         base = self._parts.path.rstrip("/").removesuffix("/sync").removesuffix("/async")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -12,7 +13,7 @@ from targets.errors import TargetsError, suggestion
 from targets.formats.arrays import PROPERTIES, TEXT, declarations, with_declarations
 from targets.outside.adql_names import bare, column_name, delimited, table_name, text_literal
 from targets.outside.protocol import Outline
-from targets.outside.tap_service import Service
+from targets.outside.tap_service import Reply, Service
 
 _Row = dict[str, Any]
 _ROW_COUNTS = ("nrows", "irsa_nrows", "size")  # the standard has none; the last is Gaia's
@@ -38,14 +39,14 @@ def listing(service: Service, wanted: str | None) -> _Row:
 
     def rows_for(*names: str) -> list[_Row]:
         options = ", ".join(map(text_literal, dict.fromkeys(names)))
-        return _rows(service, f"SELECT * FROM TAP_SCHEMA.tables WHERE table_name IN ({options})")
+        return _rows(service.run(f"SELECT * FROM TAP_SCHEMA.tables WHERE table_name IN ({options})"))
 
     # Some parsers take a backslash for an escape.
     if wanted and wanted.isprintable() and "\\" not in wanted:
         name = bare(wanted)
         if found := rows_for(wanted, name, delimited(name), f"'{name}'"):
             return found[0]
-    names = [row["table_name"] for row in _rows(service, "SELECT table_name FROM TAP_SCHEMA.tables")]
+    names = [row["table_name"] for row in _rows(service.run("SELECT table_name FROM TAP_SCHEMA.tables"))]
     shown = sorted(map(bare, filter(None, names)), key=lambda name: (name.lower().startswith("tap_schema."), name))
     if not wanted:
         raise TargetsError(f"name one of this TAP service's {len(shown):,} tables with `table`{suggestion('', shown)}")
@@ -64,14 +65,16 @@ def row_count(listed: _Row) -> int | None:
 def describe(service: Service, wanted: str | None) -> Outline:
     listed = listing(service, wanted)
     table = table_name(listed["table_name"])
-    found = _rows(service, f"SELECT * FROM TAP_SCHEMA.columns WHERE table_name = {text_literal(listed['table_name'])}")
-    found.sort(key=lambda row: row.get("column_index") or 0)
-    columns = {bare(row["column_name"]): row for row in found}
+    columns = _columns(service, listed["table_name"])
     left_out = [name for name, row in columns.items() if not _is_usable(row)]
     columns = {name: row for name, row in columns.items() if name not in left_out}
     if not columns:
         raise TargetsError(f"the service lists no usable columns of {table}; check that you may read it")
-    spellings = {name: column_name(row["column_name"]) for name, row in columns.items()}
+    alike = Counter(map(str.lower, columns))  # such as VizieR's b and B
+    spellings = {
+        name: delimited(name) if alike[name.lower()] > 1 else column_name(row["column_name"])
+        for name, row in columns.items()
+    }
     # The types are those that rows arrive in, which TAP_SCHEMA does not always tell.
     sample = service.run(f"SELECT TOP 1 {', '.join(spellings.values())} FROM {table}")
     if len(sample.table.schema) != len(columns):
@@ -96,8 +99,17 @@ def describe(service: Service, wanted: str | None) -> Outline:
     return Outline(schema, table, key, notes, hints=json.dumps(asdict(layout)))
 
 
-def _rows(service: Service, adql: str) -> list[_Row]:
-    table = service.run(adql).table
+def _columns(service: Service, table: str) -> dict[str, _Row]:
+    source = f"FROM TAP_SCHEMA.columns WHERE table_name = {text_literal(table)}"
+    found = _rows(reply := service.run(f"SELECT * {source}"))
+    if reply.may_be_cut and _rows(service.run(f"SELECT COUNT(*) AS n {source}")) != [{"n": len(found)}]:
+        raise TargetsError(f"the service lists only {len(found)} of the columns of {table}; tell its operators")
+    found.sort(key=lambda row: row.get("column_index") or 0)
+    return {bare(row["column_name"]): row for row in found}
+
+
+def _rows(reply: Reply) -> list[_Row]:
+    table = reply.table
     rows: list[_Row] = table.rename_columns([bare(name).lower() for name in table.column_names]).to_pylist()
     return rows
 

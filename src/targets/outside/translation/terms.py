@@ -268,6 +268,8 @@ class Terms:
             return b if b is NULL else _from([a, b], self.spell("fmod", a.text, b.text), a.most)
         if op == "loosened":
             return self._loosened(a, others[0].constant)
+        if op == "distance":
+            raise UnableError
         return self._function(op, a, *others)
 
     def _function(self, op: str, a: Term, b: Term = NULL) -> Term:
