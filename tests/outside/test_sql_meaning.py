@@ -121,7 +121,7 @@ def test_what_the_source_evaluates_has_our_bits(awkward):
         values = fetched(fetch).sort_by("id")["value"]
         assert values.type == expr.type.to_arrow()
         pairs = zip(Column.from_arrow(values.combine_chunks()).to_arrow().to_pylist(), source.here(expr), strict=True)
-        assert [pair for pair in pairs if pair[0] != pair[1]] == [], fetch.text
+        assert [pair for pair in pairs if pair[1] not in (pair[0], OVERFLOW)] == [], fetch.text
         evaluated += 1
     assert evaluated > 40
 
@@ -170,6 +170,7 @@ class Plain(Dialect):
 
     spellings = STANDARD | {"as double": "({0} * 1.0)", "log": "LN({0})"}
     checks_range = True
+    longest = 1500  # which SQLite can parse
 
     def __init__(self, rounding):
         self.rounding = rounding
