@@ -63,7 +63,7 @@ class Following:
             raise TargetsError(f"dec is between -90 and 90 degrees, not {dec}")
 
         def work(is_wanted: Callable[[], bool]) -> None:
-            target = self._desk.pulled(follow.name, lambda catalog: follow.around(catalog, ra, dec))
+            target = follow.around(self._desk.catalog(follow.name), ra, dec)
             self._desk.send(member, target, viewers, f"{follow.name} at {ra % 360:.4f} {dec:+.4f}", is_wanted)
 
         if not self._echoes.has_click(message, (ra, dec)):

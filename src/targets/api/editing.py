@@ -1,6 +1,6 @@
 """Corrections: which sources they change, and to what, is worked out when they are made."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 from targets.api import numbering
 from targets.api.session import Session
 from targets.columns import FLOAT, NULL, Attribute, Column, concatenate
-from targets.errors import TargetsError
+from targets.errors import TargetsError, warn
 from targets.expressions.parser import parse
 from targets.expressions.tree import Expr, Literal, Name, Ref, conjunction
 from targets.model.calculations import criteria_of
@@ -52,14 +52,31 @@ def changed(session: Session, catalog: Catalog, change: Change) -> Answer:
         values.append((column, _value(discovery, bottom.attribute(column), value)))
     if len({bottom.places[name] for name, _ in values}) < len(values):
         raise TargetsError(f"{' and '.join(map(repr, change.values))} name one attribute twice; give each one value")
-    criteria = criteria_of(catalog)
-    criteria = [numbering.picked(catalog, session.executor)] if criteria is None else criteria
-    criterion = conjunction([*criteria, discovery.bind(parse(str(change.where)))])
-    edited = corrected(session, bottom, criterion, tuple(values), change.reason)
-    if edited is bottom:
+    edited = applied(session, catalog, discovery.bind(parse(str(change.where))), tuple(values), change.reason)
+    if edited is catalog:
         raise TargetsError(f"no source passes {change.where}, so nothing would change")
     details = {"Edit": {"where": change.where, "reason": change.reason}, "definitions": discovery.versions}
-    return Answer(rebased(catalog, {bottom: edited}), document(catalog, {}, details), discovery.notes)
+    return Answer(edited, document(catalog, {}, details), discovery.notes)
+
+
+def repeated(
+    session: Session, correction: Correction, where: Expr, catalog: Catalog, reword: Callable[[Expr], Expr]
+) -> Catalog:
+    """On another version of its catalog."""
+    bottom = _editable(catalog)
+    discovery = Discovery(bottom, {}, {})
+    values = tuple((_column(discovery, bottom, name), reword(value)) for name, value in correction.values)
+    if (edited := applied(session, catalog, reword(where), values, correction.reason)) is catalog:
+        warn(f"no source passes any longer, so this is left out: {correction}")
+    return edited
+
+
+def applied(session: Session, catalog: Catalog, where: Expr, values: Values, reason: str) -> Catalog:
+    """To those of its sources that pass. The catalog itself if there are none."""
+    bottom, criteria = _editable(catalog), criteria_of(catalog)
+    criteria = [numbering.picked(catalog, session.executor)] if criteria is None else criteria
+    edited = corrected(session, bottom, conjunction([*criteria, where]), values, reason)
+    return catalog if edited is bottom else rebased(catalog, {bottom: edited})
 
 
 def corrected(session: Session, catalog: Ingested, criterion: Expr, values: Values, reason: str) -> Ingested:

@@ -1,7 +1,8 @@
 """Ingesting under a name: new, the same again, replaced or appended to."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
     from targets.ingest.description import Options
     from targets.ingest.feed import Feed
 
+OPTIONS = ("roles", "units", "nulls", "epoch", "table", "frame")  # those that decide the content
+
 
 @dataclass(frozen=True)
 class Request:
@@ -29,6 +32,7 @@ class Request:
     append: bool = False
     replace: bool = False
     frame: str | None = None
+    reason: str | None = None
 
     def options(self) -> "Options":
         from targets.ingest.description import Options
@@ -98,6 +102,12 @@ def check_name(name: Any) -> str:
     return name
 
 
+def check_reason(reason: Any) -> str | None:
+    if reason is not None and not (isinstance(reason, str) and " ".join(reason.split()).isprintable()):
+        raise TargetsError(f"a reason is text, such as 'new calibration', not {reason!r}")
+    return " ".join((reason or "").split()) or None
+
+
 def ingest(
     storage: Storage,
     source: Any,
@@ -105,7 +115,10 @@ def ingest(
     request: Request,
     feed: "Feed | None" = None,
     origin: Target | None = None,
+    onto: Ingested | None = None,
+    check: Callable[[Segment], None] = lambda _: None,
 ) -> Ingested:
+    """`onto` is a catalog to append to, in place of a name's. `check` may refuse the new segment."""
     from targets import formats
     from targets.ingest.description import Description
     from targets.ingest.feed import Feed
@@ -117,8 +130,9 @@ def ingest(
     options = request.options()
     if append and replace:
         raise TargetsError("choose one of append and replace")
+    reason = check_reason(request.reason)
     existing = None if name is None else storage.registry.named(check_name(name))
-    extended = _extensible(existing, name) if append else None
+    extended = _extensible(existing, name) if append else onto
     words = partial(null_words, options.nulls, extended)
     reading = source if isinstance(source, formats.Reading) else formats.read(source, request.table, words)
     batches = Lookahead(reading)
@@ -131,6 +145,7 @@ def ingest(
         raise taken
 
     def settle(segment: Segment) -> Ingested:
+        check(segment)
         if extended and not segment.rows:
             return extended
         if isinstance(extended, Edited):
@@ -147,7 +162,7 @@ def ingest(
             if not replace and current not in (catalog.id, existing and existing.id):
                 raise TargetsError(f"the name {name!r} was changed by another program during this ingest; try again")
 
-        storage.registry.add_catalog(catalog, name, unchanged_meanwhile)
+        storage.registry.add_catalog(catalog, name, unchanged_meanwhile, reason, _inputs(reading.files, request))
 
     feed.begin(description, reading.rows)
     try:
@@ -157,6 +172,22 @@ def ingest(
     for note in (*reading.notes, *description.roles.notes):
         warn(note)
     return catalog
+
+
+def _inputs(files: tuple[str, ...], request: Request) -> dict[str, Any] | None:
+    """Enough to ingest the same files again."""
+
+    def plain(value: Any) -> Any:
+        return value.tolist() if hasattr(value, "tolist") else list(value) if isinstance(value, set) else str(value)
+
+    options = {name: getattr(request, name) for name in OPTIONS}
+    given = {
+        name: dict(own) if isinstance(own, Mapping) else own for name, own in options.items() if own not in (None, {})
+    }
+    # A null that is not finite is kept as text, which reads the same
+    return (
+        {"files": files, "options": json.loads(json.dumps(given, default=plain), parse_constant=str)} if files else None
+    )
 
 
 def _extensible(existing: Target | None, name: str | None) -> Ingested | None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from targets import formats
-from targets.api.recipes import publishable, recipe
+from targets.api.recipes import publishable
 from targets.api.tracing import mentions
 from targets.columns import Type
 from targets.errors import TargetsError
@@ -76,8 +76,7 @@ def write_catalog(catalog: "Catalog", destination: Destination) -> None:
 
 
 def with_recipe(schema: pa.Schema, target: "Target[Any]") -> pa.Schema:
-    text = recipe(target._node, target._session.storage.registry.names())
-    return schema.with_metadata({"target": target.id, "recipe": "\n".join([text, *caveat_lines(target)])})
+    return schema.with_metadata({"target": target.id, "recipe": "\n".join([target.recipe, *caveat_lines(target)])})
 
 
 def caveat_lines(target: "Target[Any]") -> list[str]:

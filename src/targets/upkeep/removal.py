@@ -19,7 +19,6 @@ from targets.storage.cache import delete_rows
 from targets.storage.database import MissingRowError
 from targets.storage.folder import Storage
 from targets.storage.leases import Lease
-from targets.storage.registry import NAMES_LOCK
 
 _ATTEMPTS = 5
 
@@ -35,15 +34,23 @@ def _of_class(name: str) -> Any:
 _names, _fragments = tables.target_names.c, tables.fragments.c
 _VERSIONS = select(_names.name, _names.target_id).order_by(_names.serial)
 _EDGES = select(tables.dependencies.c.target_id, tables.dependencies.c.dependency_id)
-_CATALOGS, _CALCULATES = _of_class("Ingested"), _of_class("Calculate")
+_CATALOGS = [_of_class(name) for name in ("Ingested", "Edited", "Attached")]  # all that hold segments
+_CALCULATES = _of_class("Calculate")
 _KEYS = select(tables.calculations.c.key, tables.calculations.c.target_id)
 _HOLD_SEGMENT = select(tables.segments.c.id).where(tables.segments.c.id == bindparam("of")).with_for_update()
 _OF_SEGMENT = select(_fragments.id).where(_fragments.segment_id == bindparam("of"))
 _OF_KEY = select(_fragments.id).where(_fragments.key == bindparam("of"))
-_DROP_NAME, _DROP_SEGMENT = _deletion(_names.name), _deletion(tables.segments.c.id)
+_DROP_NAME = _deletion(_names.name)
+_DROP_SEGMENT = [_deletion(tables.inputs.c.segment_id), _deletion(tables.segments.c.id)]
 _DROP_TARGET = [
     _deletion(column)
-    for column in (_names.target_id, tables.requests.c.target_id, tables.dependencies.c.target_id, tables.targets.c.id)
+    for column in (
+        _names.target_id,
+        tables.requests.c.target_id,
+        tables.dependencies.c.target_id,
+        tables.invalid.c.id,
+        tables.targets.c.id,
+    )
 ]
 
 
@@ -88,13 +95,14 @@ def _commit(storage: Storage, name: str | None, target_id: str, lease: Lease) ->
         link.change(_DROP_NAME, {"of": name})
         for statement in _DROP_TARGET:
             link.change(statement, *({"of": each} for each in doomed))
-        link.change(_DROP_SEGMENT, *({"of": each} for each in segments))
+        for statement in _DROP_SEGMENT:
+            link.change(statement, *({"of": each} for each in segments))
         lease.cover(segments)
         return Removed(name, sorted(doomed), segments, sorted(fragments))
 
     for _ in range(_ATTEMPTS):
         with suppress(MissingRowError):  # a pull, which takes no lock, saved a dependent meanwhile
-            return storage.database.write(steps, durable=True, lock=NAMES_LOCK)
+            return storage.registry.history.change(steps)
     raise TargetsError(f"others keep pulling from {name or target_id[:12]}; remove it when they are done")
 
 
@@ -131,9 +139,9 @@ def _reached(starts: Iterable[str], edges: Mapping[str, list[str]]) -> set[str]:
 def _segments_only_of(link: Link, doomed: set[str]) -> list[str]:
     going: set[str] = set()
     staying: set[str] = set()
-    for catalog, document in link.rows(_CATALOGS):
-        segments = json.loads(document)["Ingested"]["segments"]
-        (going if catalog in doomed else staying).update(each["segment"] for each in segments)
+    for catalog, document in (row for query in _CATALOGS for row in link.rows(query)):
+        (fields,) = json.loads(document).values()
+        (going if catalog in doomed else staying).update(each["segment"] for each in fields["segments"])
     return sorted(going - staying)
 
 
