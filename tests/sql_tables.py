@@ -19,7 +19,7 @@ def execute(url, script):
         with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection:
             return (
                 connection.execute(script).fetchall()
-                if script.startswith("SELECT")
+                if script.startswith(("SELECT", "EXPLAIN"))
                 else connection.executescript(script)
             )
     with psycopg.connect(url, autocommit=True) as connection:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import threading
 from concurrent.futures import CancelledError, Future
 from contextlib import closing
@@ -201,6 +202,30 @@ def test_a_missing_or_foreign_sqlite_file(tmp_path, opened):
     (tmp_path / "t.db").write_text("ra,dec\n" * 100)
     with pytest.raises(TargetsError, match="not a database"):
         opened(f"sqlite:///{tmp_path}/t.db").outline()
+
+
+def test_indexes_serve_comparisons_and_the_first_rows_in_an_order(url, opened):
+    numbers = np.arange(5000)
+    put(url, "t", pa.table({"id": numbers, "mag": (numbers % 997).astype("f4"), "name": numbers.astype(str)}))
+    execute(url, "CREATE INDEX by_mag ON t (mag); CREATE INDEX by_name ON t (name); ANALYZE")
+    outline = (backend := opened(url, "t")).outline()
+    key, mag = outline.column("id"), outline.column("mag")
+    for query, index in [
+        (Query((("id", key),), bound(outline, "mag > 995.3 AND mag < 999")), "by_mag"),
+        (Query((("id", key),), bound(outline, "name IN ('7', '8')")), "by_name"),
+        (Query((("id", key),), None, ((mag, True), (key, False)), 3), "by_mag"),
+    ]:
+        text = re.sub(r":v\d+", "1", backend.plan(query).text)
+        plan = str(execute(url, f"EXPLAIN {'QUERY PLAN' * url.startswith('sqlite')} {text}"))
+        assert index in plan and "Seq Scan" not in plan
+
+
+def test_an_overflow_is_our_error_and_a_guarded_one_is_none(url, store):
+    put(url, "t", pa.table({"id": [1, 2**62]}))
+    there = store.attach(url)
+    assert values(there, "id", "CASE WHEN id < 5 THEN id * 4 END > 0") == [1]
+    with pytest.raises(TargetsError, match=r"integer overflow in id \* 4"):
+        values(there, "id", "id * 4 < 0")
 
 
 def test_connections_only_read(server, opened):

@@ -35,14 +35,10 @@ SELECT attname FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum
 WHERE indrelid = to_regclass(%s) AND indisunique AND indisvalid AND indnkeyatts = 1 AND indpred IS NULL AND attnotnull
 ORDER BY indisprimary DESC, attnum
 """
-_Q3C = """
-SELECT FROM pg_index WHERE indrelid = to_regclass(%s) AND indisvalid AND indpred IS NULL
-    AND pg_get_indexdef(indexrelid, 1, true) = format('q3c_ang2ipix(%%I, %%I)', %s::text, %s::text)
-"""
 _ALL_COLUMNS = COLUMNS.format(
     "col_description(a.attrelid, a.attnum)", "has_column_privilege(a.attrelid, a.attnum, 'SELECT')"
 )
-_SOME_COLUMNS = COLUMNS.format("NULL", "a.attname = ANY(%s::name[])")
+_SOME_COLUMNS = COLUMNS.format("NULL", "a.attname = ANY(%(names)s::name[])")
 _WIDEST_Q3C_JOIN = 1.0  # degrees. It plans far quicker than q3c_radial_query, whose hundred ranges pay for wide cones
 
 
@@ -62,15 +58,13 @@ class _Dialect(TableDialect):
 
     def __init__(
         self,
-        server: Server,
         table: str,
         declared: Mapping[str, Declared],
         readings: Mapping[str, Reading],
         is_unicode: bool,
     ) -> None:
         super().__init__(table, readings, is_unicode)
-        self._server, self._declared = server, declared
-        self._has_q3c: dict[tuple[str, str], bool] = {}
+        self._declared = declared
 
     def element(self, vector: Ref, place: int) -> str | None:
         name = quoted(vector.name)
@@ -97,11 +91,8 @@ class _Dialect(TableDialect):
             isinstance(x, Ref) and isinstance(y, Ref) and x.type == y.type and x.type.is_float and cone.radius < 90
         ):
             return None
-        if (x.name, y.name) not in self._has_q3c:
-            with self._server.connected() as connection:
-                found = connection.execute(_Q3C, [self.table, x.name, y.name], prepare=True).fetchone()
-            self._has_q3c[x.name, y.name] = found is not None
-        if not self._has_q3c[x.name, y.name]:
+        first, second = self._declared[x.name], self._declared[y.name]
+        if f"q3c_ang2ipix({first.identifier}, {second.identifier})" not in first.indexed:
             return None
         ra, dec, radius = (self.literal(number, "float64") for number in (cone.ra, cone.dec, cone.radius))
         if cone.radius <= _WIDEST_Q3C_JOIN:
@@ -121,7 +112,7 @@ class PostgreSQL(SqlBackend):
     def outline(self) -> Outline:
         with self._server.connected() as connection:
             table = self._find(connection)
-            declared = [Declared(*row) for row in connection.execute(_ALL_COLUMNS, [table])]
+            declared = [Declared(*row) for row in connection.execute(_ALL_COLUMNS, {"table": table})]
             keys = [name for (name,) in connection.execute(_KEYS, [table])]
             extents = _extents(connection, table, declared)
         fields, notes = [], []
@@ -158,7 +149,7 @@ class PostgreSQL(SqlBackend):
     def _dialect(self, columns: Mapping[str, Type]) -> TableDialect:
         with self._server.connected() as connection:
             table = self._table or self._find(connection)
-            rows = connection.execute(_SOME_COLUMNS, [table, list(columns)], prepare=True)
+            rows = connection.execute(_SOME_COLUMNS, {"table": table, "names": list(columns)}, prepare=True)
             declared, readings = {row[0]: Declared(*row) for row in rows}, {}
             for name, type_ in columns.items():
                 if not (reading := name in declared and declared[name].reading(type_)):
@@ -167,7 +158,7 @@ class PostgreSQL(SqlBackend):
                     )
                 readings[name] = reading
             is_unicode = connection.info.parameter_status("server_encoding") == "UTF8"
-        return _Dialect(self._server, table, declared, readings, is_unicode)
+        return _Dialect(table, declared, readings, is_unicode)
 
     def _batches(
         self, statement: str, dialect: TableDialect, columns: Sequence[tuple[str, Type]], stop: Future[None]

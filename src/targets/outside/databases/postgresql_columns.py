@@ -14,11 +14,13 @@ from targets.outside.databases.statements import Reading, quoted
 # A domain counts as its base type, and an array as its elements' type
 COLUMNS = """
 SELECT a.attname, CASE WHEN e.typtype = 'e' THEN 'enum' ELSE e.typname::text END, e.oid <> b.oid,
-    greatest(a.atttypmod, t.typtypmod), a.attcollation IN (0, 100, 950), format_type(a.atttypid, a.atttypmod), {}
+    greatest(a.atttypmod, t.typtypmod), a.attcollation IN (0, 100, 950), format_type(a.atttypid, a.atttypmod), {},
+    quote_ident(a.attname), ARRAY(SELECT pg_get_indexdef(indexrelid, 1, true) FROM pg_index
+        WHERE indrelid = to_regclass(%(table)s) AND indisvalid AND indexprs IS NOT NULL AND indpred IS NULL)
 FROM pg_attribute a JOIN pg_type t ON t.oid = a.atttypid
     JOIN pg_type b ON b.oid = CASE WHEN t.typtype = 'd' THEN t.typbasetype ELSE t.oid END
     JOIN pg_type e ON e.oid = CASE WHEN b.typcategory = 'A' THEN b.typelem ELSE b.oid END
-WHERE a.attrelid = to_regclass(%s) AND a.attnum > 0 AND NOT a.attisdropped AND {} ORDER BY a.attnum
+WHERE a.attrelid = to_regclass(%(table)s) AND a.attnum > 0 AND NOT a.attisdropped AND {} ORDER BY a.attnum
 """
 NATIVE = {"bool": "bool", "int2": "int16", "int4": "int32", "int8": "int64", "float4": "float32", "float8": "float64"}
 _CLOCK = "HH24:MI:SS.US"
@@ -42,6 +44,8 @@ class Declared:
     has_plain_collation: bool  # the default or "C": equal only when the bytes are, and never in conflict
     spelled: str
     comment: str | None
+    identifier: str  # as the server quotes it
+    indexed: list[str]  # the expressions on which its table has an index
 
     @property
     def digits(self) -> tuple[int, int] | None:

@@ -1,6 +1,7 @@
 """Rows from PostgreSQL as a binary COPY, taken apart by NumPy a column at a time."""
 
 import selectors
+from array import array
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
@@ -38,11 +39,10 @@ def copied(
 ) -> Generator[list[pa.Array], None, None]:
     try:
         skipped = _HEADER_BYTES
-        for messages in _messages(connection, f"COPY ({statement}) TO STDOUT (FORMAT binary)", stop):
-            lengths = np.fromiter(map(len, messages), np.int64, len(messages))
-            starts = np.cumsum(lengths) - lengths
-            starts[0] += skipped
-            skipped, data = 0, b"".join([*messages, bytes(24)])  # a null at the end is read as a value too
+        for data, sizes in _messages(connection, f"COPY ({statement}) TO STDOUT (FORMAT binary)", stop):
+            starts = np.cumsum(np.frombuffer(sizes, np.int64)[:-1])
+            starts[0], skipped = skipped, 0
+            data.extend(bytes(24))  # a null at the end is read as a value too
             if len(starts := starts[_numbers(data, starts, ">i2") >= 0]):  # all but the trailer
                 yield _columns(data, starts + 2, types)
     finally:
@@ -51,8 +51,8 @@ def copied(
                 connection.cancel_safe(timeout=2)
 
 
-def _messages(connection: Connection, command: str, stop: Future[None]) -> Iterator[list[memoryview]]:
-    """One for each row. Psycopg's own loop takes five times as long, and cannot be stopped while it waits."""
+def _messages(connection: Connection, command: str, stop: Future[None]) -> Iterator[tuple[bytearray, "array[int]"]]:
+    """One for each row, end to end, and their sizes after a 0. Psycopg's own loop cannot be stopped while it waits."""
     line = connection.pgconn
     with selectors.DefaultSelector() as selector:
         selector.register(line.socket, selectors.EVENT_READ)
@@ -76,27 +76,26 @@ def _messages(connection: Connection, command: str, stop: Future[None]) -> Itera
         while line.flush():
             wait(0.001)
         check()
-        messages: list[memoryview] = []
-        read, held = line.get_copy_data, 0
+        read, data, sizes = line.get_copy_data, bytearray(), array("q", [0])
         while True:
             size, message = read(1)
             if size > 0:
-                messages.append(message)
-                held += size
+                data += message  # holding on to a view of each would keep the garbage collector busy
+                sizes.append(size)
             elif size < 0:
                 break
-            elif held < _BATCH_BYTES:
+            elif len(data) < _BATCH_BYTES:
                 wait()
             else:
-                yield messages
-                messages, held = [], 0
+                yield data, sizes
+                data, sizes = bytearray(), array("q", [0])
         while check():
             pass
-    if messages:
-        yield messages
+    if data:
+        yield data, sizes
 
 
-def _columns(data: bytes, places: Array, types: Sequence[Type]) -> list[pa.Array]:
+def _columns(data: bytearray, places: Array, types: Sequence[Type]) -> list[pa.Array]:
     arrays = []
     for index, type_ in enumerate(types):
         lengths, places = _numbers(data, places, ">i4"), places + 4
@@ -110,13 +109,13 @@ def _columns(data: bytes, places: Array, types: Sequence[Type]) -> list[pa.Array
     return arrays
 
 
-def _numbers(data: bytes, places: Array, layout: str) -> Array:
+def _numbers(data: bytearray, places: Array, layout: str) -> Array:
     everywhere: Any = np.ndarray(len(data) - 8, layout, data, strides=(1,))
     numbers: Array = everywhere[places].astype(layout[1:])
     return numbers
 
 
-def _values(data: bytes, places: Array, lengths: Array, type_: Type) -> pa.Array:
+def _values(data: bytearray, places: Array, lengths: Array, type_: Type) -> pa.Array:
     """A null has the length -1."""
     if layout := _WIRE[type_.dtype][1]:
         return Column.of(_numbers(data, places, layout), lengths >= 0).to_arrow().cast(type_.to_arrow())
@@ -125,7 +124,7 @@ def _values(data: bytes, places: Array, lengths: Array, type_: Type) -> pa.Array
     return pieces.take(Column.of(np.arange(0, len(ends), 2), lengths >= 0).to_arrow()).cast(type_.to_arrow())
 
 
-def _vectors(data: bytes, places: Array, lengths: Array, type_: Type) -> pa.Array | None:
+def _vectors(data: bytearray, places: Array, lengths: Array, type_: Type) -> pa.Array | None:
     """Flattened, and padded with nulls. None if one is too long."""
     assert type_.width
     ends = places + np.maximum(lengths, 0)

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from typing import Any, TypeAlias
 
 from sqlalchemy import Engine, create_engine, event, make_url
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import DisconnectionError, SQLAlchemyError
 
 from targets.errors import TargetsError
 from targets.outside.databases.statements import UnreachableError
@@ -72,12 +72,13 @@ class Server:
                 connect_args={**options, "client_encoding": "utf8"},
                 isolation_level="AUTOCOMMIT",
                 use_native_hstore=False,
-                pool_pre_ping=True,
+                pool_reset_on_return=None,
                 pool_size=3,
                 max_overflow=-1,
             )
             settings = _SETTINGS.format(self._read_only)
             event.listen(engine, "connect", lambda connection, _: connection.execute(settings))
+            event.listen(engine, "checkout", _require_open)
             self._engines.setdefault(os.getpid(), engine)
         return self._engines[os.getpid()]
 
@@ -85,6 +86,15 @@ class Server:
         error = getattr(error, "orig", error)
         message = (isinstance(error, psycopg.Error) and error.diag.message_primary) or str(error).partition("\n")[0]
         return without_password(message, of=self._given)
+
+
+def _require_open(connection: Connection, *_: object) -> None:
+    """Without a round trip: a server that stops says so, and then hangs up. The pool makes a new one."""
+    try:
+        connection.pgconn.consume_input()
+        connection.pgconn.consume_input()
+    except psycopg.Error:
+        raise DisconnectionError from None
 
 
 def _dispose(engines: dict[int, Engine]) -> None:

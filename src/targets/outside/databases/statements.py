@@ -10,7 +10,7 @@ from sqlalchemy.engine.default import DefaultDialect
 
 from targets.columns import FLOAT, INTEGER, Type
 from targets.errors import TargetsError, suggestion
-from targets.expressions.tree import Call, Expr, Ref, refs
+from targets.expressions.tree import Call, Expr, Ref, conjunction, refs
 from targets.outside.protocol import Backend, Fetch, Grouping, Query
 from targets.outside.translation import Condition, Dialect, Translator
 
@@ -73,10 +73,16 @@ class SqlBackend(Backend):
             for _, x in query.columns
         ]
         condition = translator.criterion(query.criterion)
-        statement = _select(outputs, dialect, condition)
         keys = None if query.limit is None else translator.ordering(order)
+        statement = _select(outputs, dialect, condition)
         if keys is not None:
-            statement += f"{' ORDER BY ' * bool(keys)}{', '.join(keys)} LIMIT {min(query.limit or 0, 2**63 - 1):d}"
+            limit = f" LIMIT {min(query.limit or 0, 2**63 - 1):d}"
+            parts = [
+                _select(outputs, dialect, own) + " ORDER BY " * bool(terms) + ", ".join(terms) + limit
+                for own, terms in _by_index(query, translator) or [(condition, keys)]
+            ]
+            union = " UNION ALL ".join(f"SELECT * FROM ({part}) AS part" for part in parts)
+            statement = union + limit if len(parts) > 1 else parts[0]
         batches = partial(self._batches, statement, dialect, [(name, expr.type) for name, expr in query.columns])
         return Fetch(dialect.shown(statement), batches, condition.is_exact, keys is not None, condition.is_narrowed)
 
@@ -142,6 +148,20 @@ def chosen(given: str | None, tables: Mapping[str, Sequence[str]], place: str) -
 def changed(table: str, name: str, type_: Type, now: str | None) -> TargetsError:
     what = "has gone" if now is None else f"was {type_} when it was attached, and now holds {now}"
     return TargetsError(f"column {name!r} of {table} {what}; attach the table again")
+
+
+def _by_index(query: Query, translator: Translator) -> list[tuple[Condition, list[str]]]:
+    """Where an index may hold the first key, but with its nulls and NaN elsewhere: the numbers, and then the others."""
+    if not query.order or not isinstance(key := query.order[0][0], Ref) or key.type.is_text:
+        return []
+    is_down, bare, null = query.order[0][1], translator.dialect.bare(key), Call("is null", (key,))
+    if len(query.order) == 1 or (not is_down and bare == translator.value(key, comparable=True)):
+        return []
+    rest, passes = translator.ordering(query.order[1:]) or [], list(filter(None, [query.criterion]))
+    numbers, others = (translator.criterion(conjunction([*passes, part])) for part in (Call("not", (null,)), null))
+    if not (numbers.is_narrowed and others.is_narrowed):  # too long for the source
+        return []
+    return [(numbers, [f"{bare}{' DESC' * is_down}", *rest]), (others, rest)]
 
 
 def _columns(exprs: Iterable[Expr | None]) -> dict[str, Type]:
