@@ -36,13 +36,18 @@ def cone(rng, rows):
     )
 
 
+def q3c_cone(rng, rows):
+    ra, dec = rng.uniform(10, 350), rng.uniform(-60, 60)
+    return f"cone({ra}, {dec}, 0.5)", "q3c_join(%s, %s, ra, dec, 0.5)", (ra, dec)
+
+
 def scan(rng, rows):
     limit = rng.uniform(15, 16)
     by_hand = "mag_r < %s::real AND mag_g::float8 - mag_r > 0.9"
     return f"mag_r < {limit} AND mag_g - mag_r > 0.9", by_hand, (limit,)
 
 
-def selective(there, connection, rows, seed):
+def selective(there, connection, works, rows, seed):
     def agree(ours, theirs):
         same_rows(
             ours, dict(zip(NAMES, zip(*theirs, strict=True), strict=True)) if theirs else dict.fromkeys(NAMES, ())
@@ -53,11 +58,6 @@ def selective(there, connection, rows, seed):
         "ours": lambda case: there.pull(NAMES, where=case[0]).to_arrow(),
         "theirs": lambda case: connection.execute(select + case[1], case[2], binary=True).fetchall(),
     }
-    works = [
-        ("1,000 rows by key", by_key, 200),
-        ("Cone of 0.5 deg, index on (dec, ra)", cone, 200),
-        ("Full scan", scan, 10),
-    ]
     for title, make, count in works:
         rng = np.random.default_rng(seed)
         seconds = race(contenders, [make(rng, rows) for _ in range(count)], agree, 3)
@@ -98,7 +98,11 @@ def main(rows, seed):
             for command in ("CREATE INDEX ON survey (dec, ra)", "VACUUM ANALYZE survey", "CHECKPOINT", "SET jit = off"):
                 connection.execute(command)
             there = store.attach(url)
-            selective(there, connection, rows, seed)
+            works = [("1,000 rows by key", by_key, 200), ("Cone of 0.5 deg, index on (dec, ra)", cone, 200)]
+            selective(there, connection, [*works, ("Full scan", scan, 10)], rows, seed)
+            if connection.execute("SELECT 1 FROM pg_available_extensions WHERE name = 'q3c'").fetchone():
+                connection.execute("CREATE EXTENSION q3c; CREATE INDEX ON survey (q3c_ang2ipix(ra, dec)); ANALYZE")
+                selective(there, connection, [("Cone of 0.5 deg, Q3C index", q3c_cone, 200)], rows, seed)
             bulk(there, url, rows)
 
 

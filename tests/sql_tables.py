@@ -37,7 +37,7 @@ def put(url, name, table):
     columns = ['"{}" {}'.format(field.name.replace('"', '""'), kinds[str(field.type)[:2]]) for field in table.schema]
     rows = [[min(x, 2**63 - 1) if type(x) is int else x for x in row.values()] for row in table.to_pylist()]
     with closing(sqlite3.connect(url.removeprefix("sqlite:///"))) as connection, connection:
-        connection.execute(f"CREATE TABLE {name} ({columns[0]} PRIMARY KEY, {', '.join(columns[1:])})")
+        connection.execute(f"CREATE TABLE {name} ({', '.join(columns)}, PRIMARY KEY ({table.column_names[0]}))")
         connection.executemany(f"INSERT INTO {name} VALUES ({', '.join('?' * len(columns))})", rows)
     return None
 

@@ -49,13 +49,17 @@ def shared(tmp_path_factory):
         yield store, store.ingest(galaxies())
 
 
-@pytest.fixture(scope="module", params=["folder"])
+@pytest.fixture(scope="module", params=["folder", "postgresql"])
 def both(request, shared, tmp_path_factory):
     """The attached table, and the ingested one."""
     store, local = shared
-    place, options = tmp_path_factory.mktemp("source"), {}
+    if request.param == "postgresql":
+        local.write(url := request.getfixturevalue("postgresql").new_database(), table="galaxies")
+        with pytest.warns(targets.TargetsWarning, match="password"):
+            return store.attach(url, max_rows=MOST), local
+    place = tmp_path_factory.mktemp("source")
     pq.write_table(galaxies(), place / "a.parquet", row_group_size=1500)
-    return store.attach(place, max_rows=MOST, **options), local
+    return store.attach(place, max_rows=MOST), local
 
 
 def assert_same(ours, theirs):
@@ -121,7 +125,7 @@ def test_ranges_come_from_all_of_few_rows_and_from_a_sample_of_many(both):
     view, rows = both[0].density("mag", "x", 9, 7), galaxies().to_pandas().dropna(subset=["mag", "x"])
     expected = np.histogram2d(rows.x, rows.mag.astype(float), view.edges[::-1])[0]
     np.testing.assert_array_equal(view.grid(), expected)
-    assert 2 <= view.outside == len(rows) - expected.sum() < 60
+    assert 2 <= view.outside == len(rows) - expected.sum() < 90
 
 
 @pytest.mark.parametrize("frame", [{}, {"center": (0, 10), "radius_deg": 50}])

@@ -114,6 +114,7 @@ def test_what_the_source_evaluates_has_our_bits(awkward):
     texts = ["degrees(float64)", "radians(float64)", "sqrt(float64)", "float64 + float64", "-1e308 - float64"]
     exprs = [bound(source.outline, text) for text in [*texts, "float64 * 1e-200", "float64 / -0.3", "float64 / 7"]]
     exprs.append(wrapped(source.outline.column("float64"), -20.0))
+    exprs.append(bound(source.outline, "CASE WHEN abs(float64) <= 2.5 THEN float64 * 1e308 + float64 END"))
     assert all(map(source.backend.evaluates, exprs))
     exprs += [source.written(writer, lambda w: w.rng.choice(kinds)(w.rng.randrange(1, 4)).text) for _ in range(100)]
     for expr in filter(source.backend.evaluates, exprs):

@@ -155,7 +155,7 @@ def _by_index(query: Query, translator: Translator) -> list[tuple[Condition, lis
     if not query.order or not isinstance(key := query.order[0][0], Ref) or key.type.is_text:
         return []
     is_down, bare, null = query.order[0][1], translator.dialect.bare(key), Call("is null", (key,))
-    if len(query.order) == 1 or (not is_down and bare == translator.value(key, comparable=True)):
+    if not is_down and bare == translator.value(key, comparable=True):
         return []
     rest, passes = translator.ordering(query.order[1:]) or [], list(filter(None, [query.criterion]))
     numbers, others = (translator.criterion(conjunction([*passes, part])) for part in (Call("not", (null,)), null))

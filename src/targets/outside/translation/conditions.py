@@ -43,6 +43,9 @@ class Translator(Terms):
     def __init__(self, dialect: Dialect) -> None:
         super().__init__(dialect)
         self._bounds = Bounds(dialect.rounding)
+
+    def forget(self) -> None:
+        super().forget()
         self._conditions: dict[tuple[Expr, bool, bool], Condition] = {}
 
     def criterion(self, expr: Expr | None) -> Condition:

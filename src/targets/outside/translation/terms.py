@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NamedTuple
@@ -12,7 +13,7 @@ import numpy as np
 
 from targets.columns import FLOAT, TEXT, Type
 from targets.expressions.signatures import BITWISE, PLACING, PREDICATES
-from targets.expressions.tree import Call, Expr, Literal, Ref
+from targets.expressions.tree import Call, Expr, Literal, Ref, walk
 from targets.outside.translation.bounds import TAME, UnableError
 from targets.outside.translation.dialect import Dialect
 
@@ -54,8 +55,11 @@ NULL = Term("NULL", 0, 1)
 class Terms:
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
-        self._terms: dict[Expr, Term] = {}
         self._depth = 0
+        self.forget()
+
+    def forget(self) -> None:
+        self._terms: dict[Expr, Term] = {}
 
     def strictly(self, condition: Expr, want: bool) -> Term:
         """Holds just where the condition is `want`, in the rows that its guards leave."""
@@ -65,7 +69,8 @@ class Terms:
         if expr not in self._terms:
             with self.deeper():
                 term = self._term(expr)
-            if len(term.text) + sum(len(guard.condition) for guard in term.guards) > _LONGEST:
+            excess = len(term.text) + sum(len(guard.condition) for guard in term.guards) - _LONGEST
+            if excess > 0 and excess > 100 * len(set(walk([expr]))):
                 raise UnableError
             self._terms[expr] = term
         return self._terms[expr]
@@ -177,13 +182,27 @@ class Terms:
             raise UnableError  # a negative value is an error
         branch = self.double if call.type.is_float else self.term
         if call.op == "case":
-            *pairs, last = call.args
-            terms = [branch(arg) if place % 2 else self.strictly(arg, True) for place, arg in enumerate(pairs)]
-            return self._case([*terms, branch(last)])
+            terms = []
+            for condition, value in zip(call.args[:-1:2], call.args[1::2], strict=True):
+                bounded = self._bounded(condition, value) if call.type.is_float else None
+                terms += [self.strictly(condition, True), bounded or branch(value)]
+            return self._case([*terms, branch(call.args[-1])])
         options = [self.without_nan(term) for arg in call.args if (term := branch(arg)) is not NULL]
         if not options:
             return NULL
         return _any_of(options, options, reduce(lambda a, b: self.spell("coalesce", a, b), (x.text for x in options)))
+
+    def _bounded(self, condition: Expr, value: Expr) -> Term | None:
+        """After WHEN abs(x) <= 360, as a view's longitudes have it, x needs no care for overflow."""
+        match condition:
+            case Call("<=", (Call("abs", (x,)), Literal(float() as most))) if x.type.is_float and 0 < most < TAME:
+                inner = copy(self)
+                inner.forget()
+                if (known := self.term(x)) is not NULL:
+                    inner._terms[x] = replace(known, most=2 * most, may_be_nan=False)
+                    term = inner.double(value)
+                    return None if term.guards else term  # those are tested in every row
+        return None
 
     def _case(self, terms: list[Term]) -> Term:
         if not self.dialect.has_case:
@@ -316,7 +335,9 @@ class Terms:
                 text = f"CASE WHEN {huge} THEN {self._scaled('*', half, 2.0)} ELSE {text} END"
             else:
                 a, b = self.within(a, TAME), self.within(b, TAME)
-        return _from([a, b], text, float(a.most + b.most), min(a.least, b.least) * 2.0**-53)
+        # Only a number of about a constant's size can nearly cancel it
+        least = next((term.least for term in (a, b) if term.constant), min(a.least, b.least))
+        return _from([a, b], text, float(a.most + b.most), least * 2.0**-54)
 
     def _product(self, op: str, a: Term, b: Term) -> Term:
         if op == "*" and a.constant is not None:
