@@ -115,6 +115,7 @@ def test_what_the_source_evaluates_has_our_bits(awkward):
     texts = ["degrees(float64)", "radians(float64)", "sqrt(float64)", "float64 + float64", "-1e308 - float64"]
     exprs = [bound(source.outline, text) for text in [*texts, "float64 * 1e-200", "float64 / -0.3", "float64 / 7"]]
     exprs.append(wrapped(source.outline.column("float64"), -20.0))
+    exprs.append(bound(source.outline, "CASE WHEN abs(float64) <= 2.5 THEN float64 * 1e308 + float64 END"))
     assert all(map(source.backend.evaluates, exprs))
     exprs += [source.written(writer, lambda w: w.rng.choice(kinds)(w.rng.randrange(1, 4)).text) for _ in range(100)]
     for expr in filter(source.backend.evaluates, exprs):
@@ -122,7 +123,7 @@ def test_what_the_source_evaluates_has_our_bits(awkward):
         values = fetched(fetch).sort_by("id")["value"]
         assert values.type == expr.type.to_arrow()
         pairs = zip(Column.from_arrow(values.combine_chunks()).to_arrow().to_pylist(), source.here(expr), strict=True)
-        assert [pair for pair in pairs if pair[0] != pair[1]] == [], fetch.text
+        assert [pair for pair in pairs if pair[1] not in (pair[0], OVERFLOW)] == [], fetch.text
         evaluated += 1
     assert evaluated > 40
 
@@ -171,6 +172,7 @@ class Plain(Dialect):
 
     spellings = STANDARD | {"as double": "({0} * 1.0)", "log": "LN({0})"}
     checks_range = True
+    longest = 1500  # which SQLite can parse
 
     def __init__(self, rounding):
         self.rounding = rounding
