@@ -105,7 +105,27 @@ def unconditional(marks: Marks) -> Marks:
 
 
 def any_of(marks: Iterable[Mark]) -> Expr:
-    return either(each.gate for each in marks)
+    return _factored([each.gate for each in marks])
+
+
+def _factored(gates: list[Expr]) -> Expr:
+    """Any of them, with what many share evaluated once: a first condition, or the number that they compare."""
+    rests: dict[Expr, list[Expr]] = {}
+    numbers: dict[Expr, list[Expr]] = {}
+    for gate in dict.fromkeys(gates):
+        match gate:
+            case Call("and", (first, *rest)):
+                rests.setdefault(first, []).append(both(*rest))
+            case Call("=" | "in", (subject, *options)) if all(_is_whole(each) for each in options):
+                numbers.setdefault(subject, []).extend(options)
+            case _:
+                rests.setdefault(gate, []).append(TRUE)
+    lists = (Call("in" if len(own) > 1 else "=", (subject, *own)) for subject, own in numbers.items())
+    return either([*lists, *(first if TRUE in own else both(first, _factored(own)) for first, own in rests.items())])
+
+
+def _is_whole(expr: Expr) -> bool:
+    return isinstance(expr, Literal) and type(expr.value) is int
 
 
 def either(conditions: Iterable[Expr]) -> Expr:
