@@ -4,7 +4,9 @@ import pickle
 import warnings
 
 import numpy as np
+import pyarrow as pa
 import pytest
+import sql_tables
 
 import targets
 from targets import StaleWarning, TargetsError
@@ -273,3 +275,25 @@ def test_a_long_chain_is_refreshed_and_keeps_its_words(store, cat, rows):
     chain = chain.pull(where="ID  <  3")
     store.ingest(rows(2, 2), name="survey", append=True)
     assert (chain.refresh().count(), chain.refresh().criterion) == (5, "ID  <  3")
+
+
+def test_an_attached_table_is_followed_to_its_new_place(store, rows, tmp_path):
+    for name, seed in (("a", 1), ("b", 2)):
+        sql_tables.put(f"sqlite:///{tmp_path}/{name}.db", "t", pa.table(dict(rows(20, seed).columns)))
+    store.define("shifted", "mag - 1")
+    old = store.attach(f"sqlite:///{tmp_path}/a.db", "outside", table="t", key="id").pull(["id", "shifted"], "id < 5")
+    picked = old.take([1])
+    old.export_recipe(tmp_path / "r.yaml")
+    store.define("shifted", "mag - 2")
+    store.attach(f"sqlite:///{tmp_path}/b.db", "outside", table="t", key="id", replace=True, reason="moved")
+    assert [each.now.reason for each in old.moved] == ["moved", None]
+    assert old.refresh().to_arrow()["shifted"].to_pylist() == list(rows(20, 2)["mag"][:5] - 2)
+    assert picked.refresh().to_arrow()["id"].to_pylist() == [1]
+    with targets.open(tmp_path / "other") as other:
+        with pytest.raises(TargetsError, match="attach that first"):
+            other.load_recipe(tmp_path / "r.yaml")
+        other.attach(f"sqlite:///{tmp_path}/a.db", table="t", key="id")
+        assert other.load_recipe(tmp_path / "r.yaml").to_arrow() == old.to_arrow()
+    store["kept"] = store["outside@1"]
+    assert store.remove("outside").segments == [] and store["kept"].count() == 20  # the two have one shape
+    assert len(store.remove("kept").segments) == 1 and store.verify().clean

@@ -156,7 +156,7 @@ def test_a_folder_without_its_database_is_refused(store, cat, database, request,
         refused(store.folder, "not its database")
 
 
-@pytest.mark.parametrize("format", ["0001", "0002"])
+@pytest.mark.parametrize("format", ["0001", "0002", "0003"])
 def test_a_store_of_an_earlier_format_is_migrated_and_opens_whole(store, cat, database, request, tmp_path, format):
     store.calculator(lambda mag: mag * 2, provides="doubled")
     store["north"] = north = cat.pull(["id", "doubled"], where="dec > 0")
@@ -166,11 +166,14 @@ def test_a_store_of_an_earlier_format_is_migrated_and_opens_whole(store, cat, da
     engine = engines.postgresql_engine(make_url(url)) if url else engines.sqlite_engine(old / "targets.sqlite")
     engines.migrate(engine, to=format)
     (first := MetaData()).reflect(engine)
-    assert ("jobs" in first.tables, "shelf" in first.tables["fragments"].c) == (format == "0002", False)
+    assert ("jobs" in first.tables, "shelf" in first.tables["fragments"].c) == (format >= "0002", format == "0003")
     with store._storage.database._engine.connect() as source, engine.begin() as destination:
         for each in first.sorted_tables:
             if each.name != "alembic_version" and (rows := source.execute(select(each)).mappings().all()):
                 destination.execute(each.insert(), rows)
+        destination.execute(first.tables["requests"].update().values(document='{"Pull":{}}'))  # they had no basis
+        for table in ("target_names", "definition_names") if url else ():
+            destination.exec_driver_sql(f"SELECT setval('{table}_serial_seq', 99)")
     engine.dispose()
     with targets.open(old, database=url or "") as migrated:
         assert migrated.status()["database"]["format"] == engines.REVISION
@@ -180,6 +183,12 @@ def test_a_store_of_an_earlier_format_is_migrated_and_opens_whole(store, cat, da
         match = migrated["north"].crossmatch(migrated["north"], 3600, prefix="r_").pull(["doubled", "r_doubled"])
         assert set(match.process().computed) == {"separation"}
         assert migrated.verify().clean
+        assert [(each.name, each.state) for each in migrated.listing()] == [("north", "current"), ("survey", "current")]
+        assert migrated.history("doubled")[0].author == migrated.history("north")[0].author == migrated["north"].author
+        migrated.calculator(lambda mag: mag * 3, provides="doubled")
+        migrated["survey"] = migrated["survey"].drop("id = 1", "ghost")
+        assert [each.moved for each in migrated.listing()] == [["survey", "doubled"], []]
+        assert migrated[north.id].refresh() == migrated["survey"].pull(["id", "doubled"], where="dec > 0")
 
 
 def test_open_needs_a_folder(tmp_path, monkeypatch):
