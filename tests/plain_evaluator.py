@@ -89,6 +89,9 @@ class PlainEvaluator:
             self._calculated[expr.owner] = self._calculate(expr.owner)
         return self._calculated[expr.owner][expr.name]
 
+    def _function(self, definition):
+        return (_BUILT_IN if definition.is_builtin else self._functions)[definition.name]
+
     def _calculate(self, node):
         definition, parameters = node.definition, dict(node.parameters)
         inputs, provided = [self.values(expr) for expr in node.inputs], [each.name for each in definition.provides]
@@ -103,8 +106,7 @@ class PlainEvaluator:
         arguments = {
             name: _array(each, live, masked) for (name, _), each in zip(definition.inputs, inputs, strict=True)
         }
-        function = (_BUILT_IN if definition.is_builtin else self._functions)[definition.name]
-        result = function(**arguments, **parameters)
+        result = self._function(definition)(**arguments, **parameters)
         results = result if isinstance(result, tuple) else [result]
         return {name: _scattered(array, live, self.count) for name, array in zip(provided, results, strict=True)}
 

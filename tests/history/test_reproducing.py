@@ -46,7 +46,7 @@ def result(store, rows, tmp_path, counter):
         groups, on=("id % 3", "k"), prefix="g_"
     )
     parameters = {"offsets": store.file(tmp_path / "offsets.txt"), "model": store.object(Model(2))}
-    target = match.pull(["id", "shifted", "other_abs_mag", "g_n"], parameters=parameters)
+    target = match.pull(["id", "shifted", "abs_other_mag", "g_n"], parameters=parameters)
     target.export_recipe(folder / "recipe.yaml")
     return target
 
@@ -103,11 +103,11 @@ def test_code_that_the_store_had_stays_trusted_and_tables_in_memory_are_asked_fo
     with targets.open(tmp_path / "other") as other:
         other.calculator(lambda id: id * 3, provides="x")
         monkeypatch.setattr(trust, "_own_code", set())
-        with pytest.raises(TargetsError, match="needs 200 rows with the columns id, ra.* ingest them first"):
+        with pytest.raises(TargetsError, match=r"needs 200 rows with the columns id, ra.* ingest them first"):
             other.load_recipe(file)
         other.ingest(rows(200, 1), name="theirs")
         monkeypatch.setattr(reproducing, "library_version", lambda name: "0")
-        with pytest.warns(TargetsWarning, match="made with .*numpy.* values may differ"):
+        with pytest.warns(TargetsWarning, match=r"made with .*numpy.* values may differ"):
             assert other.load_recipe(file).process().computed == {"x": 200}
         with pytest.raises(TargetsError, match="in use"):
             other.load_recipe(file, "theirs")

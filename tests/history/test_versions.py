@@ -210,8 +210,14 @@ def test_upkeep_keeps_edited_catalogs_whole(store, cat, rows, counted, tmp_path)
     with pytest.raises(TargetsError, match="removed"):
         store["back"] = stale
     assert values(store["pinned"], "doubled") == expected[:200] and store.verify().clean
-    store.remove("pinned")
+    assert not store.remove("pinned").segments and len(store.remove(cat.id).segments) == 1
     assert not list(store.folder.glob("segments/*")) and store.verify().clean
+
+
+def test_removing_a_second_name_leaves_the_history_of_the_first(store, cat, rows):
+    store["dr1"] = cat
+    store.ingest(rows(5, 2), name="survey", replace=True)
+    assert not store.remove("dr1").targets and store["survey@1"].count() == 200
 
 
 def test_the_commands(store, command, rows, tmp_path):

@@ -111,7 +111,8 @@ def _doomed(link: Link, name: str | None, target_id: str) -> set[str]:
     current = dict(versions)
     if current.pop(name, target_id) != target_id:
         raise TargetsError(f"the name {name!r} was just changed by another program; try again")
-    if name and target_id in current.values():
+    kept = {found for other, found in versions if other != name}
+    if name and target_id in kept:
         return set()
     dependents = defaultdict(list)
     for dependent, dependency in link.rows(_EDGES):
@@ -120,7 +121,6 @@ def _doomed(link: Link, name: str | None, target_id: str) -> set[str]:
     if users := sorted(other for other, found in current.items() if found in doomed):
         cure = "depends on it; remove that" if len(users) == 1 else "depend on it; remove those"
         raise TargetsError(f"cannot remove {name or target_id[:12]!r}: {_listed(users)} {cure} first")
-    kept = {found for other, found in versions if other != name}
     for earlier in (found for other, found in versions if other == name):
         if not (above := _reached([earlier], dependents)) & kept:
             doomed |= above
