@@ -1,11 +1,13 @@
 """Views that the source groups, against the same views of an ingested copy, and against NumPy."""
 
 import shutil
+import warnings
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from sql_tables import put
 
 import targets
 from targets import TargetsError
@@ -49,13 +51,21 @@ def shared(tmp_path_factory):
         yield store, store.ingest(galaxies())
 
 
-@pytest.fixture(scope="module", params=["folder"])
+@pytest.fixture(scope="module", params=["folder", "sqlite", "postgresql"])
 def both(request, shared, tmp_path_factory):
     """The attached table, and the ingested one."""
     store, local = shared
-    place, options = tmp_path_factory.mktemp("source"), {}
-    pq.write_table(galaxies(), place / "a.parquet", row_group_size=1500)
-    return store.attach(place, max_rows=MOST, **options), local
+    place = tmp_path_factory.mktemp("source")
+    if request.param == "folder":
+        pq.write_table(galaxies(), place / "a.parquet", row_group_size=1500)
+        return store.attach(place, max_rows=MOST), local
+    url = f"sqlite:///{place}/a.db" if request.param == "sqlite" else request.getfixturevalue("postgresql").new_database()
+    put(url, "galaxies", galaxies())
+    with warnings.catch_warnings(action="ignore", category=targets.TargetsWarning):  # on its password
+        attached = store.attach(url, table="galaxies", max_rows=MOST)
+    if request.param == "sqlite":  # It has no narrow types.
+        local = store.ingest(galaxies().cast(attached.pull(limit=0).to_arrow().schema))
+    return attached, local
 
 
 def assert_same(ours, theirs):
@@ -121,7 +131,7 @@ def test_ranges_come_from_all_of_few_rows_and_from_a_sample_of_many(both):
     view, rows = both[0].density("mag", "x", 9, 7), galaxies().to_pandas().dropna(subset=["mag", "x"])
     expected = np.histogram2d(rows.x, rows.mag.astype(float), view.edges[::-1])[0]
     np.testing.assert_array_equal(view.grid(), expected)
-    assert 2 <= view.outside == len(rows) - expected.sum() < 60
+    assert 2 <= view.outside == len(rows) - expected.sum() < len(rows) / 20
 
 
 @pytest.mark.parametrize("frame", [{}, {"center": (0, 10), "radius_deg": 50}])

@@ -25,7 +25,7 @@ from targets.errors import TargetsError
 from targets.expressions.binding import bind
 from targets.expressions.parser import parse
 from targets.formats.hats_reader import partition_path
-from targets.outside.folders import FolderBackend, files, is_folder, outlining, table, web
+from targets.outside.folders import FolderBackend, files, grouping, is_folder, outlining, table, web
 from targets.outside.folders.cells import Boxes
 from targets.outside.protocol import ROW_NUMBER, Address, Grouping, Query
 
@@ -477,3 +477,14 @@ def test_random_criteria_keep_the_rows_that_brute_force_keeps(tmp_path, attach, 
         if not writer.overflowing:
             expected = [row for row, truth in enumerate(criterion.values.rows) if truth is True]
             assert attached.ids(criterion.text) == expected, criterion.text
+
+
+def test_groups_merge_as_they_come_whatever_their_keys(hats, stars, attach, monkeypatch):
+    monkeypatch.setattr(grouping, "_MERGED_GROUPS", 100)
+    monkeypatch.setattr(grouping, "_FEW_CODES", 200)
+    attached, frame = attach(hats), stars.to_pandas()
+    keys = tuple(map(attached.expr, ("floor(ra / 2)", "floor(dec) / 2", "mag > 18")))
+    fetch = attached.backend.plan_groups(Grouping(None, keys, (("min", attached.expr("id")), ("count", None))))
+    found = sorted(row for batch in fetch.batches(Future()) for row in zip(*batch.to_pydict().values(), strict=True))
+    expected = frame.groupby([np.floor(frame.ra / 2), np.floor(frame.dec) / 2, frame.mag > 18]).id.agg(["min", "size"])
+    assert found == [(*key, *values) for key, *values in expected.itertuples()]

@@ -60,7 +60,9 @@ class Delegation:
             return None
         cells, placeable = cells_of(self._view), None
         if self._needs_bounds:
-            if not (self._example() and (found := self._sampled_pixels())):
+            # A frozen table's answers may be kept, though its server cannot say now what it could do.
+            is_worth_trying = not population(self._view.sources).is_volatile or self._example()
+            if not (is_worth_trying and (found := self._sampled_pixels())):
                 return None
             cells, placeable = found
         for question in self._questions(cells):

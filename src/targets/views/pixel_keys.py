@@ -55,7 +55,7 @@ def _calculated(value: Expr, edges: Array, log: bool) -> Expr:
     nearest = Call("floor", (Call("+", (place, Literal(0.5))),))
     edge = Call("+", (Call("*", (nearest, step)), start))
     is_below = Call("<", (value, Call("power", (Literal(10.0), edge)) if log else edge))
-    return Call("-", (nearest, Call("case", (is_below, Literal(1.0), Literal(0.0)))))
+    return Call("-", (nearest, Call("as double", (is_below,))))
 
 
 def _is_right(key: Expr, edges: Array) -> bool:
