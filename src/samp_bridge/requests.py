@@ -44,13 +44,13 @@ class Requests:
     def _change(self, member: Member, message: Message) -> None:
         target, name = self._target(message), message.text("property")
         if name in ("query", "criterion"):
-            change = partial(_with_criterion, message.text("value"))
+            changed = _with_criterion(message.text("value"), target)
         elif name.startswith("parameter|") or name in target.parameters:
-            change = partial(_with_parameter, name.removeprefix("parameter|"), message.parameter("value"))
+            changed = target.with_parameters(**{name.removeprefix("parameter|"): message.parameter("value")})
         else:
             known = ", ".join(["query", *(f"parameter|{each}" for each in target.parameters)])
             raise TargetsError(f"the property {name!r} cannot be changed; these can: {known}")
-        member.reply(message, {"id": self._desk.recipes.changed(target, change).id})
+        member.reply(message, {"id": changed.id})
 
     def _act(self, member: Member, message: Message) -> None:
         target, action = self._target(message), message.text("action")
@@ -60,7 +60,7 @@ class Requests:
             member.reply(message, {"id": target.id})
             self._desk.later(member, message, ("process", target.id), lambda _: self._process(target), target.id)
         elif action == "refresh":
-            member.reply(message, {"id": self._desk.recipes.refreshed(target).id})
+            member.reply(message, {"id": target.refresh().id})
         else:
             raise TargetsError(f"no action {action!r}; there are: process, send, refresh")
 
@@ -73,7 +73,7 @@ class Requests:
         self._desk.later(member, message, lane, partial(self._desk.send, member, target, viewers, name), target.id)
 
     def _pulled(self, message: Message) -> Catalog:
-        return self._desk.pulled(message.text("startsc"), partial(_pull_from, message))
+        return _pull_from(message, self._desk.catalog(message.text("startsc")))
 
     def _target(self, message: Message) -> Target[Any]:
         if (kind := message.text("class")) != CLASS:
@@ -102,12 +102,9 @@ def _with_criterion(text: str, target: Target[Any]) -> Target[Any]:
     return target.with_criterion(text)
 
 
-def _with_parameter(name: str, value: Any, target: Target[Any]) -> Target[Any]:
-    return target.with_parameters(**{name: value})
-
-
 def _properties(target: Target[Any]) -> list[dict[str, Any]]:
     entries: list[dict[str, Any]] = [{"name": "id", "value": target.id}, {"name": "label", "value": target.label}]
+    entries.append({"name": "state", "value": target.state})
     if isinstance(target, Catalog):
         entries.append({"name": "query", "value": target.criterion or ""})
         for name, each in target.schema.items():

@@ -96,7 +96,7 @@ def _saved(
             if not request.replace and current not in (None, attached.id):
                 raise TargetsError(f"the name {name!r} is in use for another Target; choose another, or ask to replace")
 
-        registry.add_catalog(attached, name, is_free)
+        registry.add_catalog(attached, name, is_free, request.reason)
 
     nothing = Reading(outline.schema, 0, iter(()), ())
     attached = write_segment(nothing, description, session.storage, 0, settle, commit, Feed())

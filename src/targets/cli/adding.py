@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from targets.cli.options import address, open_store, pairs, parameters, set_option, split_list, value_of
+from targets.cli.options import address, open_store, pairs, parameters, reason_option, set_option, split_list, value_of
 from targets.cli.terminal import note, say
 from targets.errors import TargetsError
 
@@ -54,12 +54,14 @@ def described(role: Pairs, unit: Pairs, null: Pairs, epoch: str | None, frame: s
 @click.option("--table", metavar="NAME|NUMBER", help="Which of several tables in a file.")
 @click.option("--append", is_flag=True, help="Add the rows to the catalog of this name.")
 @click.option("--replace", is_flag=True, help="Move the name to the new catalog.")
+@reason_option
 def ingest(
     files: tuple[str, ...],
     name: str,
     table: str | None,
     append: bool,
     replace: bool,
+    reason: str | None,
     **columns: Any,
 ) -> None:
     """Copy catalog files or URLs into the store, as one catalog. --role, --unit and --null may be repeated."""
@@ -70,6 +72,7 @@ def ingest(
         table=int(table) if table and table.isdecimal() else table,
         append=append,
         replace=replace,
+        reason=reason,
     )
     say(f"{name} ({catalog.id[:12]}): {catalog.report}")
 
@@ -113,6 +116,7 @@ def _role_columns(role: str, text: str) -> str | list[str] | None:
 @click.option("--description", help="One line about it.")
 @set_option
 @click.option("--file", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="Python with calculators.")
+@reason_option
 def define(
     name: str | None,
     expression: str | None,
@@ -120,12 +124,16 @@ def define(
     description: str | None,
     settings: list[tuple[str, str]],
     file: Path | None,
+    reason: str | None,
 ) -> None:
     """Define an attribute by an expression, or several by a Python file.
 
     The file runs with `store` already open, to use `@store.calculator` and `store.define`. If it uses neither, each
     of its functions becomes a calculator, except those whose names start with an underscore.
     """
+    from targets.api.ingesting import check_reason
+    from targets.storage.history import for_reason
+
     if (name or unit or description or settings) if file else not (name and expression):
         raise click.UsageError("give NAME and EXPRESSION, or only --file")
     if mistyped := [word for word in (name, expression) if word and word.startswith("--")]:
@@ -133,9 +141,12 @@ def define(
     store = open_store(create=True)
     before = store.definitions
     if file:
-        _define_from(file, store)
+        with for_reason(check_reason(reason)):
+            _define_from(file, store)
     elif name and expression:
-        store.define(name, expression, unit=unit, description=description, parameters=parameters(settings))
+        store.define(
+            name, expression, unit=unit, description=description, parameters=parameters(settings), reason=reason
+        )
     changed = [key for key, definition in store.definitions.items() if before.get(key) != definition]
     note(f"defined {', '.join(changed)}" if changed else "nothing new to define")
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from targets.cli.history import require_free
 from targets.cli.options import find_catalog, open_store, parameters, set_option, split_list, where_option
 from targets.cli.terminal import note, say, table
 from targets.cli.tracing import mention_caveats
@@ -91,8 +92,7 @@ def deliver(
 
     if output:
         Destination(output, format, overwrite, table_name).check()
-    if save_as is not None and not overwrite and save_as in store and store[save_as] != result:
-        raise TargetsError(f"the name {save_as!r} is in use; choose another, or pass --overwrite")
+    require_free(store, save_as, result, overwrite)
     if send:  # first, so that no work is spent on a result that is refused
         note(f"sent Target {result.id[:12]} to {', '.join(send())}")
         if not output and save_as is None:

@@ -1,7 +1,7 @@
 """The commands that say what a store holds."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,6 +11,7 @@ from targets.cli.options import has_store, json_option, open_store, store_folder
 from targets.cli.terminal import note, say, table
 
 if TYPE_CHECKING:
+    from targets.api.versions import Entry
     from targets.model.definitions import Definition
 
 
@@ -21,12 +22,12 @@ def list_(as_json: bool) -> None:
     found = []
     if has_store():
         store = open_store()
-        found = [_summary(name, store[name]) for name in store]
-        found += [_definition_summary(name, definition) for name, definition in store.definitions.items()]
+        found = [each._asdict() | {"created": each.created.isoformat(timespec="seconds")} for each in store.listing()]
+        found += [_definition_summary(store.history(name, definition=True)[-1]) for name in store.definitions]
     if as_json:
         click.echo(json.dumps(found, indent=1))
     elif found:
-        keys = ("name", "kind", "id", "author", "created", "what")
+        keys = ("name", "kind", "id", "author", "created", "state", "what")
         say(table([[key.upper() for key in keys], *([_short(key, each.get(key)) for key in keys] for each in found)]))
     else:
         note(f"nothing in {store_folder()} yet; try `targets demo` or `targets ingest`")
@@ -37,9 +38,11 @@ def list_(as_json: bool) -> None:
 @json_option
 def show(name: str, as_json: bool) -> None:
     """Describe a Target, by name or id, or a definition, with its code. Nothing runs."""
+    from targets.api.versions import definition_for
+
     store = open_store()
-    definition = None if name in store else store.definitions.get(name)
-    details = _definition_details(name, definition) if definition else _details(name, store[name])
+    version = None if name in store else definition_for(store._session, name)
+    details = _definition_details(version) if version else _details(name, store[name])
     if as_json:
         click.echo(json.dumps(details, indent=1, default=_plain))
         return
@@ -57,14 +60,32 @@ def show(name: str, as_json: bool) -> None:
 def _summary(name: str, target: "targets.Target[Any]") -> dict[str, Any]:
     kind = "catalog" if isinstance(target, targets.Catalog) else "map"
     origin = {"author": target.author, "created": (when := target.created) and when.isoformat(timespec="seconds")}
-    return {"name": name, "kind": kind, "id": target.id, "what": target.label, **origin}
+    causes = {"moved": list(map(str, target.moved)), "invalid": list(map(str, target.invalid))}
+    return {
+        "name": name,
+        "kind": kind,
+        "id": target.id,
+        "what": target.label,
+        **origin,
+        "state": target.state,
+        **causes,
+    }
 
 
-def _definition_summary(name: str, definition: "Definition") -> dict[str, Any]:
-    return {"name": name, "kind": "definition", "id": definition.id, "what": str(definition)}
+def _definition_summary(version: "Entry") -> dict[str, Any]:
+    summary = {
+        "name": version.name,
+        "kind": "definition",
+        "id": version.id,
+        "what": str(version.definition or "removed"),
+    }
+    origin = {"author": version.author, "created": version.time.isoformat(timespec="seconds")}
+    return summary | origin | {"state": "invalid" if version.invalid else "current" if version.is_current else "stale"}
 
 
 def _details(name: str, target: "targets.Target[Any]") -> dict[str, Any]:
+    from targets.api.recipes import uses
+
     details = _summary(name, target)
     if isinstance(target, targets.Catalog):
         if not target.dependencies:
@@ -81,37 +102,22 @@ def _details(name: str, target: "targets.Target[Any]") -> dict[str, Any]:
         ]
         details |= {"roles": target.roles, "attributes": attributes, "derivable": target.derivable}
     dependencies = [{"id": each.id, "what": each.label} for each in target.dependencies]
-    return details | {"parameters": target.parameters, "dependencies": dependencies} | _code(*_used_by(target))
+    return details | {"parameters": target.parameters, "dependencies": dependencies} | _code(*uses(target._node))
 
 
-def _used_by(target: "targets.Target[Any]") -> tuple[list["Definition"], list[tuple[str, Any]]]:
-    """The definitions and parameters in its whole graph."""
-    from targets.model.calculations import Calculate
-    from targets.model.graph import dependencies_first
+def _code(definitions: list["Definition"], parameters: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    from targets.api.recipes import code_of, snapshots_of
 
-    steps = [each for each in dependencies_first(target._node) if isinstance(each, Calculate)]
-    return [each.definition for each in steps], [pair for each in steps for pair in each.parameters]
+    libraries = sorted({name for each in snapshots_of(definitions, parameters) for name in each.libraries})
+    return {"libraries": libraries, "code": code} if (code := code_of(definitions, parameters)) else {}
 
 
-def _code(definitions: list["Definition"], parameters: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """All that would run: calculators, their setups and stored objects. It is only read."""
-    from targets.model.definitions import Calculator
-    from targets.model.parameters import StoredObject
-    from targets.snapshots import Snapshot, source_text
-
-    titles = {value.snapshot: f"parameter {name}" for name, value in parameters if isinstance(value, StoredObject)}
-    for each in definitions:
-        if isinstance(each, Calculator) and isinstance(each.code, Snapshot):
-            titles[each.code] = str(each)
-        if isinstance(each, Calculator) and each.setup:
-            titles[each.setup.code] = f"setup of {each.name}"
-    code = "".join(f"\n# {title}\n{source_text(snapshot)}" for snapshot, title in titles.items())
-    return {"libraries": sorted({name for each in titles for name in each.libraries}), "code": code} if code else {}
-
-
-def _definition_details(name: str, definition: "Definition") -> dict[str, Any]:
+def _definition_details(version: "Entry") -> dict[str, Any]:
+    details = _definition_summary(version) | {"version": version.number, "reason": version.reason}
+    if (definition := version.definition) is None:
+        return details
     provides = [{"name": each.name, "unit": each.unit, "description": each.description} for each in definition.provides]
-    details = _definition_summary(name, definition) | {"provides": provides, "parameters": dict(definition.defaults)}
+    details |= {"invalid": version.invalid, "provides": provides, "parameters": dict(definition.defaults)}
     return details | _code([definition], definition.defaults)
 
 
