@@ -1,12 +1,15 @@
 """Views that the source groups, against the same views of an ingested copy, and against NumPy."""
 
 import shutil
+import threading
 import warnings
+from concurrent.futures import CancelledError, Future
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from file_server import FileServer
 from sql_tables import put
 
 import targets
@@ -30,10 +33,12 @@ def galaxies():
     x = rng.choice(np.linspace(0.1, 0.9, 41), ROWS)
     x = np.where(rng.random(ROWS) < 0.5, x, np.nextafter(x, rng.choice([-1, 1], ROWS)))
     x[:3] = np.inf, -np.inf, 1e300
+    ra = rng.uniform(0, 360, ROWS)
+    ra[:72] = np.nextafter(np.arange(72) * 5.0, np.arange(72) * 5.0 + rng.choice([-1, 0, 1], 72)).clip(0)
     return pa.table(
         {
             "id": np.arange(ROWS) * 1024 + 2**60,
-            "ra": rng.uniform(0, 360, ROWS),
+            "ra": ra,
             "dec": np.degrees(np.arcsin(rng.uniform(-1, 1, ROWS))),
             "x": holes(x),
             "mag": holes(rng.normal(18, 1, ROWS).round(1).astype("f4")),
@@ -59,7 +64,9 @@ def both(request, shared, tmp_path_factory):
     if request.param == "folder":
         pq.write_table(galaxies(), place / "a.parquet", row_group_size=1500)
         return store.attach(place, max_rows=MOST), local
-    url = f"sqlite:///{place}/a.db" if request.param == "sqlite" else request.getfixturevalue("postgresql").new_database()
+    url = (
+        f"sqlite:///{place}/a.db" if request.param == "sqlite" else request.getfixturevalue("postgresql").new_database()
+    )
     put(url, "galaxies", galaxies())
     with warnings.catch_warnings(action="ignore", category=targets.TargetsWarning):  # on its password
         attached = store.attach(url, table="galaxies", max_rows=MOST)
@@ -88,6 +95,7 @@ VIEWS = {
     "identifiers": lambda t: t.histogram("id", 7, (2**60, 2**60 + 3_000_000)),
     "formula": lambda t: t.density("mag - x", "dec", 20, 9, (17, 18), (-30, 60), ["count", "mean(flux)"]),
     "across RA 0": lambda t: t.density("ra", "x", 8, 8, (-40, 40), (0.1, 0.9)),
+    "past RA 360": lambda t: t.histogram("ra", 24, (180, 540)),
     "categories": lambda t: t.histogram("mag", 5, (17, 19), ["count_by(kind)", "count_by(good)", "mean(flux)"]),
     "nothing": lambda t: t.histogram("mag", 5, (17, 19), [*EVERYTHING, "count_by(kind)"], where="visits > 99"),
     "totals": lambda t: t.aggregate(EVERYTHING),
@@ -175,3 +183,17 @@ def test_every_way_to_number_pixels_follows_numpys_rule(dtype):
             assert np.bincount(found, minlength=len(edges) - 1).tolist() == np.histogram(near, edges)[0].tolist()
             tried += 1
     assert tried > 50
+
+
+def test_closing_the_frames_ends_the_wait_for_the_source(store, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    pq.write_table(galaxies(), tmp_path / "a.parquet")
+    stop, released = Future(), threading.Event()
+    with FileServer(tmp_path) as server:
+        view = VIEWS["edges"](store.attach(f"{server.url}/a.parquet"))
+        server.fault = lambda handler: stop.set_result(None) or released.wait()
+        try:
+            with pytest.raises(CancelledError):
+                next(view._frames(stop))
+        finally:
+            released.set()

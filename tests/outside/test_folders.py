@@ -5,6 +5,7 @@ import decimal
 import random
 import shutil
 import threading
+import warnings
 from concurrent.futures import CancelledError, Future
 
 import astropy_healpix
@@ -28,6 +29,7 @@ from targets.formats.hats_reader import partition_path
 from targets.outside.folders import FolderBackend, files, grouping, is_folder, outlining, table, web
 from targets.outside.folders.cells import Boxes
 from targets.outside.protocol import ROW_NUMBER, Address, Grouping, Query
+from targets.threads import core_count
 
 ROWS = 48_000
 
@@ -488,3 +490,47 @@ def test_groups_merge_as_they_come_whatever_their_keys(hats, stars, attach, monk
     found = sorted(row for batch in fetch.batches(Future()) for row in zip(*batch.to_pydict().values(), strict=True))
     expected = frame.groupby([np.floor(frame.ra / 2), np.floor(frame.dec) / 2, frame.mag > 18]).id.agg(["min", "size"])
     assert found == [(*key, *values) for key, *values in expected.itertuples()]
+
+
+def test_arrows_file_systems_serve_as_object_stores_do(hats, stars, attach):
+    attached = attach(hats.as_uri())
+    assert attached.rows([ROW_NUMBER], "cone(45, 40, 5)")[ROW_NUMBER].to_pylist() == in_cone(stars, 45, 40, 5)
+    assert attach((hats / "dataset/Norder=0").as_uri()).backend.size() == ROWS
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_an_attached_catalog_answers_as_its_copy_does_and_regions_spare_files(store, tmp_path, stars, reads, dtype):
+    stars = stars.filter(stars["ra"].to_numpy() < 359.9)
+    folder = write_hats(tmp_path / "stars", stars.cast(stars.schema.set(2, pa.field("ra", dtype))), 1)
+    (folder / "partition_info.csv").write_text("Norder,Npix\n" + "".join(f"1,{cell}\n" for cell in range(48)))
+    both = store.attach(folder), store.ingest(folder)
+    regions = [
+        lambda t: t.pull(["id", "ra", "mag", "input_row"], where="cone(20, 5, 4) AND mag < 19"),
+        lambda t: t.pull(where="box(357, 3, -2, 2)", order_by="mag", limit=9),
+        lambda t: t.pull(where="healpix_index(4, ra, dec) IN (1000, 1001)"),
+        lambda t: t.pull(where="CONTAINS(POINT(ra, dec), POLYGON(100, 60, 110, 60, 105, 70)) = 1"),
+    ]
+    for region in regions:
+        reads.clear()
+        ours, theirs = (region(each).to_arrow().sort_by("id") for each in both)
+        assert len(ours) > 5 and ours.equals(theirs)
+        assert 1 <= len({name for name, *_ in reads}) <= 4
+
+
+def test_a_cone_by_url_holds_what_lsdb_finds(store, real_file, server, tmp_path):
+    lsdb, folder = pytest.importorskip("lsdb"), real_file("formats/hats_gaia_ngc188_derived")
+    (tmp_path / "gaia").symlink_to(folder)
+    with warnings.catch_warnings(action="ignore"):
+        theirs = lsdb.open_catalog(folder).cone_search(12.1, 85.25, radius_arcsec=360).compute(progress_bar=False)
+        theirs = theirs.sort_values("source_id")[["source_id", "ra"]].to_dict("list")
+    ours = store.attach(f"{server.url}/gaia").pull(["source_id", "ra"], where="cone(12.1, 85.25, 0.1)").to_arrow()
+    assert len(ours) > 100
+    assert ours.sort_by("source_id").to_pydict() == theirs
+
+
+@pytest.mark.parametrize("key", [None, "id"])
+def test_the_first_rows_of_an_attached_catalog_take_few_row_groups(store, hats, reads, key):
+    attached = store.attach(hats, key=key)
+    reads.clear()
+    assert attached.pull(["id"], limit=3).to_arrow()["id"].to_pylist() == [0, 1, 2]
+    assert len(set(reads)) <= (1 if key is None else core_count() + 2)

@@ -25,7 +25,7 @@ from targets.views.accumulators import Categories, Extreme, Total
 from targets.views.cells import Cells, Groups, Pixels, SkyCells, cells_of
 from targets.views.framing import around_disc, between
 from targets.views.kernels import SPARE
-from targets.views.pixel_keys import PixelKey, pixel_keys
+from targets.views.pixel_keys import PixelKey, pixel_keys, place_along
 from targets.views.summary import Summary
 from targets.views.tally import in_key_order
 
@@ -111,7 +111,7 @@ class Delegation:
         elif isinstance(cells, Pixels):
             framed = list(zip(self._axes, cells.edges, strict=True))
             ranges = [part for axis, edges in framed for part in between(axis, axis.expression, edges[0], edges[-1])]
-            options = [pixel_keys(axis.along(axis.expression), edges, axis.log) for axis, edges in framed]
+            options = [pixel_keys(place_along(axis), edges, axis.log) for axis, edges in framed]
             for chosen in itertools.product(*options):
                 yield ranges, [key.expression() for key in chosen], _in_pixels(chosen, cells)
         else:

@@ -1,5 +1,6 @@
 """Expressions by which an outside table can group its rows into an axis's pixels, with our rule for edges."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
@@ -9,6 +10,8 @@ import numpy as np
 from targets.columns import FLOAT, Array, Column, Rows
 from targets.expressions.evaluation import Evaluator
 from targets.expressions.tree import Call, Expr, Literal, Name
+from targets.model.longitudes import TURN
+from targets.model.views import Axis
 from targets.views.framing import compared
 
 _MOST_COMPARED = 4096  # pixels
@@ -21,6 +24,17 @@ class PixelKey:
 
     expression: Callable[[], Expr]  # a long one takes time to make
     pixels: Callable[[Column], Array]  # from its values
+
+
+def place_along(axis: Axis) -> Expr:
+    """As `Axis.along` within the range, but for rounding at its start. That would be too long in SQL."""
+    if not (axis.range and axis.wraps):
+        return axis.expression
+    low, value = axis.range[0], _double(axis.expression)
+    behind, most = Call("-", (Literal(low), value)), math.ceil(low / TURN) + 1
+    moved = [Call("+", (value, Literal(TURN * (most - fewer)))) for fewer in range(3)]
+    tests = [Call(">", (behind, Literal(TURN * (most - fewer)))) for fewer in (1, 2)]
+    return Call("case", (tests[0], moved[0], tests[1], moved[1], moved[2]))
 
 
 def pixel_keys(value: Expr, edges: Array, log: bool) -> list[PixelKey]:

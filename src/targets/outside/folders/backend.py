@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from targets.columns import Column
 from targets.expressions.text import render
-from targets.expressions.tree import Expr
+from targets.expressions.tree import Call, Expr, Literal, Ref
 from targets.formats.downloads import is_url, shown
 from targets.memo import cached_property
 from targets.outside.folders.grouping import grouped
@@ -18,7 +18,7 @@ from targets.outside.folders.outlining import outline, sample
 from targets.outside.folders.places import Stop, end
 from targets.outside.folders.scanning import Scan
 from targets.outside.folders.table import Table
-from targets.outside.protocol import Backend, Fetch, Grouping, Outline, Query
+from targets.outside.protocol import ROW_NUMBER, Backend, Fetch, Grouping, Outline, Query
 
 Batches = Generator[pa.RecordBatch, None, None]
 
@@ -48,6 +48,8 @@ class FolderBackend(Backend):
         order, limit = query.order if query.limit is not None else (), query.limit
         if any(key.type.width is not None for key, _ in order):
             order, limit = (), None
+        if order and isinstance(key := order[0][0], Ref) and key.name == ROW_NUMBER and not order[0][1]:
+            order = ()  # Rows come in that order.
 
         def batch(count: int, columns: list[Column]) -> pa.RecordBatch:
             if not columns:
@@ -64,6 +66,8 @@ class FolderBackend(Backend):
             with closing(scan.results(lambda *found: best(batch(*found)))) as results:
                 for rows in results:
                     held = rows if held is None else best(pa.concat_batches([held, rows]))
+                    if held.num_rows == limit != 0 and (last := held.column(len(names))[-1].as_py()) is not None:
+                        scan.bound = Call(">=" if order[0][1] else "<=", (order[0][0], Literal(last)))
             if held is not None:
                 yield held.select(range(len(names)))
 

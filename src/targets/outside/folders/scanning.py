@@ -19,6 +19,7 @@ from targets.outside.folders.files import File
 from targets.outside.folders.layouts import Stored
 from targets.outside.folders.outlining import present_type, sample
 from targets.outside.folders.places import Stop, check, end
+from targets.outside.folders.simplifying import for_pruning
 from targets.outside.folders.table import FAR_THREADS, Table
 from targets.outside.protocol import ROW_NUMBER
 from targets.threads import ordered_map
@@ -46,11 +47,13 @@ def evaluator_of(values: Values) -> Evaluator:
 class Scan:
     def __init__(self, table: Table, criterion: Expr | None, wanted: Sequence[Expr], stop: Stop) -> None:
         self._table, self._criterion, self._wanted, self._stop = table, criterion, wanted, stop
+        self._rough = None if criterion is None else for_pruning(criterion)
         self._tested = {ref.name: ref for ref in refs([] if criterion is None else [criterion])}
         self._shown = {ref.name: ref for ref in refs(wanted)}
         self._refs = self._tested | self._shown
         self._types_checked: set[tuple[str, pa.DataType]] = set()
         self._listing = table.listing(stop)
+        self.bound: Expr | None = None  # set on the way: row groups in which no row can pass it may be skipped
 
     def results(
         self, finish: Callable[[int, list[Column]], Result], limit: int | None = None
@@ -58,6 +61,8 @@ class Scan:
         """What `finish` makes, on threads, of the number and wanted values of the rows that pass in each row group."""
 
         def step(group: Group) -> Result | None:
+            if (bound := self.bound) and group.number not in group.file.possible_groups(bound, {}, group.keys):
+                return None
             with blaming(group.file.label):
                 count, values = self._passing(group, limit)
             if not count:
@@ -82,7 +87,7 @@ class Scan:
         if criterion is None or not listing.names:
             return np.ones(len(listing.names), bool)
         if listing.hats:
-            return listing.cover.possible(criterion, listing.hats.roles)
+            return listing.cover.possible(self._rough or criterion, listing.hats.roles)
         possible = np.ones(len(listing.names), bool)
         if named := [name for name in self._tested if name in listing.keys]:
             stored = self._table.files(listing, listing.names[0], self._stop)[0].layout.origins
@@ -111,7 +116,7 @@ class Scan:
             keys = {name: values[place : place + 1] for name, values in listing.keys.items() if name in self._refs}
             for file in files:
                 self._check_columns(file, keys)
-                for number in file.possible_groups(self._criterion, roles, keys):
+                for number in file.possible_groups(self._rough, roles, keys):
                     yield Group(file, number, first_row, keys)
                 first_row += file.rows
         if len(chosen) == len(names):
