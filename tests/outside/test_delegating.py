@@ -194,6 +194,6 @@ def test_closing_the_frames_ends_the_wait_for_the_source(store, tmp_path, monkey
         server.fault = lambda handler: stop.set_result(None) or released.wait()
         try:
             with pytest.raises(CancelledError):
-                next(view._frames(stop))
+                next(view._frames(stop, 0.1))
         finally:
             released.set()

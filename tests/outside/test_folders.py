@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import itertools
 import random
 import shutil
 import threading
@@ -534,3 +535,15 @@ def test_the_first_rows_of_an_attached_catalog_take_few_row_groups(store, hats, 
     reads.clear()
     assert attached.pull(["id"], limit=3).to_arrow()["id"].to_pylist() == [0, 1, 2]
     assert len(set(reads)) <= (1 if key is None else core_count() + 2)
+
+
+def test_the_first_in_any_order_are_those_of_a_whole_sort(tmp_path, attach):
+    rows = awkward_table(4, 70)
+    pq.write_table(rows, tmp_path / "a.parquet", row_group_size=6)
+    attached = attach(tmp_path)
+    for name, down in itertools.product(["uint64", "int8", "float32", "flag", "name"], [False, True]):
+        known = [
+            (value, row) for row, value in enumerate(rows[name].to_pylist()) if value == value and value is not None
+        ]
+        expected = [row for _, row in sorted(known, key=lambda pair: pair[0], reverse=down)]
+        assert attached.ids(order=[(name, down), ("id", False)], limit=5) == expected[:5], name
