@@ -197,3 +197,9 @@ def test_closing_the_frames_ends_the_wait_for_the_source(store, tmp_path, monkey
                 next(view._frames(stop, 0.1))
         finally:
             released.set()
+
+
+def test_too_many_groups_are_refused(both, monkeypatch):
+    monkeypatch.setattr(delegating, "MOST_GROUPS", 100)
+    with pytest.raises(TargetsError, match="over 100 groups"):
+        both[0].aggregate("count", by="id").to_arrow()

@@ -452,3 +452,9 @@ def test_bad_addresses_get_a_message(store, proxy):
         assert PASSWORD not in str(caught.value)
     with pytest.raises(TargetsError, match="pyvo AuthSession"):
         store.attach(proxy.url, table="sky.stars", credentials=("me", PASSWORD))
+
+
+def test_the_service_bins_integers_of_a_table_that_may_not_be_fetched(attach):
+    view = attach("sky.huge").histogram("field", 4, (0.5, 6))
+    assert "GROUP BY" in view.explain()
+    assert view.grid().tolist() == np.histogram(FIELD, 4, (0.5, 6))[0].tolist()

@@ -18,11 +18,11 @@ from targets.model.graph import Catalog
 from targets.model.populations import population
 from targets.model.reductions import Reduction
 from targets.model.segments import INPUT_ROW
-from targets.model.views import Aggregate, Binned, Reducing, SkyMap
+from targets.model.views import MOST_VALUES, Aggregate, Binned, Reducing, SkyMap
 from targets.outside.protocol import Grouping
 from targets.views import bounds
 from targets.views.accumulators import Categories, Extreme, Total
-from targets.views.cells import Cells, Groups, Pixels, SkyCells, cells_of
+from targets.views.cells import MOST_GROUPS, Cells, Groups, Pixels, SkyCells, cells_of
 from targets.views.framing import around_disc, between
 from targets.views.kernels import SPARE
 from targets.views.pixel_keys import PixelKey, pixel_keys, place_along
@@ -65,8 +65,9 @@ class Delegation:
             if not (is_worth_trying and (found := self._sampled_pixels())):
                 return None
             cells, placeable = found
+        most = MOST_GROUPS if isinstance(self._view, Aggregate) else MOST_VALUES
         for question in self._questions(cells):
-            if (columns := question.table.groups(question.grouping)) is not None:
+            if (columns := question.table.groups(question.grouping, most)) is not None:
                 return self._assembled(cells, question, columns, placeable)
         return None
 
