@@ -26,6 +26,7 @@ from targets.formats.parts import BATCH_BYTES
 from targets.threads import ordered_map
 
 MOST_ROWS = 1_000_000  # of a partition, as in HATS's own tools
+_GROUP_ROWS = 1 << 16  # A reader skips whole row groups, so a cone costs less in small ones.
 _MOST_BYTES = 256 << 20
 _FINEST_ORDER = 9  # cells of 7 arcmin
 _INDEX, _INDEX_ORDER = "_healpix_29", 29
@@ -53,7 +54,7 @@ def write_hats(folder: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch
         footers = list[Any]()
         (dataset / cell.path).parent.mkdir(parents=True, exist_ok=True)
         rows = _in_order(rows, rows[_INDEX].to_numpy())
-        pq.write_table(rows, dataset / cell.path, metadata_collector=footers, **encodings(rows))
+        pq.write_table(rows, dataset / cell.path, _GROUP_ROWS, metadata_collector=footers, **encodings(rows))
         footers[0].set_file_path(cell.path)
         return cell, footers[0]
 
