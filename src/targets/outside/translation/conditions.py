@@ -116,7 +116,7 @@ class Translator(Terms):
             case Call(op, (Literal() as left, right)) if op in COMPARISONS and not isinstance(right, Literal):
                 return self._where(Call(MIRRORED[op], (right, left)), want, strict)
             case Call() if cover := regions.covering(expr, want):
-                return self._in_cones(expr, *cover)
+                return self._in_cones(*cover)
             case Call("cone", (x, y, *_)) if isinstance(cone := geometry.region_of(expr), Cone):
                 return self._outside(x, y, cone)
             case Call(op, (left, right)) if op in COMPARISONS:
@@ -230,16 +230,32 @@ class Translator(Terms):
             able(self.dialect.like(term.text, pattern.lower() if ignore_case else pattern)), want, term
         )
 
-    def _in_cones(self, call: Call, x: Expr, y: Expr, cones: list[Cone]) -> Condition:
+    def _in_cones(self, x: Expr, y: Expr, cones: list[Cone]) -> Condition:
         parts = []
         for cone in (Cone(each.ra % 360, each.dec, min(each.radius + regions.MARGIN, 180.0)) for each in cones):
             if own := self.dialect.cone(x, y, cone):
                 parts.append(Condition(own))
-            else:
-                parts.append(
-                    joined("AND", [self._where(regions.ranges(x, y, cone), True), self._near(x, y, cone, ">=")])
+                continue
+            south, north, west, east = cone.box
+            tests = [self._ranged(y, "{0} BETWEEN {1} AND {2}", south, north)]
+            if west is not None:  # an RA outside 0 to 360 may be anywhere
+                strips = (
+                    "({0} BETWEEN {1} AND {2} OR {0} < 0 OR {0} > 360)"
+                    if west <= east
+                    else "({0} >= {1} OR {0} <= {2})"
                 )
+                tests.append(self._ranged(x, strips, west, east))
+            parts.append(joined("AND", [*tests, self._near(x, y, cone, ">=")]))
         return replace(joined("OR", parts), is_exact=False)
+
+    def _ranged(self, value: Expr, form: str, low: float, high: float) -> Condition:
+        """In a form that an index serves."""
+        if not self._bounds.is_exact(value):
+            return _UNKNOWN
+        if (term := self._subject(value)[0]) is NULL:
+            return NONE
+        text = form.format(term.text, self.literal(float(low)), self.literal(float(high)))
+        return self._guarded(Condition(text, False, term.guards))
 
     def _outside(self, x: Expr, y: Expr, cone: Cone) -> Condition:
         inner = Cone(cone.ra % 360, cone.dec, min(max(cone.radius - regions.MARGIN, 0), 180))

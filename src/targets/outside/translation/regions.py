@@ -1,4 +1,4 @@
-"""Parts of the sky as cones that hold them, and a cone as ranges that an index can serve."""
+"""Parts of the sky as cones that hold them."""
 
 import math
 
@@ -36,22 +36,6 @@ def covering(call: Call, want: bool) -> tuple[Expr, Expr, list[Cone]] | None:
                 if centre and is_position and want == (call.op[0] == "<"):
                     return x, y, [Cone(centre[0], centre[1], max(radius, 0))]
     return None
-
-
-def ranges(x: Expr, y: Expr, cone: Cone) -> Expr:
-    """An RA outside 0 to 360 may be anywhere."""
-    south, north, west, east = cone.box
-    band = (_edge(y, ">=", south), _edge(y, "<=", north))
-    if west is None:
-        return Call("and", band)
-    sides = (_edge(x, ">=", west), _edge(x, "<=", east))
-    strips = (Call("and", sides), _edge(x, "<", 0), _edge(x, ">", 360)) if west <= east else sides
-    return Call("and", (*band, Call("or", strips)))
-
-
-def _edge(value: Expr, op: str, edge: float) -> Expr:
-    """Rounding the edge to a float32 loses no float32."""
-    return Call(op, (value, Literal(float(edge))))
 
 
 def _around(coverage: Coverage) -> list[Cone]:
