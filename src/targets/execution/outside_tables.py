@@ -67,7 +67,7 @@ class OutsideTable:
         facts = [sorted(dict(query.columns)), spelled(query.criterion), order, query.limit]
         return self._remembered(facts, lambda: self._fetched(wanted))
 
-    def groups(self, grouping: Grouping) -> list[Column] | None:
+    def groups(self, grouping: Grouping, most: int = 1) -> list[Column] | None:
         """None where the rows have to be fetched, or are here already."""
         exprs = _expressions(grouping)
         if self._has_rows_for(grouping):
@@ -76,8 +76,12 @@ class OutsideTable:
         def ask() -> Columns:
             if not (fetch := self.backend.plan_groups(grouping)):
                 raise _NotThereError
-            batches = [[Column.from_arrow(array) for array in batch.columns] for batch in self.stream(fetch)]
-            parts = [{str(place): column for place, column in enumerate(batch)} for batch in batches]
+            parts, sent = [], 0
+            with closing(self.stream(fetch)) as batches:  # type: ignore[type-var]
+                for batch in batches:
+                    if (sent := sent + len(batch)) > most:
+                        raise TargetsError(f"there are over {most:,} groups; group by a coarser expression")
+                    parts.append({str(place): Column.from_arrow(array) for place, array in enumerate(batch.columns)})
             return keyed.stacked(parts, map(str, range(len(exprs) - 1)))
 
         with suppress(_NotThereError):
