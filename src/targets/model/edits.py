@@ -40,8 +40,8 @@ class Correction:
 @record
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Edited(Ingested):
-    earlier: Ingested
-    correction: Correction | None = None  # None: rows were appended to the earlier one
+    earlier: Ingested = field(repr=False)
+    correction: Correction | None = field(default=None, repr=False)  # None: rows were appended to the earlier one
 
     is_settled = True
 
