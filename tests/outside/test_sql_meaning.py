@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from random_expressions import Writer, awkward_table
+from servers import lacks
 from sql_tables import bound, everything, execute, fetched, put
 
 from targets import TargetsError
@@ -114,6 +115,7 @@ def test_what_the_source_evaluates_has_our_bits(awkward):
     texts = ["degrees(float64)", "radians(float64)", "sqrt(float64)", "float64 + float64", "-1e308 - float64"]
     exprs = [bound(source.outline, text) for text in [*texts, "float64 * 1e-200", "float64 / -0.3", "float64 / 7"]]
     exprs.append(wrapped(source.outline.column("float64"), -20.0))
+    exprs.append(bound(source.outline, "CASE WHEN abs(float64) <= 2.5 THEN float64 * 1e308 + float64 END"))
     assert all(map(source.backend.evaluates, exprs))
     exprs += [source.written(writer, lambda w: w.rng.choice(kinds)(w.rng.randrange(1, 4)).text) for _ in range(100)]
     for expr in filter(source.backend.evaluates, exprs):
@@ -121,7 +123,7 @@ def test_what_the_source_evaluates_has_our_bits(awkward):
         values = fetched(fetch).sort_by("id")["value"]
         assert values.type == expr.type.to_arrow()
         pairs = zip(Column.from_arrow(values.combine_chunks()).to_arrow().to_pylist(), source.here(expr), strict=True)
-        assert [pair for pair in pairs if pair[0] != pair[1]] == [], fetch.text
+        assert [pair for pair in pairs if pair[1] not in (pair[0], OVERFLOW)] == [], fetch.text
         evaluated += 1
     assert evaluated > 40
 
@@ -170,6 +172,7 @@ class Plain(Dialect):
 
     spellings = STANDARD | {"as double": "({0} * 1.0)", "log": "LN({0})"}
     checks_range = True
+    longest = 1500  # which SQLite can parse
 
     def __init__(self, rounding):
         self.rounding = rounding
@@ -266,7 +269,7 @@ def test_long_and_deep_criteria(sky):
 def test_a_q3c_index_serves_cones(postgresql):
     url = postgresql.new_database()
     if not execute(url, "SELECT 1 FROM pg_available_extensions WHERE name = 'q3c'"):
-        pytest.skip("needs the PostgreSQL extension q3c")
+        lacks("the PostgreSQL extension q3c")
     with closing(Source(url, sky_table())) as source:
         execute(url, "CREATE EXTENSION q3c; CREATE INDEX by_place ON t (q3c_ang2ipix(ra, dec)); ANALYZE t")
         fetches = [source.check(text)[0] for text in REGIONS]

@@ -64,10 +64,10 @@ def rows_passing(catalog: Catalog, executor: Executor, criterion: Expr) -> Array
 def sources_at(catalog: Catalog, executor: Executor, rows: Any) -> Sources:
     own, numbers = of_sources(catalog), _row_numbers(rows)
     found, start = [np.zeros(0, np.int64)], 0
-    for keys in _keys(catalog, executor, keep_order=True) if len(numbers) else ():
-        first, last = np.searchsorted(numbers, [start, start + len(keys)])
-        found.append(keys[numbers[first:last] - start])
-        start += len(keys)
+    for piece in executor.run(Select(catalog, ())).results(lambda piece: piece) if len(numbers) else ():
+        first, last = np.searchsorted(numbers, [start, start + len(piece)])
+        found.append(piece.take(numbers[first:last] - start).keys())
+        start += len(piece)
     _require_rows(numbers, start)
     return _by_part(own, np.concatenate(found))
 

@@ -3,6 +3,7 @@
 from targets.columns.column import Array, Column, assemble, concatenate, pooled
 from targets.columns.loading import kernels_pay
 from targets.columns.rows import Rows, stretches
+from targets.columns.sorting import stable_order
 from targets.columns.types import BOOL, FLOAT, INTEGER, NULL, TEXT, UNKNOWN, Attribute, Type, promote, same_unit
 
 __all__ = [
@@ -23,5 +24,6 @@ __all__ = [
     "pooled",
     "promote",
     "same_unit",
+    "stable_order",
     "stretches",
 ]

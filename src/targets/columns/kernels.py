@@ -12,7 +12,8 @@ from targets.columns.prefetch import prefetch
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _AHEAD = 16  # rows
-_ROOMY = 1 << 16  # slots; up to here a table stays nearly empty, so that the processor foresees each search
+_BATCH = 512  # rows whose memory is asked for together
+ROOMY = 1 << 16  # slots; up to here a table stays nearly empty, so that the processor foresees each search
 
 
 class Texts(NamedTuple):
@@ -95,65 +96,81 @@ def match_texts(texts: Texts, pattern: Texts, is_whole: bool, flags: Array) -> N
 
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
-def encode(words: Array, known: Array, texts: Texts, codes: Array, firsts: Array, distinct: Array) -> tuple[int, Array]:
-    """Numbers the distinct values as they come, and notes the first row and the word of each.
+def encode(
+    words: Array,
+    known: Array,
+    texts: Texts,
+    codes: Array,
+    firsts: Array,
+    distinct: Array,
+    slots: Array,
+    room: int,
+    state: Array,
+) -> None:
+    """Numbers the distinct values as they come, and notes the first row and the word of each, until `room` are known.
 
-    `known` may be empty. Gives their count, and a table for `find`, which leaves null out.
+    `known` may be empty, and `slots` must be. `state` is the next row, the count so far, and the number of null.
     """
-    count, null, row = 0, -1, 0
-    while True:
-        size = 256
-        while size < max(min(64 * count, _ROOMY), 4 * count):
-            size *= 2
-        slots, mask = np.full(size, -1, np.int32), np.uint64(size - 1)
-        for code in range(count):
-            prefetch(np.intp(slots.ctypes.data) + 4 * np.intp(_slot(distinct[min(code + _AHEAD, count - 1)], mask)))
-            slot = _slot(distinct[code], mask)
-            while slots[slot] >= 0:
+    row, count, null, mask = state[0], state[1], state[2], np.uint64(len(slots) - 1)
+    for old in range(count):
+        slot = _slot(distinct[old], mask)
+        while slots[slot] >= 0:
+            slot = (slot + np.uint64(1)) & mask
+        slots[slot] = -1 if old == null else old
+    while row < len(words) and count < room:
+        word = words[np.uint64(row)]
+        if len(slots) > ROOMY:
+            prefetch(np.intp(slots.ctypes.data) + 4 * np.intp(_slot(words[min(row + _AHEAD, len(words) - 1)], mask)))
+        if len(known) and not known[np.uint64(row)]:
+            code = null = count if null < 0 else null
+        else:
+            slot = _slot(word, mask)
+            code = int(slots[slot])
+            while code >= 0:
+                if distinct[np.uint64(code)] == word and _equal(texts, row, texts, firsts[np.uint64(code)]):
+                    break
                 slot = (slot + np.uint64(1)) & mask
-            slots[slot] = -1 if code == null else code
-        room = size // 2 if size >= _ROOMY else size // 32
-        while row < len(words) and count < room:
-            word = words[np.uint64(row)]
-            if size > _ROOMY:
-                prefetch(
-                    np.intp(slots.ctypes.data) + 4 * np.intp(_slot(words[min(row + _AHEAD, len(words) - 1)], mask))
-                )
-            if len(known) and not known[np.uint64(row)]:
-                code = null = count if null < 0 else null
-            else:
-                slot = _slot(word, mask)
                 code = int(slots[slot])
-                while code >= 0:
-                    if distinct[np.uint64(code)] == word and _equal(texts, row, texts, firsts[np.uint64(code)]):
-                        break
-                    slot = (slot + np.uint64(1)) & mask
-                    code = int(slots[slot])
-                if code < 0:
-                    code, slots[slot] = count, count
-            if code == count:
-                firsts[count], distinct[count] = row, word
-                count += 1
-            codes[np.uint64(row)] = code
-            row += 1
-        if row == len(words):
-            return count, slots
+            if code < 0:
+                code, slots[slot] = count, count
+        if code == count:
+            firsts[count], distinct[count] = row, word
+            count += 1
+        codes[np.uint64(row)] = code
+        row += 1
+    state[0], state[1], state[2] = row, count, null
 
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
-def find(words: Array, texts: Texts, slots: Array, distinct: Array, others: Texts, codes: Array) -> None:
+def fill_sieve(distinct: Array, sieve: Array) -> None:
+    """A bit for each word's hash. Small enough for the processor's cache, it spares most searches that would fail."""
+    for word in distinct:
+        bit = _slot(word, np.uint64(8 * len(sieve) - 1))
+        sieve[bit >> np.uint64(3)] |= np.uint8(1) << np.uint8(bit & np.uint64(7))
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def find(words: Array, texts: Texts, sieve: Array, slots: Array, distinct: Array, others: Texts, codes: Array) -> None:
     """Each value's number in a table from `encode`, or -1."""
-    mask, last = np.uint64(len(slots) - 1), len(words) - 1
-    for row in range(len(words)):
-        if len(slots) > _ROOMY:
-            prefetch(np.intp(slots.ctypes.data) + 4 * np.intp(_slot(words[min(row + 2 * _AHEAD, last)], mask)))
-            prefetch(np.intp(distinct.ctypes.data) + 8 * slots[_slot(words[min(row + _AHEAD, last)], mask)])
-        slot = _slot(words[row], mask)
-        while slots[slot] >= 0:
-            if distinct[np.uint32(slots[slot])] == words[row] and _equal(texts, row, others, slots[slot]):
-                break
-            slot = (slot + np.uint64(1)) & mask
-        codes[row] = slots[slot]
+    mask, likely = np.uint64(len(slots) - 1), np.empty(_BATCH + 1, np.uint64)
+    for first in range(0, len(words), _BATCH):
+        count = np.uint64(0)
+        for row in range(np.uint64(first), np.uint64(min(first + _BATCH, len(words)))):
+            bit = _slot(words[row], np.uint64(8 * len(sieve) - 1))
+            likely[count], codes[row] = row, -1
+            count += np.uint64(sieve[bit >> np.uint64(3)] >> (bit & np.uint64(7))) & np.uint64(1)
+        for place in range(count):
+            prefetch(np.intp(slots.ctypes.data) + 4 * np.intp(_slot(words[likely[place]], mask)))
+        for place in range(count):
+            prefetch(np.intp(distinct.ctypes.data) + 8 * slots[_slot(words[likely[place]], mask)])
+        for place in range(count):
+            at = np.int64(likely[place])
+            slot = _slot(words[at], mask)
+            while slots[slot] >= 0:
+                if distinct[np.uint32(slots[slot])] == words[at] and _equal(texts, at, others, slots[slot]):
+                    break
+                slot = (slot + np.uint64(1)) & mask
+            codes[at] = slots[slot]
 
 
 @njit  # type: ignore[untyped-decorator]

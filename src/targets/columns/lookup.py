@@ -6,6 +6,7 @@ import pyarrow as pa
 from targets.columns import kernels
 from targets.columns.column import Array, Column, pooled
 from targets.errors import TargetsError
+from targets.memo import cached_property
 
 _ALL_KNOWN = np.zeros(0, bool)
 
@@ -16,16 +17,31 @@ class Lookup:
     def __init__(self, column: Column) -> None:
         if len(column) >= 2**31:
             raise TargetsError(f"{len(column):,} keys are too many to hold at once; select fewer sources")
-        known, self.places = column.known(), pooled(len(column), np.int32)
-        firsts, words = np.empty(len(column), np.int64), np.empty(len(column), np.uint64)
-        known = Column.of(_ALL_KNOWN if known is None else known).frozen()
-        count, self._slots = kernels.encode(_words(column), known, _texts(column), self.places, firsts, words)
-        self.distinct, self._words = column if count == len(column) else column.take(firsts[:count]), words[:count]
+        rows, words, known = len(column), _words(column), column.known()
+        known, state = Column.of(_ALL_KNOWN if known is None else known).frozen(), np.array([0, 0, -1])
+        self.places, firsts, distinct = pooled(rows, np.int32), np.empty(rows, np.int64), np.empty(rows, np.uint64)
+        done, count = 0, 0
+        while True:
+            # Where hardly any has come twice, all may differ
+            size = max(min(kernels.ROOMY, 32 * rows), 3 * (rows if count > 0.9 * done else 2 * count), 64)
+            self._slots = np.full(1 << (size - 1).bit_length(), -1, np.int32)
+            room = len(self._slots) // 2
+            kernels.encode(words, known, _texts(column), self.places, firsts, distinct, self._slots, room, state)
+            done, count, _ = state.tolist()
+            if done == rows:
+                break
+        self.distinct, self._words = column if count == rows else column.take(firsts[:count]), distinct[:count]
+
+    @cached_property
+    def _sieve(self) -> Array:
+        sieve = np.zeros(1 << max(2 * len(self._words), 8191).bit_length(), np.uint8)
+        kernels.fill_sieve(self._words, sieve)
+        return sieve
 
     def find(self, column: Column) -> Array:
         """The places of other values of the same type; -1 for null, and for those that are not there."""
-        places = pooled(len(column), np.int32)
-        kernels.find(_words(column), _texts(column), self._slots, self._words, _texts(self.distinct), places)
+        places, table = pooled(len(column), np.int32), (self._sieve, self._slots, self._words, _texts(self.distinct))
+        kernels.find(_words(column), _texts(column), *table, places)
         return places if (known := column.known()) is None else np.where(known, places, np.int32(-1))
 
 

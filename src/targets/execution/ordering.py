@@ -7,12 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from targets.columns import Array, Column, concatenate
+from targets.columns import Array, Column, concatenate, stable_order
 from targets.errors import TargetsError
 from targets.expressions.comparison import compare_with_literal
 
 _MERGE_ROWS = 1 << 18
-_FEW_ROWS = 256
 
 
 def contenders(columns: list[Column], descending: Sequence[bool], limit: int | None) -> Array | None:
@@ -50,21 +49,11 @@ def sorted_places(columns: list[Column], descending: Sequence[bool]) -> Array:
     """Stable, with nulls last."""
     if any(column.type.width is not None for column in columns):
         raise TargetsError("cannot order by a vector; pick an element, such as flux[0]")
-    if len(descending) == 1 and not columns[0].type.is_text and _FEW_ROWS < len(columns[0]) < 1 << 31:
-        return _by_number(columns[0], descending[0])
+    if len(descending) == 1 and not (first := columns[0]).type.is_text:
+        if (known := first.known()) is None:
+            return stable_order(first.values, descending[0])
+        places = np.flatnonzero(known)
+        return np.concatenate([places[stable_order(first.values[places], descending[0])], np.flatnonzero(~known)])
     keys = {str(place): column.to_arrow() for place, column in enumerate(columns[: len(descending)])}
     directions = [(name, "descending" if down else "ascending") for name, down in zip(keys, descending, strict=True)]
     return Column.from_arrow(pc.sort_indices(pa.record_batch(keys), sort_keys=directions)).values.astype(np.int64)  # type: ignore[no-any-return]
-
-
-def _by_number(column: Column, descending: bool) -> Array:
-    """NumPy's unstable sort uses vector instructions, and is much the quickest. Equals are then put back in order."""
-    null = column.null_rows()
-    known = np.flatnonzero(~null)
-    values = column.values[known]
-    order = np.argsort(values)[:: -1 if descending else 1]
-    ascending = values[order]
-    if not (is_new := ascending[1:] != ascending[:-1]).all():
-        order[1:] |= np.cumsum(is_new) << 32
-        order = np.sort(order) & 0xFFFFFFFF
-    return np.concatenate([known[order], np.flatnonzero(null)])

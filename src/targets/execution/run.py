@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from targets.columns import Array, Column, Rows, concatenate
+from targets.columns import Array, Column, Rows, concatenate, stable_order
 from targets.errors import TargetsError
 from targets.execution import chunks, ordering
 from targets.execution.chunks import Chunk, Task
@@ -288,7 +288,7 @@ def _piece(reader: Reader, rows: Rows, exprs: Sequence[Expr]) -> Piece:
 
 
 def _process_in_order(space: Space, keys: Array, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
-    order, pieces = np.argsort(keys), []
+    order, pieces = stable_order(keys), []
     ascending = keys[order]
     for chunk in chunks.key_chunks(ascending, space.population.first_keys):
         reader = space.reader(chunk.part)

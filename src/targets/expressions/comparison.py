@@ -3,13 +3,16 @@
 import math
 import operator
 from functools import lru_cache, reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.columns import TEXT, Array, Column, Type, kernels_pay
+
+if TYPE_CHECKING:
+    from targets.columns.lookup import Lookup
 
 OPPOSITE = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 MIRRORED = {"=": "=", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -84,23 +87,37 @@ def is_member(column: Column, literals: tuple[Any, ...], want: bool) -> Array:
     if column.type.is_open or (not want and None in literals):
         return np.zeros(len(column), bool)
     if column.type.is_text:
-        found = _among(column, Column(TEXT, pa.array(literals, pa.large_string())))
+        found = _among(column, _listed(literals, "text"))
     elif len(options := members(literals, column.type.dtype)) <= _SHORT_LIST:
         found = reduce(operator.ior, (column.values == each for each in options), np.zeros(column.values.shape, bool))
     else:
-        found = _among(Column.of(column.values.reshape(-1)), Column.of(options)).reshape(column.values.shape)
+        found = _among(Column.of(column.values.reshape(-1)), _listed(literals, column.type.dtype)).reshape(
+            column.values.shape
+        )
     return _known_only(found if want else ~found, "!=", column)
 
 
 def _among(column: Column, options: Column) -> Array:
     if kernels_pay(8 * len(column)):
-        from targets.columns.lookup import Lookup
-
-        found: Array = Lookup(options).find(column) >= 0
+        found: Array = _lookup(options).find(column) >= 0
         return found
     if column.type.is_float:  # this turns -0.0 into 0.0, which Arrow would tell apart
         column, options = (Column.of(each.values + 0.0) for each in (column, options))
     return holds(Column.from_arrow(pc.is_in(column.to_arrow(), options.to_arrow())))
+
+
+@lru_cache(maxsize=16)
+def _lookup(options: Column) -> "Lookup":
+    from targets.columns.lookup import Lookup
+
+    return Lookup(options)
+
+
+@lru_cache(maxsize=16)
+def _listed(literals: tuple[Any, ...], dtype: str) -> Column:
+    return (
+        Column(TEXT, pa.array(literals, pa.large_string())) if dtype == "text" else Column.of(members(literals, dtype))
+    )
 
 
 def is_like(column: Column, pattern: str, ignore_case: bool) -> Column:

@@ -9,8 +9,10 @@ from numba.extending import intrinsic
 
 from targets.columns import Array
 from targets.columns.prefetch import prefetch
+from targets.expressions.membership import STEP, scrambled
 
 _PIECE = 256  # rows tested together, in a loop that vectorises
+_STEP_ROWS = 512
 _BYTES_TO_BITS = np.uint64(0x0102040810204080)  # a product with it gathers eight flags in the top byte
 _AHEAD = 2048  # bytes
 _GROUP = 1024  # words whose set bits are listed together
@@ -42,28 +44,36 @@ def run_formula(
     fresh: bool,
 ) -> int:
     """Each input is the address and the item size of floats. The values go to `found`, or else to `keep_between`."""
-    held, flags, kept = np.empty((len(steps), _PIECE)), np.zeros(_PIECE, np.uint8), 0
-    for start in range(0, rows, _PIECE):
-        count = min(_PIECE, rows - start)
+    held, flags, kept = np.empty((len(steps), _STEP_ROWS)), np.zeros(_STEP_ROWS, np.uint8), 0
+    for start in range(0, rows, _STEP_ROWS):
+        count = min(_STEP_ROWS, rows - start)
         for step in range(len(steps)):
             code, first, second = steps[step, 0], steps[step, 1], steps[step, 2]
             if code == INPUT:
                 size = inputs[first, 1]
                 address = inputs[first, 0] + start * size
-                _fetch_ahead(address, _PIECE * size)
+                _fetch_ahead(address, _STEP_ROWS * size)
                 if size == 4:
-                    _copy(carray(_pointer(address), count, np.float32), held[step])
+                    _copy(carray(_pointer(address), count, np.float32), _row(held, step, count))
                 else:
-                    _copy(carray(_pointer(address), count, np.float64), held[step])
+                    _copy(carray(_pointer(address), count, np.float64), _row(held, step, count))
             elif code != CONSTANT:
-                _operate(code, held[first], held[second], held[step], count)
+                _operate(code, _row(held, first, count), _row(held, second, count), _row(held, step, count), count)
             elif start == 0:
-                held[step] = constants[first]
+                for row in range(count):
+                    held[step, row] = constants[first]
+        result = _row(held, len(steps) - 1, count)
         if len(found):
-            _copy(held[-1, :count], found[start:])
+            _copy(result, found[start:])
         else:
-            kept += _keep(held[-1, :count], low, high, flags, words[start // 32 : (start + _PIECE) // 32], fresh)
+            kept += _keep(result, low, high, flags, words[start // 32 : (start + _STEP_ROWS) // 32], fresh)
     return kept
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _row(held: Array, place: int, count: int) -> Any:
+    """Unlike a slice, it counts no references, which would take longer than the arithmetic."""
+    return carray(_pointer(np.intp(held.ctypes.data) + place * held.strides[0]), count, np.float64)
 
 
 @njit(forceinline=True, error_model="numpy")  # type: ignore[untyped-decorator]
@@ -125,6 +135,15 @@ def _pointer(_: Any, address: Any = None) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
 
     return types.voidptr(types.intp), emit
+
+
+_scrambled = njit(scrambled)  # it is part of the stored format, so Numba's cache will miss no change
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def draw(places: Array, start: np.uint64, limit: np.uint64, flags: Array) -> None:
+    for row in range(len(places)):
+        flags[row] = _scrambled(places[row] * STEP + start) < limit
 
 
 @njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]

@@ -9,14 +9,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from targets.columns import FLOAT, Array, Column, Rows, kernels_pay, pooled
+from targets.columns import FLOAT, Array, Column, Rows, kernels_pay, pooled, stretches
 from targets.expressions.comparison import interval
-from targets.expressions.evaluation import Evaluator
+from targets.expressions.evaluation import Evaluator, is_plain_test
+from targets.expressions.membership import picked_within
 from targets.expressions.tree import Call, Expr, Literal, Ref, conjunction, conjuncts
 
 PIECE_ROWS = 1 << 17  # NumPy's intermediate arrays then stay in the processor's cache
 GROUP_ROWS = 16  # a line of the processor's cache, in float32
 _SPARSE = 4  # with under one group in this many to look at, that is quicker than reading all
+_MANY_RUNS, _SHORT_GAP = 32, 1 << 16  # testing the rows of such a gap takes less time than starting on a run
 _ONE = np.uint8(1)
 
 Extremes = Callable[[Ref, Rows], tuple[Column, Column] | None]
@@ -30,7 +32,28 @@ class _Cuts(NamedTuple):
     rest: Expr | None  # what kernels cannot test
 
 
-def passing(criterion: Expr, rows: Rows, evaluator: Evaluator, extremes: Extremes) -> Rows:
+def passing(criterion: Expr, runs: list[Rows], evaluator: Evaluator, extremes: Extremes) -> Rows:
+    if len(runs) < _MANY_RUNS or not is_plain_test(criterion) or not all(isinstance(r.index, slice) for r in runs):
+        return Rows.join([_passing(criterion, run, evaluator, extremes) for run in runs])
+    spans = np.array([run.span for run in runs])
+    groups = np.split(spans, np.flatnonzero(spans[1:, 0] - spans[:-1, 1] > _SHORT_GAP) + 1)
+    found = []
+    for own in groups:
+        positions = _passing(criterion, Rows.between(int(own[0, 0]), int(own[-1, 1])), evaluator, extremes).positions()
+        firsts, stops = np.searchsorted(positions, own).T
+        found.append(
+            Rows(
+                positions if (stops - firsts).sum() == len(positions) else positions[stretches(firsts, stops - firsts)]
+            )
+        )
+    return Rows.join(found)
+
+
+def _passing(criterion: Expr, rows: Rows, evaluator: Evaluator, extremes: Extremes) -> Rows:
+    first, *others = conjuncts(criterion)
+    if isinstance(first, Call) and first.op == "picked" and isinstance(rows.index, slice) and len(rows):
+        rows = picked_within(first, rows, evaluator.values)
+        return _in_pieces(conjunction(others), rows, evaluator) if others else rows
     if kernels_pay(len(rows)) and isinstance(rows.index, slice) and len(rows):
         intervals, choices, rest = cuts = _split(criterion)
         for ref, allowed in intervals.items():

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from targets.columns import INTEGER, Array, Column, Rows, Type, concatenate, stretches
+from targets.columns import INTEGER, Array, Column, Rows, Type, concatenate, stable_order, stretches
 from targets.columns.lookup import Lookup
 from targets.errors import TargetsError
 from targets.execution.chunks import Chunk
 from targets.execution.matching.pairs import Lists, Pairs, require_room
-from targets.execution.ordering import sorted_places
 from targets.execution.shelving import Growth
 from targets.execution.spaces import Host, Reader
 from targets.model.catalogs import Select
@@ -80,7 +79,7 @@ class KeyPartners:
         if len(values.distinct) == len(sources):
             return _Index(values, np.arange(len(sources) + 1), sources)
         starts = np.concatenate([[0], np.cumsum(np.bincount(values.places))])
-        return _Index(values, starts, sources[sorted_places([Column.of(values.places)], [False])])
+        return _Index(values, starts, sources[stable_order(values.places)])
 
     def _comparable(self, column: Column) -> Column:
         """In the type that both sides share, and null where a key can equal none."""
