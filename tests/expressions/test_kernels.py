@@ -38,7 +38,7 @@ def test_formulas_equal_numpy_to_the_bit(store, with_kernels, monkeypatch):
             "x * y + 0.1": x * y + 0.1,
             "(x - 3) / y": np.where(y == 0, np.nan, (x - 3) / y),
             "sqrt(x) - abs(-y) * n": np.sqrt(x) - abs(y) * n,
-            "floor(x * 10) + (x - y) ** 2.0": np.floor(x * 10) + (x - y) * (x - y),
+            "floor(x * 10) + (x - y) ** 2": np.floor(x * 10) + (x - y) * (x - y),
             "exp(x) - y": np.exp(x) - y,
         }
     for text, expected in cases.items():
@@ -88,9 +88,11 @@ def test_a_lookup_agrees_with_a_dict(kind, options, collide, monkeypatch):
     assert lookup.find(column(options, kind)).tolist() == [places.get(each, -1) for each in options]
 
 
-@pytest.mark.parametrize("options", [[0.0, -0.0, 2.5, np.inf, None], [2**63 - 1, 2**63 - 2, -5, None], [True, False]])
-def test_sorting_is_stable_with_nulls_last(options):
-    values = [options[place] for place in np.random.default_rng(3).integers(0, len(options), 1000)]
+@pytest.mark.parametrize(
+    "options", [[0.0, -0.0, -2.5, -0.1, np.inf, None], [2**63 - 1, 2**63 - 2, -5, None], [True, False]]
+)
+def test_sorting_is_stable_with_nulls_last(options, with_kernels):
+    values = [options[place] for place in np.random.default_rng(3).integers(0, len(options), 4000)]
     for sign in (1, -1):
-        expected = sorted(range(1000), key=lambda at, sign=sign: (values[at] is None, sign * (values[at] or 0)))
+        expected = sorted(range(4000), key=lambda at, sign=sign: (values[at] is None, sign * (values[at] or 0)))
         assert sorted_places([column(values, None)], [sign < 0]).tolist() == expected

@@ -1,4 +1,4 @@
-"""The inner loops for text and for hash tables. Text is passed as `Texts`, and read eight bytes at a time."""
+"""The inner loops for text, hash tables and sorting. Text is passed as `Texts`, and read eight bytes at a time."""
 
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from targets.columns.prefetch import prefetch
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _AHEAD = 16  # rows
+DIGIT_BITS = 11
 _BATCH = 512  # rows whose memory is asked for together
 ROOMY = 1 << 16  # slots; up to here a table stays nearly empty, so that the processor foresees each search
 
@@ -171,6 +172,21 @@ def find(words: Array, texts: Texts, sieve: Array, slots: Array, distinct: Array
                     break
                 slot = (slot + np.uint64(1)) & mask
             codes[at] = slots[slot]
+
+
+@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+def sort_by_digit(pairs: Array, shift: int, ordered: Array) -> None:
+    """One pass of a radix sort, by the first of each pair."""
+    nexts, mask, total = np.zeros(1 << DIGIT_BITS, np.uint64), np.uint64((1 << DIGIT_BITS) - 1), np.uint64(0)
+    for row in range(len(pairs)):
+        nexts[(pairs[row, 0] >> np.uint64(shift)) & mask] += np.uint64(1)
+    for digit in range(len(nexts)):
+        nexts[digit], total = total, total + nexts[digit]
+    for row in range(len(pairs)):
+        own = (pairs[row, 0] >> np.uint64(shift)) & mask
+        place = nexts[own]
+        prefetch(np.intp(ordered.ctypes.data) + 16 * np.intp(place) + 64)
+        ordered[place, 0], ordered[place, 1], nexts[own] = pairs[row, 0], pairs[row, 1], place + np.uint64(1)
 
 
 @njit  # type: ignore[untyped-decorator]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from targets.columns import FLOAT, Array, Column, pooled
+from targets.expressions.functions import is_square
 from targets.expressions.kernels import CODES, CONSTANT, INPUT, run_formula
 from targets.expressions.tree import Call, Expr, Literal
 
@@ -50,7 +51,7 @@ def formula_of(root: Expr) -> Formula | None:
             elif not (isinstance(expr, Call) and _is_step(expr)):
                 step = INPUT, len(inputs), 0
                 inputs.append(expr)
-            elif _is_square(expr):
+            elif is_square(expr):
                 step = CODES["*"], place(expr.args[0]), place(expr.args[0])
             else:
                 step = CODES[expr.op], place(expr.args[0]), place(expr.args[-1])
@@ -63,9 +64,4 @@ def formula_of(root: Expr) -> Formula | None:
 
 
 def _is_step(expr: Expr) -> bool:
-    return isinstance(expr, Call) and (expr.op in CODES or _is_square(expr)) and expr.type == FLOAT
-
-
-def _is_square(call: Call) -> bool:
-    """Only for an exponent that is a float does NumPy multiply."""
-    return call.op == "power" and call.args[1] == Literal(2.0)
+    return isinstance(expr, Call) and (expr.op in CODES or is_square(expr)) and expr.type == FLOAT

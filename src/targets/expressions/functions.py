@@ -33,8 +33,15 @@ def apply(call: Call, args: list[Column]) -> Column:
     with np.errstate(all="ignore"):
         if not type_.is_float:
             return _integer_result(call, args, type_)
+        if is_square(call):
+            return Column(type_, np.square(args[0].cast(type_).values))
         values = [arg.cast(Type("float64", arg.type.width)).values for arg in args]
         return Column(type_, _FLOAT[call.op](*(_aligned(each, type_) for each in values)))
+
+
+def is_square(call: Call) -> bool:
+    """A product is rounded correctly, which a general power is not always, and takes a tenth of the time."""
+    return call.op == "power" and call.args[1] in (Literal(2), Literal(2.0))
 
 
 def element_place(call: Call, width: int | None) -> int:

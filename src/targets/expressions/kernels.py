@@ -26,8 +26,9 @@ def keep_between(values: Array, low: float, high: float, words: Array, fresh: bo
     flags, kept = np.zeros(_PIECE, np.uint8), 0
     for start in range(0, len(values), _PIECE):
         piece = values[start : start + _PIECE]
-        _fetch_ahead(np.intp(piece.ctypes.data), _PIECE * values.itemsize)
-        kept += _keep(piece, low, high, flags, words[start // 32 : (start + _PIECE) // 32], fresh)
+        for line in range(0, _PIECE * values.itemsize, 64):
+            prefetch(np.intp(piece.ctypes.data) + _AHEAD + line)
+        kept += _keep(piece, low, high, flags, np.intp(words.ctypes.data) + start // 8, fresh)
     return kept
 
 
@@ -52,7 +53,6 @@ def run_formula(
             if code == INPUT:
                 size = inputs[first, 1]
                 address = inputs[first, 0] + start * size
-                _fetch_ahead(address, _STEP_ROWS * size)
                 if size == 4:
                     _copy(carray(_pointer(address), count, np.float32), _row(held, step, count))
                 else:
@@ -66,7 +66,7 @@ def run_formula(
         if len(found):
             _copy(result, found[start:])
         else:
-            kept += _keep(result, low, high, flags, words[start // 32 : (start + _STEP_ROWS) // 32], fresh)
+            kept += _keep(result, low, high, flags, np.intp(words.ctypes.data) + start // 8, fresh)
     return kept
 
 
@@ -111,20 +111,20 @@ def _copy(values: Array, into: Array) -> None:
 
 
 @njit(forceinline=True)  # type: ignore[untyped-decorator]
-def _fetch_ahead(address: int, size: int) -> None:
-    for line in range(0, size, 64):
-        prefetch(address + _AHEAD + line)
-
-
-@njit(forceinline=True)  # type: ignore[untyped-decorator]
-def _keep(piece: Array, low: float, high: float, flags: Array, words: Array, fresh: bool) -> int:
-    eights, bits, kept = flags.view(np.uint64), words.view(np.uint8), 0
+def _keep(piece: Array, low: float, high: float, flags: Array, words: int, fresh: bool) -> int:
+    """`words` is the address of the piece's own."""
+    count, kept = (len(piece) + 31) // 32, 0
+    eights, bits = (
+        carray(_pointer(np.intp(flags.ctypes.data)), 4 * count, np.uint64),
+        carray(_pointer(words), 4 * count, np.uint8),
+    )
     for row in range(len(piece)):
         flags[row] = (piece[row] >= low) & (piece[row] <= high)
-    flags[len(piece) :] = 0
+    for row in range(len(piece), 32 * count):
+        flags[row] = 0
     for octet in range(len(bits)):
         bits[octet] = (255 if fresh else bits[octet]) & np.uint8((eights[octet] * _BYTES_TO_BITS) >> np.uint64(56))
-    for word in words:  # now, while the next values are on their way
+    for word in carray(_pointer(words), count, np.uint32):  # now, while the next values are on their way
         kept += _bit_count(word)
     return kept
 
