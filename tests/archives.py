@@ -9,6 +9,7 @@ import tempfile
 import threading
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import dataclass, field
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode
@@ -123,8 +124,20 @@ class Reply:
     headers: dict = field(default_factory=dict)
 
 
+def _sent(method, url, form):
+    fields = {"data" if method == "POST" else "params": form}
+    kind = {"Content-Type": "application/x-www-form-urlencoded"}
+    return requests.request(method, url, headers=kind, allow_redirects=False, timeout=60, **fields)
+
+
+_sent_once = cache(_sent)
+
+
 class Proxy(AbstractContextManager):
-    """Notes each request, and answers with `habit(request)`, or hangs up if that is None."""
+    """Notes each request, and answers with `habit(request)`, or hangs up if that is None.
+
+    To save time, the service is asked each question only once, but for those about jobs.
+    """
 
     def __init__(self, service_url):
         self.requests, self.habit, self._service, proxy = [], self.forward, service_url, self
@@ -154,10 +167,8 @@ class Proxy(AbstractContextManager):
         threading.Thread(target=self._server.serve_forever, args=[0.01]).start()
 
     def forward(self, request):
-        fields = {"data" if request.method == "POST" else "params": urlencode(request.form)}
-        kind = {"Content-Type": "application/x-www-form-urlencoded"}
-        url = self._service + request.path
-        reply = requests.request(request.method, url, headers=kind, allow_redirects=False, timeout=60, **fields)
+        send = _sent if request.path.startswith("/async") else _sent_once
+        reply = send(request.method, self._service + request.path, urlencode(request.form))
         ours, body = {"Content-Type": reply.headers.get("Content-Type")}, reply.content
         for theirs in (self._service.replace("/tap", "/__system__/tap/run"), self._service):
             body = body.replace(theirs.encode(), self.url.encode())

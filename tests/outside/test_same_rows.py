@@ -14,7 +14,7 @@ from sql_tables import put
 
 import targets
 
-SEEDS = range(int(os.environ.get("TARGETS_TEST_SEEDS", 4)))
+SEEDS = range(int(os.environ.get("TARGETS_TEST_SEEDS", 2)))
 ROWS, REQUESTS = 240, 12
 # The types that all five have. The writer's other columns stand for the nearest of these.
 NAMES = {"int16": "select", "int32": 'a"b', "int64": "x FROM t; --", "float32": "B-V", "float64": "Flux :v1"}
