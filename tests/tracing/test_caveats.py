@@ -160,6 +160,25 @@ def test_a_source_kept_out_of_the_right_side_marks_only_those_near_it(cat, other
     assert not flagged(pulled, ROWS)
 
 
+def test_a_source_that_leaves_a_limited_right_side_lets_in_one_from_anywhere(cat, other, survey):
+    brightest = survey[::2]["id"][np.argmin(survey[::2]["mag"])]
+    right = other.caveat("k", f"id = {brightest}", "m").pull(order_by="k", limit=5)
+    assert listed(cat.crossmatch(right, how="left", prefix="o_").pull(["o_id"])) == {("o_id", "m"): len(survey)}
+
+
+def test_a_limit_without_an_order_minds_only_the_rows_that_it_passed(cat):
+    order = cat.to_table()["id"]
+    marked = cat.caveat("id", f"id = {order[5]}", "m").pull(["mag"], where=f"id != {order[5]}")
+    assert listed(marked.pull(limit=5)) == {}
+    assert listed(marked.pull(limit=6))[ROWS, "m"] == 6
+
+
+def test_a_caveat_holds_for_appended_rows_too(store, far, survey):
+    store["survey"] = far
+    more = store.ingest(survey[:100], name="survey", append=True)
+    assert listed(more) == {("redshift", FAR): (survey["redshift"] > 0.4).sum() + (survey["redshift"][:100] > 0.4).sum()}
+
+
 def test_a_doubtful_position_on_the_right_could_be_anyones_partner(cat, other):
     left = cat.caveat("ra", "id < 10", "m").crossmatch(other, prefix="o_").pull(["id", "separation"])
     assert listed(left) == {("separation", "m"): 5, (ROWS, "m"): 5, (LEFT_OUT, "m"): 5}
@@ -252,6 +271,7 @@ def test_counting_runs_no_calculator_on_rows_that_a_guard_kept_from_it(store, ca
 
     for pulled in (
         far.pull(["id"], where="redshift < 0.1 AND guarded < 16"),
+        far.pull(["id"], where="dec > 60 AND guarded < 16", limit=20),
         far.pull(["CASE WHEN redshift < 0.2 THEN guarded END AS g"], where="redshift > 0.3 OR guarded < 14"),
     ):
         pulled.process()

@@ -39,6 +39,7 @@ def field(rng, first):
         "dec": rng.uniform(0, 1, SIZE),
         "u": np.where(rng.random(SIZE) < 0.1, np.nan, rng.normal(size=SIZE)),
         "v": rng.normal(size=SIZE),
+        "w": rng.normal(size=SIZE),
         "kind": rng.integers(0, 4, SIZE),
         "link": rng.integers(0, SIZE, SIZE),
     }
@@ -59,7 +60,7 @@ class Graph:
         for _ in range(self.choice.choice([0, 1, 1, 2])):
             name = self.choice.choice(["u", "u", "v", "v", "kind", "link", "ra", None])
             where, rows = self.choice.choice(
-                [("v > 1.2", columns["v"] > 1.2), ("mod(id, 17) = 3", columns["id"] % 17 == 3)]
+                [("w > 1.2", columns["w"] > 1.2), ("mod(id, 17) = 3", columns["id"] % 17 == 3)]
             )
             caveats.append((name, where))
             if name:

@@ -103,4 +103,4 @@ def publishable(line: str, secrets: Iterable[str] = ()) -> str:
         line = line[:_MOST_CHARACTERS].rpartition(" ")[0] + " ..."
     line = _URL.sub(lambda url: without_password(url[0]), line)
     line = _FOLDERS.sub(".../", _SECRET_IN_TEXT.sub(rf"\1{_HIDDEN}", line))
-    return "".join(each if each.isprintable() else " " for each in line)
+    return line if line.isprintable() else "".join(each if each.isprintable() else " " for each in line)

@@ -107,15 +107,18 @@ class Corrections:
 
     def _reads(self, place: int, values: bool) -> list[Ref]:
         """All that the values, or else the criteria, of a column's corrections read, as the catalog has it now."""
-        found: dict[Ref, None] = {}
+        known = vars(self._catalog).setdefault("_corrections_read", {})
+        if (place, values) not in known:
+            known[place, values] = list(dict.fromkeys(self._each_read(place, values)))
+        return list(known[place, values])
+
+    def _each_read(self, place: int, values: bool) -> Iterator[Expr]:
         for step, correction in self._steps(place):
             for ref in refs(self._values(correction, place) if values else [correction.criterion]):
                 is_column = not isinstance(ref.owner, Calculate)
-                now = (
+                yield (
                     self._catalog.scope[ref.name] if is_column else moved_expression(ref, {step.earlier: self._catalog})
                 )
-                found[cast(Ref, now)] = None
-        return list(found)
 
     def _judged(self, reads: list[Ref]) -> Marks:
         """With what their corrections read in turn. A gate that reads an edited value may have held before."""

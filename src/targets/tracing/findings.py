@@ -58,7 +58,7 @@ def flags(catalog: Catalog, executor: Executor) -> pa.Table:
 
 
 def mentions(found: list[Finding], most: int) -> list[str]:
-    """A line for each message, as in "too faint [mag: 12 rows; 3 rows may be left out]"."""
+    """A line for each message, as in "too faint [mag: 12 rows; 3 rows perhaps left out]"."""
     by_message: dict[str, list[Finding]] = {}
     for each in found:
         by_message.setdefault(each.message, []).append(each)
@@ -100,7 +100,7 @@ def _extent(found: list[Finding]) -> str:
     by_count: dict[int | None, list[str]] = {}
     for each in (each for each in found if each.attribute not in (ROWS, LEFT_OUT)):
         by_count.setdefault(each.rows, []).append(each.attribute)
-    parts = [f"{_some(names)}: {_rows(rows)}" for rows, names in list(by_count.items())[:_MOST_NAMED]]
+    parts = [_some(names) + f": {_rows(rows)}" * bool(rows) for rows, names in list(by_count.items())[:_MOST_NAMED]]
     parts += ["..."] * (len(by_count) > _MOST_NAMED)
     parts += [f"{_rows(each.rows)} in doubt" for each in found if each.attribute == ROWS]
     return "; ".join(parts + [f"{_rows(each.rows)} perhaps left out" for each in found if each.attribute == LEFT_OUT])
@@ -111,4 +111,4 @@ def _some(names: list[str]) -> str:
 
 
 def _rows(count: int | None) -> str:
-    return "any rows" if count is None else f"{count:,} row{'s' * (count != 1)}"
+    return "rows" if count is None else f"{count:,} row{'s' * (count != 1)}"

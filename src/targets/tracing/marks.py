@@ -62,6 +62,7 @@ class Marked(NamedTuple):
 
     catalog: Catalog
     marks: Marks
+    is_anywhere: bool = False  # they only stand for others, which could be anywhere
 
     @property
     def rows(self) -> Catalog:

@@ -47,7 +47,7 @@ class Pairing:
             others = replace(match, left=sides[0], right=sides[1], how=how, find=find)
             absent += (Marked(others, unconditional(union(self._own, self._newcomers))),)
         if match.how == "outer":
-            absent += (*right.presence.absent, Marked(match, unconditional(self.partners)))
+            absent += (*right.presence.absent, Marked(match, unconditional(self.partners), is_anywhere=True))
         return union(doubts, self.partners), absent
 
     @cached_property

@@ -10,10 +10,8 @@ from targets.columns import Column
 from targets.errors import TargetsError
 from targets.execution.chunks import Chunk
 from targets.execution.run import Piece
-from targets.expressions.crossing import BRANCH, LEFT, RIGHT
 from targets.expressions.tree import Call, Expr, Literal
 from targets.model.catalogs import Filter, Ordered
-from targets.model.combined import Combined, Matched
 from targets.model.graph import Catalog
 from targets.model.populations import population
 from targets.planning.identities import identified, identity
@@ -56,17 +54,12 @@ class Row:
         if place not in self._sides:
             marker = self.marker.sides[place]
             exprs = identity(marker.population)
-            values = self.values([self._crossed(place, expr) for expr in exprs])
+            values = self.values([self.marker.crossed(place, expr) for expr in exprs])
             source = Source(both(*(Call("=", (e, Literal(value))) for e, value in zip(exprs, values, strict=True))))
             if None not in values and not marker.population.attached:  # its key spares a scan for each value
                 source = source_at(marker.lookout, Filter(marker.population, source.criterion), 0)
             self._sides[place] = None if None in values else Row(marker, source)
         return self._sides[place]
-
-    def _crossed(self, place: int, expr: Expr) -> Expr:
-        if isinstance(bottom := cast(Combined, self.population), Matched):
-            return bottom.on((LEFT, RIGHT)[place], expr)
-        return Call(BRANCH, tuple(expr if own == place else Literal(None) for own in range(len(bottom.sides))))
 
 
 def source_at(lookout: Lookout, catalog: Catalog, row: int) -> Source:
