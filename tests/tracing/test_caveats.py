@@ -176,7 +176,15 @@ def test_a_limit_without_an_order_minds_only_the_rows_that_it_passed(cat):
 def test_a_caveat_holds_for_appended_rows_too(store, far, survey):
     store["survey"] = far
     more = store.ingest(survey[:100], name="survey", append=True)
-    assert listed(more) == {("redshift", FAR): (survey["redshift"] > 0.4).sum() + (survey["redshift"][:100] > 0.4).sum()}
+    assert (more, more.state) == (store["survey"], "current")
+    assert listed(more) == {
+        ("redshift", FAR): (survey["redshift"] > 0.4).sum() + (survey["redshift"][:100] > 0.4).sum()
+    }
+
+
+def test_a_copy_says_that_it_loses_them(store, far):
+    with pytest.warns(targets.TargetsWarning, match="without the caveats"):
+        store.ingest(far.pull(limit=3))
 
 
 def test_a_doubtful_position_on_the_right_could_be_anyones_partner(cat, other):

@@ -22,6 +22,7 @@ from targets.execution.run import Report
 from targets.memo import cached_property
 from targets.model import graph
 from targets.model.basis import Basis, Operand
+from targets.model.caveats import Caveat, without_caveats
 from targets.model.populations import population
 from targets.model.views import Aggregate, Reducing, first_ingested
 from targets.planning import requests, revising, subsets
@@ -334,6 +335,9 @@ def concatenate(catalogs: Iterable[Catalog], save: bool = True) -> Catalog:
 
 
 def as_ingested(session: Session, node: graph.Catalog, name: str | None) -> Catalog:
+    """With the caveats that the name kept through an append."""
+    if isinstance(named := name and session.storage.registry.named(name), Caveat) and without_caveats(named) == node:
+        node = named
     return Catalog(session, node, None if name is None else Basis.of_name(name, node.id))
 
 

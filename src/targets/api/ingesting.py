@@ -10,9 +10,11 @@ from typing import TYPE_CHECKING, Any
 from targets.errors import TargetsError, warn
 from targets.model.attached import Attached
 from targets.model.catalogs import Ingested
+from targets.model.caveats import without_caveats
 from targets.model.edits import Edited
 from targets.model.graph import Target
 from targets.model.segments import Role, Segment
+from targets.planning.rebasing import rebased
 from targets.storage.folder import Storage
 
 if TYPE_CHECKING:
@@ -133,7 +135,7 @@ def ingest(
         raise TargetsError("choose one of append and replace")
     reason = check_reason(request.reason)
     existing = None if name is None else storage.registry.named(check_name(name))
-    extended = _extensible(existing, name) if append else onto
+    extended = _extensible(existing and without_caveats(existing), name) if append else onto
     words = partial(null_words, options.nulls, extended)
     reading = source if isinstance(source, formats.Reading) else formats.read(source, request.table, words)
     batches = Lookahead(reading)
@@ -163,7 +165,8 @@ def ingest(
             if not replace and current not in (catalog.id, existing and existing.id):
                 raise TargetsError(f"the name {name!r} was changed by another program during this ingest; try again")
 
-        storage.registry.add_catalog(catalog, name, unchanged_meanwhile, reason, _inputs(reading, request))
+        named = rebased(existing, {extended: catalog}) if existing and extended and append else catalog  # its caveats
+        storage.registry.add_catalog(catalog, name, unchanged_meanwhile, reason, _inputs(reading, request), named)
 
     feed.begin(description, reading.rows)
     try:

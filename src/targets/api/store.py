@@ -12,7 +12,7 @@ from targets.api.session import Session
 from targets.api.target import Target
 from targets.api.values import stored_object
 from targets.api.versioned import Versioned
-from targets.errors import TargetsError, user_path
+from targets.errors import TargetsError, user_path, warn
 from targets.model.definitions import Definition
 from targets.model.parameters import StoredFile, StoredObject
 from targets.storage import foreign, trust
@@ -61,6 +61,8 @@ class Store(Versioned):
         if isinstance(source, Catalog):
             from targets.api.attaching import copied
 
+            if source._findings(count=False):
+                warn("the copy is a new catalog, without the caveats on this one; see caveats(), and state them again")
             source, request = copied(source._session, source._node, request)
         return as_ingested(self._session, ingesting.ingest(self._storage, source, name, request), name)
 

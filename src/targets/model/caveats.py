@@ -9,7 +9,7 @@ from targets.expressions.binding import require_condition
 from targets.expressions.text import render
 from targets.expressions.tree import Expr
 from targets.memo import cached_property
-from targets.model.graph import Catalog
+from targets.model.graph import Catalog, Target
 from targets.model.identity import record
 from targets.model.parameters import Value
 
@@ -57,3 +57,10 @@ def checked_message(message: object) -> str:
     if len(message) > MOST_CHARACTERS:
         raise TargetsError(f"a caveat's message may have {MOST_CHARACTERS:,} characters; link to the rest")
     return " ".join(message.encode(errors="replace").decode().replace("\0", " ").split())
+
+
+def without_caveats(target: Target) -> Target:
+    """What lies beneath those at its top."""
+    while isinstance(target, Caveat):
+        target = target.parent
+    return target

@@ -107,10 +107,11 @@ class Registry:
         check: Callable[[str | None], None],
         reason: str | None = None,
         inputs: dict[str, Any] | None = None,
+        named: Target | None = None,
     ) -> None:
         """`check` sees the id that the name has now, under the write lock, and may refuse.
 
-        `inputs` are those of the last segment.
+        `inputs` are those of the last segment. `named` stands on the catalog, and takes the name in its place.
         """
 
         def first(link: Link) -> None:
@@ -123,7 +124,8 @@ class Registry:
         def nodes(found: list[Node]) -> list[Node]:
             return list(dict.fromkeys([*_derived(found), catalog]))
 
-        self._point(name, catalog, Basis.of_name(name or "", catalog.id), reason, nodes, first)
+        named = named or catalog
+        self._point(name, named, Basis.of_name(name or "", named.id), reason, nodes, first)
 
     def set_name(self, name: str, target: Target, basis: Basis, reason: str | None) -> None:
         self._point(name, target, basis, reason, _derived, lambda _: None)

@@ -10,11 +10,11 @@ from targets.model.edits import Edited
 from targets.model.graph import Catalog, Target, ancestry
 from targets.planning.passes.split_criteria import runs_users_code
 from targets.tracing.marks import (
-    TRUE,
     Mark,
     Marked,
     Marks,
     any_of,
+    both,
     either,
     gated,
     is_costly,
@@ -85,7 +85,10 @@ def _cut(marker: "Marker", step: Ordered, doubts: Marks, absent: tuple[Marked, .
         beyond = restricted(step.parent, [unless(marker.lookout.members(step))])
         absent += (Marked(beyond, unconditional(keys)),)
     doubts = union(doubts, keys)
-    return Presence(union(doubts, marker.lookout.everywhere(*absent)), (*absent, Marked(step, unconditional(doubts), is_anywhere=True)))
+    return Presence(
+        union(doubts, marker.lookout.everywhere(*absent)),
+        (*absent, Marked(step, unconditional(doubts), is_anywhere=True)),
+    )
 
 
 def _keys_below(step: Ordered) -> list[Expr]:
