@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-in-place
+.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-explorer benchmark-in-place
 
 demo: $(VENV)/installed
 	$(BIN)/targets demo
@@ -15,6 +15,7 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npx --yes --package typescript@5.9.3 tsc --project src/explorer
 
 benchmark: $(VENV)/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
@@ -35,6 +36,9 @@ benchmark-teams: $(VENV)/installed
 
 benchmark-samp: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.samp $(ARGS)
+
+benchmark-explorer: $(VENV)/installed
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.explorer $(ARGS)
 
 $(VENV)/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv $(VENV)

@@ -81,6 +81,17 @@ class Target(Generic[Node]):
             )
         raise TargetsError("the SAMP bridge is not installed; install astro-targets again")
 
+    def explore(self, *, height: int = 760, port: int | None = None) -> Any:
+        """The explorer on it, for a notebook to show. Its `selection` is the catalog that is selected there."""
+        from importlib.metadata import entry_points
+
+        from targets.api.store import Store
+
+        self._session.storage.registry.save([self._node])  # the page asks for it by its id
+        for explorer in entry_points(group="targets.explorers", name="browser"):
+            return explorer.load()(Store(*self._session.address), self, height, port)
+        raise TargetsError("the explorer is not installed; install astro-targets again")
+
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process opens the store anew, and finds it there."""
         self._session.storage.registry.save([self._node])

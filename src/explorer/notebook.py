@@ -1,0 +1,59 @@
+"""What `Target.explore` does."""
+
+from html import escape
+from typing import Any, Self
+
+from explorer.catalogs import Catalogs
+from explorer.messages import Choice
+from explorer.selections import Selection
+from explorer.server import Server
+from targets import Catalog, Store, TargetsError, View
+
+_PLAIN = (bool, int, float, str)
+
+
+class Exploration:
+    """The explorer on one Target. A notebook shows it; elsewhere, open `url`. It runs until it is closed."""
+
+    def __init__(self, store: Store, target: Catalog | View, height: int, port: int | None) -> None:
+        if type(height) is not int or height < 1:
+            raise TargetsError(f"height is a number of pixels, not {height!r}")
+        self._store, self._height, state = store, height, dict[str, Any]()
+        if isinstance(view := target, View):
+            plain = {name: value for name, value in view.parameters.items() if isinstance(value, _PLAIN)}
+            target, state = store[view.dependencies[0].id], {"panels": _panels(view), "parameters": plain}
+        name = next((each for each in store if store[each] == target), target.id[:12])
+        self._first = Choice(catalog=name)
+        self._server = Server(Catalogs(store), port, embedded=True)
+        self.url = self._server.url({"catalog": name, **state})
+
+    @property
+    def selection(self) -> Catalog:
+        """The sources that are selected on the page now, with the columns and parameters that are set there."""
+        return Selection(self._server.desk.catalogs, self._server.desk.latest or self._first).pull(save=True)
+
+    def close(self) -> None:
+        """Stop the server. The selection stays."""
+        self._server.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Exploration of {self._first.catalog}, on port {self._server.port}; open its url>"
+
+    def _repr_html_(self) -> str:
+        return (
+            f'<iframe src="{escape(self.url)}" title="Targets explorer" width="100%" height="{self._height}" '
+            'allow="clipboard-write" style="border: 0; border-radius: 8px"></iframe>'
+        )
+
+
+def _panels(view: View) -> list[dict[str, Any]]:
+    panel: dict[str, Any] = {"kind": ("sky", "histogram", "density")[len(view.axes)]}
+    for letter, axis in zip("xy", view.axes, strict=False):
+        panel |= {letter: axis.name, f"{letter}Range": axis.range, f"{letter}Log": axis.log}
+    return [panel]
