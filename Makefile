@@ -2,7 +2,11 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
+<<<<<<< HEAD
 .PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-explorer benchmark-in-place
+=======
+.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-outside benchmark-in-place
+>>>>>>> main
 
 demo: $(VENV)/installed
 	$(BIN)/targets demo
@@ -16,6 +20,7 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	npx --yes --package typescript@5.9.3 tsc --project src/explorer
+	npx --yes prettier@3.6.2 --print-width 120 --check src/explorer/static src/explorer/types.d.ts
 
 benchmark: $(VENV)/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
@@ -34,8 +39,8 @@ benchmark-in-place: $(VENV)/installed
 benchmark-teams: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.teams $(ARGS)
 
-benchmark-samp: $(VENV)/installed
-	PYTHONPATH=tests $(BIN)/python -m benchmarks.samp $(ARGS)
+benchmark-samp benchmark-outside: benchmark-%: $(VENV)/installed
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.$* $(ARGS)
 
 benchmark-explorer: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.explorer $(ARGS)

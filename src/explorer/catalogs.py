@@ -19,8 +19,8 @@ class Catalogs:
         self.store, self._ingestions = store, dict(ingestions or {})
 
     def listing(self) -> Answer:
-        stored = sorted(self.store)[:_MOST_LISTED]
-        names = [*self._ingestions, *(name for name in stored if isinstance(self.store[name], Catalog))]
+        stored = sorted(each.name for each in self.store.listing() if each.kind == "catalog")
+        names = [*self._ingestions, *stored[:_MOST_LISTED]]
         return {"names": list(dict.fromkeys(names)), "cosmologies": COSMOLOGIES}
 
     def find(self, name: str) -> Catalog | Ingestion:
@@ -55,8 +55,7 @@ def _overview(catalog: Catalog | Ingestion, parameters: Mapping[str, Any]) -> An
     known, own, size = catalog.describe_all(parameters), set(catalog.attributes), size_of(catalog)
     standing: Answer = {"ingesting": True}
     if isinstance(catalog, Catalog):
-        state = getattr(catalog, "state", "current")
-        standing = {"state": state, "moved": [str(each) for each in getattr(catalog, "moved", [])]}
+        standing = {"state": catalog.state, "moved": [str(each) for each in catalog.moved]}
     return {
         "attributes": [_attribute(each, name in own) for name, each in known.items()],
         "positions": "ra" in catalog.roles,

@@ -5,11 +5,13 @@ import signal
 import sys
 import threading
 import time
+import warnings
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import click
 
+from targets import StaleWarning
 from targets.cli.options import find_catalog, has_store, open_store, pairs, parameters, set_option, where_option
 from targets.cli.terminal import note, say
 
@@ -49,6 +51,7 @@ def explore(
             _ = ingestions[name].attributes  # a file that cannot be read is reported here
         elif name:
             find_catalog(store, name)
+        warnings.simplefilter("ignore", StaleWarning)  # the page says so
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         server = stack.enter_context(Server(catalogs := Catalogs(store, ingestions), port))
         warm_up(catalogs, name)

@@ -22,7 +22,7 @@ class Exploration:
         if isinstance(view := target, View):
             plain = {name: value for name, value in view.parameters.items() if isinstance(value, _PLAIN)}
             target, state = store[view.dependencies[0].id], {"panels": _panels(view), "parameters": plain}
-        name = next((each for each in store if store[each] == target), target.id[:12])
+        name = next((each.name for each in store.listing() if each.id == target.id), target.id[:12])
         self._first = Choice(catalog=name)
         self._server = Server(Catalogs(store), port, embedded=True)
         self.url = self._server.url({"catalog": name, **state})

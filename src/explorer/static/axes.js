@@ -9,9 +9,12 @@ export class Scale {
    * @param {Pair} pixels of the lowest value and the highest
    */
   constructor(axis, range, pixels) {
-    [this.axis, this.range] = [axis, range];
-    [this.start, this.end] = axis.reversed ? [pixels[1], pixels[0]] : pixels;
-    [this.low, this.high] = axis.log ? range.map(Math.log) : range;
+    this.axis = axis;
+    this.range = range;
+    this.start = pixels[axis.reversed ? 1 : 0];
+    this.end = pixels[axis.reversed ? 0 : 1];
+    this.low = axis.log ? Math.log(range[0]) : range[0];
+    this.high = axis.log ? Math.log(range[1]) : range[1];
   }
 
   /** @param {number} value */

@@ -21,9 +21,12 @@ const ICONS = {
  * @param {Tag} tag
  * @param {Partial<Omit<HTMLElementTagNameMap[Tag], "style">>} properties
  * @param {Child[]} children
+ * @returns {HTMLElementTagNameMap[Tag]}
  */
 export function make(tag, properties = {}, ...children) {
-  return fill(Object.assign(document.createElement(tag), properties), ...children);
+  const element = document.createElement(tag);
+  Object.assign(element, properties);
+  return fill(element, ...children);
 }
 
 /**

@@ -16,7 +16,10 @@ export class Dots {
    */
   constructor(frame, shading, cellOf) {
     const [x, y] = /** @type {Float64Array[]} */ ([frame.x, frame.y]);
-    [this.x, this.y, this.request, this.shading] = [x, y, frame.id, shading];
+    this.x = x;
+    this.y = y;
+    this.request = frame.id;
+    this.shading = shading;
     this.#levels = Uint8Array.from(x, (own, dot) => shading.levels[cellOf(own, y[dot])]);
     this.#order = Uint32Array.from(x.keys()).sort((first, second) => this.#levels[first] - this.#levels[second]);
     this.#places = new Float32Array(2 * x.length).fill(NaN);

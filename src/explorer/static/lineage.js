@@ -27,7 +27,8 @@ export class Lineage {
    * @param {import("./drawer.js").Drawer} drawer
    */
   constructor(page, board, drawer) {
-    [this.page, this.board] = [page, board];
+    this.page = page;
+    this.board = board;
     const tabs = chooser(["Persistent", "Transient"], 0, (place) => {
       this.#place = place;
       this.#draw();

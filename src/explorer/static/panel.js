@@ -32,7 +32,10 @@ export class Panel {
    * @param {import("./board.js").Board} board
    */
   constructor(spec, lane, page, board) {
-    [this.spec, this.lane, this.#page, this.board] = [spec, lane, page, board];
+    this.spec = spec;
+    this.lane = lane;
+    this.#page = page;
+    this.board = board;
     /** @type {Chart} */
     this.chart = this.#newChart();
     const stage = make("div", { className: "stage" }, this.canvas, this.overlay.shapes, this.#notice, this.overlay.tip);

@@ -11,7 +11,7 @@ const WORDS = [
 ];
 
 const list = make("div", { id: "completions", className: "completions", popover: "manual", role: "listbox" });
-list.onpointerdown = (event) => event.preventDefault(); // the field keeps the focus
+list.addEventListener("mousedown", (event) => event.preventDefault()); // the field keeps the focus
 
 /**
  * A field for one attribute or expression, as wide as its text.

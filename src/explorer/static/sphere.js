@@ -62,10 +62,13 @@ export class Projection {
    * @param {boolean} galactic
    */
   constructor(view, area, galactic) {
-    [this.view, this.area, this.galactic] = [view, area, galactic];
+    this.view = view;
+    this.area = area;
+    this.galactic = galactic;
     this.axes = axesAt(view[0], view[1], galactic);
     this.scale = (Math.min(area.width, 2 * area.height) * RADIAN) / view[2]; // pixels to a radian
-    [this.x, this.y] = [area.left + area.width / 2, area.top + area.height / 2];
+    this.x = area.left + area.width / 2;
+    this.y = area.top + area.height / 2;
   }
 
   /**

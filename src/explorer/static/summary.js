@@ -12,7 +12,8 @@ export class Summary {
    * @param {import("./board.js").Board} board
    */
   constructor(page, board) {
-    [this.page, this.board] = [page, board];
+    this.page = page;
+    this.board = board;
   }
 
   sync() {

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import pyarrow as pa
 
-from targets.api import arguments, combining, numbering
+from targets.api import arguments, combining, editing, numbering, tracing
 from targets.api.aggregates import aggregated
 from targets.api.criteria import criterion_text
 from targets.api.ingesting import IngestReport
@@ -21,9 +21,10 @@ from targets.execution.executor import everything
 from targets.execution.run import Report
 from targets.memo import cached_property
 from targets.model import graph
+from targets.model.basis import Basis, Operand
 from targets.model.populations import population
 from targets.model.views import Aggregate, Reducing, first_ingested
-from targets.planning import requests, subsets
+from targets.planning import requests, revising, subsets
 from targets.planning.explanation import Explanation
 from targets.planning.relations import relation
 from targets.planning.view_requests import Group, Reduce
@@ -31,6 +32,10 @@ from targets.planning.view_requests import Group, Reduce
 if TYPE_CHECKING:
     import astropy.table
     import pandas as pd
+
+    from targets.tracing.accounts import Account
+
+_NO_VALUE: Any = object()
 
 
 class Catalog(Target[graph.Catalog], Viewable):
@@ -65,7 +70,7 @@ class Catalog(Target[graph.Catalog], Viewable):
     @property
     def criterion(self) -> str | None:
         """The `where` of the pull that made it; None if that had none, or no pull made it."""
-        return criterion_text(self._node, self._session.storage.database, self._where)
+        return criterion_text(self._node, self._session.storage.registry, self._where)
 
     def pull(
         self,
@@ -85,11 +90,13 @@ class Catalog(Target[graph.Catalog], Viewable):
             raise TargetsError("attributes is empty; name some, or pass None for the catalog's own")
         keys = () if order_by is None else arguments.texts(order_by, "order_by")
         request = requests.Pull(names, where, keys, arguments.whole(limit))
-        return self._pulled(self._session.ask(request, self._node, parameters, save), where)
+        return self._subset(self._session.answer(request, self._node, parameters), save)._typed(where)
 
     def with_criterion(self, text: str) -> "Catalog":
         """The same pull with this criterion in place of its own; "" for none."""
-        return self._pulled(self._session.with_criterion(self._node, text), text)
+        registry = self._session.storage.registry
+        answer = revising.with_criterion(self._node, text, registry.definitions())
+        return self._subset(answer, registry.holds(self._node))._typed(text)
 
     def take(self, rows: Iterable[int], save: bool = True) -> "Catalog":
         """The sources in these rows of its result, counted from 0. Each comes once, in this catalog's order."""
@@ -99,7 +106,7 @@ class Catalog(Target[graph.Catalog], Viewable):
     def within(self, region: Any, save: bool = True) -> "Catalog":
         """Its sources in a MOC (a FITS file's path, its bytes, or a mocpy.MOC), or in another selection."""
         if isinstance(region, Target):
-            return self._subset(subsets.within(self._node, combining.membership(region, self), "Within"), save)
+            return self._combined(combining.within(self, region), "within", [region], save)
         from targets.formats.moc import read_moc
 
         return self._subset(subsets.covered(self._node, read_moc(region)), save)
@@ -110,11 +117,11 @@ class Catalog(Target[graph.Catalog], Viewable):
 
     def union(self, other: "Catalog", save: bool = True) -> "Catalog":
         """The sources that are in either selection of one catalog, in sky order and with this one's attributes."""
-        return self._subset(combining.union(self, other), save)
+        return self._combined(combining.union(self, other), "union", [other], save)
 
     def difference(self, other: "Catalog", save: bool = True) -> "Catalog":
         """Its sources that are not in the other."""
-        return self._subset(subsets.without(self._node, combining.membership(other, self)), save)
+        return self._combined(combining.difference(self, other), "difference", [other], save)
 
     __and__, __or__, __sub__ = within, union, difference
 
@@ -124,7 +131,7 @@ class Catalog(Target[graph.Catalog], Viewable):
 
     def rename(self, names: Mapping[str, str], save: bool = True) -> "Catalog":
         """With new names for some attributes. The values that are stored stay of use."""
-        return Catalog(self._session, self._session.ask(combining.renaming(names), self._node, None, save))
+        return self._subset(self._session.answer(combining.renaming(names), self._node, None), save)
 
     def crossmatch(
         self,
@@ -143,14 +150,31 @@ class Catalog(Target[graph.Catalog], Viewable):
         `how` is inner, left, anti or outer, and `find` is nearest, all or mutual. The other's attributes get the
         prefix. With `propagate`, sources are first moved by their proper motions to the other side's epoch.
         """
-        rule = combining.nearby(radius_arcsec, propagate, include_self)
-        return self._subset(combining.match(self, other, rule, prefix, how, find), save)
+        rule, other = combining.nearby(radius_arcsec, propagate, include_self), combining.as_catalog(other, self)
+        return self._combined(combining.match(self, other, rule, prefix, how, find), "combine", [other], save)
 
     def join(
         self, other: Any, on: str | tuple[str, str], how: str = "inner", prefix: str | None = None, save: bool = True
     ) -> "Catalog":
         """A row for each pair with equal keys. `on` is the key of both, or this catalog's and then the other's."""
-        return self._subset(combining.match(self, other, on, prefix, how, "all"), save)
+        other = combining.as_catalog(other, self)
+        return self._combined(combining.match(self, other, on, prefix, how, "all"), "combine", [other], save)
+
+    def edit(
+        self, attribute: str | Mapping[str, Any], value: Any = _NO_VALUE, where: str | None = None, reason: str = ""
+    ) -> "Catalog":
+        """A new catalog, in which an attribute has another value for the rows of a criterion. This one stays as it is.
+
+        A value is an expression, a number, or None. For several attributes at once, pass a dict and no value.
+        """
+        if isinstance(attribute, Mapping) != (value is _NO_VALUE) or not attribute:
+            raise TargetsError("give an attribute and its new value, as in edit('Z', 0.131, ...), or a dict of them")
+        change = editing.Change(attribute if isinstance(attribute, Mapping) else {attribute: value}, where, reason)
+        return self._corrected(change)
+
+    def drop(self, where: str, reason: str = "") -> "Catalog":
+        """A new catalog without the rows of a criterion. Unlike a selection, it hides them from every calculator."""
+        return self._corrected(editing.Change({}, where, reason))
 
     def shares_sources_with(self, other: object) -> bool:
         """Whether both come from one ingested catalog, so that they may have sources in common."""
@@ -178,7 +202,30 @@ class Catalog(Target[graph.Catalog], Viewable):
         `reductions` maps names to such as "count(*)", "median(mag)" or "quantile(z, 0.9)".
         """
         request = Group(arguments.reductions(reductions), where, () if by is None else arguments.texts(by, "by"))
-        return Groups(self._session, self._session.ask(request, self._node, parameters, save))
+        return self._derived(Groups, self._session.answer(request, self._node, parameters), save)
+
+    def caveat(
+        self,
+        attribute: str | Iterable[str] | None = None,
+        where: str | None = None,
+        message: str | None = None,
+        parameters: Mapping[str, Any] | None = None,
+        save: bool = True,
+    ) -> "Catalog":
+        """The same catalog, with a message tied to an attribute's values, or to whole rows, where a criterion holds."""
+        request = tracing.request(attribute, where, message)
+        return self._subset(self._session.answer(request, self._node, parameters), save)
+
+    def caveat_flags(self) -> "astropy.table.Table":
+        """For each row of its result and each attribute, whether a caveat may touch the value.
+
+        The last column, "(rows)", says so of the row's being there, and of its place in the order.
+        """
+        return tracing.flags(self._session, self._node)
+
+    def why(self, row: int, attribute: str) -> "Account":
+        """How the value in a row of its result, counted from 0, came to be: a tree, back to the input files."""
+        return tracing.why(self._session, self._node, row, attribute)
 
     def explain(self, passes: bool = False) -> Explanation:
         """Both graphs, with what is stored and what is missing; with `passes`, the stages between too."""
@@ -186,13 +233,13 @@ class Catalog(Target[graph.Catalog], Viewable):
 
     def process(self) -> Report:
         """Compute and store all that it needs, without fetching it."""
-        return self._session.executor.process(self._node)
+        return self._executor.process(self._node)
 
     def count(self) -> int:
-        return self._session.executor.count(self._node)
+        return self._executor.count(self._node)
 
     def to_arrow(self) -> pa.Table:
-        return self._session.executor.table(self._node)
+        return self._executor.table(self._node)
 
     def to_batches(self) -> pa.RecordBatchReader:
         """For results too large to hold."""
@@ -208,29 +255,49 @@ class Catalog(Target[graph.Catalog], Viewable):
 
         return formats.to_pandas(self.to_arrow())
 
-    def write(self, path: str | os.PathLike[str], format: str | None = None, overwrite: bool = False) -> None:
-        """As FITS, Parquet, VOTable, ECSV, CSV, HDF5, HATS, MRT or LaTeX, by the extension."""
-        from targets.api.writing import write_catalog
+    def write(
+        self,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        overwrite: bool = False,
+        *,
+        table: str | None = None,
+    ) -> None:
+        """As FITS, Parquet, VOTable, ECSV, CSV, HDF5, HATS, MRT or LaTeX, by the extension; or to PostgreSQL."""
+        from targets.api.writing import Destination, write_catalog
 
-        write_catalog(self, path, format, overwrite)
+        write_catalog(self, Destination(path, format, overwrite, table))
 
     @property
     def _described(self) -> graph.Catalog:
         return self._node
 
-    def _pulled(self, node: graph.Catalog, where: str | None) -> "Catalog":
-        pulled = Catalog(self._session, node)
-        pulled._where = where
-        return pulled
+    def _typed(self, where: str | None) -> "Catalog":
+        self._where = where
+        return self
+
+    def _corrected(self, change: editing.Change) -> "Catalog":
+        answer, start = editing.changed(self._session, self._node, change), self._start
+        if self._node.parent:  # its steps are moved onto the new catalog, and so are no longer in the graph
+            is_next = start.link and start.link.operation == "edit" and start.link.result == self.id
+            is_next = is_next and not any(each.step == self.id for each in start.anchors)
+            operands = start.link.operands if start.link and is_next else [Operand(self.id, start, self._node)]
+            start = Basis.linking(answer.target.id, "edit", operands).merged(start)
+        return self._derived(Catalog, answer, True, start)
 
     def _subset(self, answer: requests.Answer, save: bool) -> "Catalog":
-        return Catalog(self._session, self._session.keep(answer, save))
+        return self._derived(Catalog, answer, save)
+
+    def _combined(self, answer: requests.Answer, operation: str, others: list[Any], save: bool) -> "Catalog":
+        self._session.standing().require_valid(each.id for each in others)
+        operands = (Operand(each.id, each._start, each._node) for each in (self, *others))
+        return self._derived(Catalog, answer, save, Basis.linking(answer.target.id, operation, operands))
 
     def _batches(self) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
-        return self._session.executor.batches(self._node)
+        return self._executor.batches(self._node)
 
     def _view(self, request: Reduce, parameters: Mapping[str, Any] | None, save: bool) -> View:
-        return View(self._session, self._session.ask(request, self._node, parameters, save))
+        return self._derived(View, self._session.answer(request, self._node, parameters), save)
 
 
 class Groups(Catalog):
@@ -257,17 +324,21 @@ class Groups(Catalog):
 
     @cached_property
     def _kept(self) -> tuple[pa.Table, Report]:
-        return aggregated(cast(Aggregate, self._node), self._session.executor)
+        return aggregated(cast(Aggregate, self._node), self._executor)
 
 
 def concatenate(catalogs: Iterable[Catalog], save: bool = True) -> Catalog:
     """The sources of each catalog in turn. They must have the same attributes, in the same units."""
     members = combining.several(catalogs)
-    return members[0]._subset(combining.concatenation(members), save)
+    return members[0]._combined(combining.concatenation(members), "combine", members[1:], save)
 
 
-def handle(session: Session, node: graph.Target) -> Any:
+def as_ingested(session: Session, node: graph.Catalog, name: str | None) -> Catalog:
+    return Catalog(session, node, None if name is None else Basis.of_name(name, node.id))
+
+
+def handle(session: Session, node: graph.Target, basis: Basis | None = None) -> Any:
     if isinstance(node, Reducing):
-        return Groups(session, node) if isinstance(node, Aggregate) else View(session, node)
+        return Groups(session, node, basis) if isinstance(node, Aggregate) else View(session, node, basis)
     assert isinstance(node, graph.Catalog)
-    return Catalog(session, node)
+    return Catalog(session, node, basis)

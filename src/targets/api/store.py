@@ -6,16 +6,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
-from targets.api import defining, ingesting
-from targets.api.handles import Catalog, handle
+from targets.api import defining, ingesting, versions
+from targets.api.handles import Catalog, as_ingested
 from targets.api.session import Session
 from targets.api.target import Target
 from targets.api.values import stored_object
+from targets.api.versioned import Versioned
 from targets.errors import TargetsError, user_path
 from targets.model.definitions import Definition
 from targets.model.parameters import StoredFile, StoredObject
-from targets.model.views import first_ingested
-from targets.storage import trust
+from targets.storage import foreign, trust
 from targets.storage.folder import Storage
 from targets.storage.jobs import RUNNING, JobRecord
 
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-class Store:
+class Store(Versioned):
     """Threads and processes may use one store at the same time."""
 
     def __init__(self, folder: str | os.PathLike[str], database: str | None = None, broker: str | None = None) -> None:
@@ -54,14 +54,15 @@ class Store:
         table: str | int | None = None,
         append: bool = False,
         replace: bool = False,
+        reason: str | None = None,
     ) -> Catalog:
         """Copy a catalog into the store, from a path, URL, glob or list of paths, a table in memory, or a Catalog."""
-        request = ingesting.Request(roles, units, nulls, epoch, table, append, replace, frame)
+        request = ingesting.Request(roles, units, nulls, epoch, table, append, replace, frame, reason)
         if isinstance(source, Catalog):
             from targets.api.attaching import copied
 
             source, request = copied(source._session, source._node, request)
-        return Catalog(self._session, ingesting.ingest(self._storage, source, name, request))
+        return as_ingested(self._session, ingesting.ingest(self._storage, source, name, request), name)
 
     def attach(
         self,
@@ -79,6 +80,7 @@ class Store:
         epoch: float | str | None = None,
         frame: str | None = None,
         replace: bool = False,
+        reason: str | None = None,
     ) -> Catalog:
         """Use a table where it is: in PostgreSQL, SQLite, a TAP service, or a HATS or Parquet folder.
 
@@ -87,8 +89,10 @@ class Store:
         from targets.api.attaching import Attachment, attach
 
         how = Attachment(table, key, frozen, max_rows, credentials)
-        request = ingesting.Request(roles, units, nulls, epoch, replace=replace, frame=frame)
-        return Catalog(self._session, attach(self._session, url, name, how, request))
+        request = ingesting.Request(
+            roles, units, nulls, epoch, replace=replace, frame=frame, reason=ingesting.check_reason(reason)
+        )
+        return as_ingested(self._session, attach(self._session, url, name, how, request), name)
 
     def start_ingest(self, source: Any, name: str | None = None, **options: Any) -> "Ingestion":
         """As `ingest`, in the background, so that views can show the rows as they are read."""
@@ -96,7 +100,7 @@ class Store:
 
         request = ingesting.Request(**options)
         return Ingestion(
-            self._session, partial(ingesting.ingest, self._storage, source, name, request), appends=request.append
+            self._session, partial(ingesting.ingest, self._storage, source, name, request), name, appends=request.append
         )
 
     def define(
@@ -107,10 +111,11 @@ class Store:
         unit: Any = None,
         description: str | None = None,
         parameters: Mapping[str, Any] | None = None,
+        reason: str | None = None,
     ) -> None:
         """Define an attribute by an expression. `parameters` names its parameters, with their defaults."""
-        blobs = self._storage.blobs
-        self._storage.registry.define(defining.formula(name, expression, unit, description, parameters or {}, blobs))
+        formula = defining.formula(name, expression, unit, description, parameters or {}, self._storage.blobs)
+        self._storage.registry.define(formula, ingesting.check_reason(reason))
 
     def calculator(
         self,
@@ -125,16 +130,21 @@ class Store:
         nulls: str = "skip",
         setup: Callable[..., Any] | None = None,
         radius_arcsec: float | str | None = None,
+        reason: str | None = None,
+        caveats: bool = False,
     ) -> Callable[..., Any]:
         """Define attributes by a function, which stays an ordinary callable. Use it as a decorator, or pass one.
 
         The function's positional arguments are attributes, as NumPy arrays, and its keyword-only ones parameters.
         With scope="neighbours", its argument `neighbours` has the sources within `radius_arcsec` of each row.
+        It may call `targets.raise_caveat`; if a library or a stored object does that for it, pass `caveats=True`.
         """
-        options = defining.Options(provides, inputs, unit, description, scope, nulls, setup, radius_arcsec)
+        options = defining.Options(provides, inputs, unit, description, scope, nulls, setup, radius_arcsec, caveats)
 
         def register(function: Function) -> Function:
-            self._storage.registry.define(defining.calculator(function, self._storage.blobs, options))
+            definition = defining.calculator(function, self._storage.blobs, options)
+            self._storage.registry.define(definition, ingesting.check_reason(reason))
+            foreign.release(self._storage.database, foreign.keys_of([definition], definition.defaults))
             return function
 
         return register if function is None else register(function)
@@ -203,23 +213,17 @@ class Store:
         back_up(self._storage, user_path(folder, "a backup is a folder").absolute(), database or None)
 
     def __getitem__(self, name_or_id: str) -> Any:
-        return handle(self._session, self._storage.registry.find(ingesting.check_name(name_or_id)))
+        """By name, by name@version, or by id."""
+        return versions.target_for(self._session, name_or_id)
 
     def __setitem__(self, name: str, target: Target[Any]) -> None:
-        if not isinstance(target, Target):
-            raise TargetsError(f"only a Target can be given a name, not a {type(target).__name__}; see ingest")
-        if not self._storage.registry.holds(first_ingested(target._node)):
-            raise TargetsError(
-                "this Target's catalog is in another store, or was removed; ingest it here, and pull again"
-            )
-        self._storage.registry.set_name(ingesting.check_name(name), target._node)
+        self.name(name, target)
 
     def __contains__(self, name_or_id: str) -> bool:
         try:
-            self[name_or_id]
+            return versions.looked_up(self._session, ingesting.check_name(name_or_id)) is not None
         except TargetsError:
             return False
-        return True
 
     def __iter__(self) -> Iterator[str]:
         """The names."""

@@ -11,12 +11,14 @@ import numpy as np
 from targets.columns import Column, assemble
 from targets.execution.builtin_code import VERSIONS, builtin_function
 from targets.execution.neighbours import Neighbourhoods, Neighbours
+from targets.execution.raising import gathering
 from targets.execution.results import result_columns
 from targets.model.calculations import Calculate, software_of
 from targets.model.definitions import NEIGHBOURS, Builtin, Calculator, Setup
 from targets.model.graph import Catalog
 from targets.model.identity import canonical, digest, encode
 from targets.model.parameters import Numbers, Parameters, PlainPath, StoredFile, StoredObject, Value
+from targets.sky.cosmologies import astropy_cosmology
 from targets.snapshots import declared_reads_only, library_version, restore
 from targets.storage.blobs import BlobFolder
 
@@ -54,13 +56,13 @@ def invoke(routine: Routine, inputs: list[Column]) -> Outputs:
     calculator, rows = routine.calculator, len(inputs[0])
     live = live_rows(calculator, inputs)
     if not len(live):
-        return {attribute.name: Column.nulls(rows) for attribute in calculator.provides}
+        return {attribute.name: Column.nulls(rows) for attribute in calculator.stored}
     if len(live) < rows:
         inputs = [column.take(live) for column in inputs]
     function = prepared(routine)
-    with declared_reads_only("it"):
+    with declared_reads_only("it"), gathering(calculator, len(live)) as raised:
         result = function(_arguments(calculator, inputs))
-    columns = result_columns(result, calculator.provides, len(live))
+    columns = result_columns(result, calculator.provides, len(live)) | raised.columns()
     return {name: assemble(rows, [(live, column)]) for name, column in columns.items()}
 
 
@@ -74,8 +76,9 @@ def live_rows(calculator: Calculator, inputs: list[Column]) -> Any:
 @lru_cache(maxsize=32)
 def prepared(routine: Routine) -> Callable[[dict[str, Any]], Any]:
     calculator = routine.calculator
+    received = _unpacked if isinstance(calculator.code, Builtin) else parameter
     constants = {
-        name: parameter(name, value, routine.blobs) for name, value in routine.parameters if name in calculator.keywords
+        name: received(name, value, routine.blobs) for name, value in routine.parameters if name in calculator.keywords
     }
     if isinstance(calculator.code, Builtin):
         function = builtin_function(calculator.code.name, constants)
@@ -94,6 +97,10 @@ def prepared(routine: Routine) -> Callable[[dict[str, Any]], Any]:
 
 def parameter(name: str, value: Value, blobs: BlobFolder) -> Any:
     """As a calculator receives it."""
+    return astropy_cosmology(value) if name == "cosmology" and isinstance(value, str) else _unpacked(name, value, blobs)
+
+
+def _unpacked(_: str, value: Value, blobs: BlobFolder) -> Any:
     match value:
         case Numbers():
             return value.unpacked()
@@ -103,10 +110,6 @@ def parameter(name: str, value: Value, blobs: BlobFolder) -> Any:
             return str(blobs.path(key)) if as_text else blobs.path(key)
         case StoredObject(snapshot):
             return restore(snapshot, blobs)
-        case str() if name == "cosmology":
-            from astropy import cosmology
-
-            return getattr(cosmology, value)
     return value
 
 
