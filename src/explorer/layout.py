@@ -19,12 +19,15 @@ def first_look(
     position = {roles.get("ra"), roles.get("dec")}
     telling = sorted(numbers, key=lambda each: (each.name in position, _is_untelling(each), each.type.is_integer))
     magnitudes = [each for each in telling if each.is_magnitude]
+    is_small = bool(size and size <= _FEW_ROWS)
+    if is_small and not magnitudes:  # such as one that is defined from a flux
+        magnitudes = [each for each in known.values() if each.is_magnitude and f"abs_{each.name}" in known][:1]
     names = [each.name for each in telling]
     pair, single, columns = names[:2], names[2:3] or names[:1], []
     distance = next((role for role in ("redshift", "parallax") if role in roles and role in known), None)
     if magnitudes:
         brightness = magnitudes[0].name
-        if size and size <= _FEW_ROWS and f"abs_{brightness}" in known:
+        if is_small and f"abs_{brightness}" in known:
             columns = [brightness := f"abs_{brightness}"]
         single = [distance or brightness]
         if distance == "redshift" and (columns or len(magnitudes) < 2):

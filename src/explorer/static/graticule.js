@@ -51,9 +51,9 @@ export function drawGraticule(context, projection, theme) {
     const text = `${own > 0 ? "+" : ""}${brief(own, 10)}°`;
     const anchor = projection.pointOf(vectorOf(latitude ? longitude : longitudes[1], own, galactic));
     if (crossing) labels.push([text, shifted(crossing, 5, 0), "left"]);
-    else if (hasPole) labels.push([text, shifted(anchor, own ? -5 : 5, -Math.sign(own) * 5), own ? "right" : "left"]);
+    else if (hasPole && own) labels.push([text, shifted(anchor, -5, -Math.sign(own) * 5), "right"]);
   }
-  context.strokeStyle = theme.grid;
+  context.strokeStyle = `${theme.text}30`;
   context.stroke(path);
 
   Object.assign(context, { textBaseline: "middle", fillStyle: theme.text, strokeStyle: `${theme.plot}b0`, lineWidth: 3, lineJoin: "round" });

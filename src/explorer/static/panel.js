@@ -3,7 +3,7 @@
 import { controls } from "./controls.js";
 import { fill, make, notice } from "./dom.js";
 import { followGestures } from "./gestures.js";
-import { sources, whole } from "./numbers.js";
+import { angle, sources, whole } from "./numbers.js";
 import { Overlay } from "./overlay.js";
 import { Plot } from "./plot.js";
 import { Sky } from "./sky.js";
@@ -14,11 +14,14 @@ export class Panel {
   canvas = make("canvas", { tabIndex: 0, role: "img" });
   overlay = new Overlay(this);
   tally = make("span", { className: "tally" });
+  #outside = make("small", { className: "outside", title: "They lie far from the rest. Zoom out to see them." });
   #notice = make("div", { className: "notice" });
   #meter = make("div", { className: "meter" });
   #page;
   /** @type {Frame | undefined} */
   #frame;
+  /** What it last asked for. @type {Figure} */
+  #figure = {};
   #isDue = false;
   #settling = 0;
   /** Counts the changes that a request depends on, but that the spec does not show. */
@@ -38,7 +41,7 @@ export class Panel {
     this.board = board;
     /** @type {Chart} */
     this.chart = this.#newChart();
-    const stage = make("div", { className: "stage" }, this.canvas, this.overlay.shapes, this.#notice, this.overlay.tip);
+    const stage = make("div", { className: "stage" }, this.canvas, this.overlay.shapes, this.#notice, this.#outside, this.overlay.tip);
     this.element = make("section", { className: "panel" }, controls(this, page), stage, this.#meter);
     this.element.dataset.kind = spec.kind;
     this.#show("loading", make("p", {}, "Loading…"));
@@ -68,7 +71,7 @@ export class Panel {
     if (!this.#page.link.want(this.lane, { type: "draw", ...request }, (frame) => this.#take(frame), urgent, key)) return false;
     this.#page.status.begin(this.lane);
     this.element.dataset.state = "loading";
-    this.element.dataset.figure = JSON.stringify(request.figure);
+    this.element.dataset.figure = JSON.stringify((this.#figure = request.figure));
     this.#meter.style.transform = "scaleX(0.03)";
     return true;
   }
@@ -143,8 +146,10 @@ export class Panel {
     const isEmpty = frame.exact && !frame.rows;
     const cure = "Double-click to reset the view, or loosen the criterion and the brushes.";
     this.#show(frame.exact ? "exact" : "refining", ...(isEmpty ? notice("No sources in view", cure) : []));
+    const radius = this.#figure.disc?.[2];
     const about = frame.exact || this.#page.overview?.ingesting ? "" : "about ";
-    this.tally.textContent = `${about}${whole(frame.rows)} ${sources(frame.rows)}${frame.outside ? `, ${whole(frame.outside)} outside` : ""}`;
+    this.tally.textContent = `${about}${whole(frame.rows)} ${sources(frame.rows)}${radius ? ` within ${angle(radius)}` : ""}`;
+    this.#outside.textContent = frame.outside ? `${about}${whole(frame.outside)} outside` : "";
     this.canvas.ariaLabel = `${this.title}: ${this.tally.textContent}`;
     this.#meter.style.transform = `scaleX(${frame.exact ? 0 : Math.max(frame.fraction, 0.03)})`;
     this.#draw(true);
@@ -157,7 +162,7 @@ export class Panel {
    */
   #show(state, ...words) {
     this.element.dataset.state = state;
-    this.tally.textContent = "";
+    this.tally.textContent = this.#outside.textContent = "";
     this.#meter.style.transform = "scaleX(0)";
     fill(this.#notice, ...words);
   }

@@ -148,4 +148,4 @@ export function cellValues(frame, cell, colour) {
 }
 
 /** In CSS pixels: a small catalog needs wide cells for its density to show. @type {(area: Box, size: number | null) => number} */
-export const cellSize = (area, size) => clamp(Math.sqrt((8 * area.width * area.height) / (size ?? 1e9)), 2.5, 12);
+export const cellSize = (area, size) => clamp(Math.sqrt((8 * area.width * area.height) / (size ?? 1e9)), 2.5, 6);

@@ -1,7 +1,7 @@
 // The selection's rows, a page at a time.
 
 import { fill, make, notice, tool } from "./dom.js";
-import { whole } from "./numbers.js";
+import { clamp, whole } from "./numbers.js";
 import { attributeField } from "./picker.js";
 
 const [PAGE_ROWS, LAST_START, MOST_ADDED] = [50, 10_000, 32];
@@ -110,8 +110,9 @@ export class Table {
     const { scrollLeft } = this.#scroller;
     const focused = this.#scroller.querySelector("th:focus-within")?.getAttribute("title");
     this.#show("exact");
-    const lines = columns[0].cells.map((_, row) => {
-      const line = make("tr", { tabIndex: row ? -1 : 0 }, ...columns.map((column) => cellOf(column, row)));
+    const cells = columns.map(cellsOf);
+    const lines = cells[0].map((_, row) => {
+      const line = make("tr", { tabIndex: row ? -1 : 0 }, ...cells.map((column) => column[row]));
       line.onclick = () => {
         this.#page.inspect(id, start + row);
         line.classList.add("picked");
@@ -141,13 +142,18 @@ export class Table {
 }
 
 /**
- * Floats are cut to the digits that people read. Integers are never made numbers, which would round an id.
+ * A column's floats get the same decimals, as many as people read. Integers stay text, since a number would round an id.
  * @param {Column} column
- * @param {number} row
  */
-function cellOf({ cells, text }, row) {
-  const whole = cells[row];
-  if (whole === null) return make("td", { className: `faint${text ? " text" : ""}` }, "–");
-  const shown = text ? whole : whole.replace(/\d+\.\d+(e[+-]\d+)?/g, (digits) => (digits.length > 10 ? String(Number(Number(digits).toPrecision(9))) : digits));
-  return make("td", { className: text ? "text" : "", title: whole }, shown);
+function cellsOf({ cells, text }) {
+  const floats = cells.flatMap((cell) => (!text && cell && /^-?\d+(\.\d+|(\.\d+)?e[+-]\d+)$/.test(cell) ? [cell] : []));
+  const sizes = floats.map((cell) => Math.abs(Number(cell))).filter(Boolean);
+  const given = Math.max(0, ...floats.map((cell) => (cell.includes("e") ? 9 : cell.length - cell.indexOf(".") - 1)));
+  const decimals = Math.min(given, clamp(7 - Math.floor(Math.log10(Math.max(1, ...sizes))), 1, 6));
+  return cells.map((cell) => {
+    const size = cell && floats.includes(cell) ? Math.abs(Number(cell)) : undefined;
+    const isFixed = size !== undefined && size < 1e15 && (given === decimals || !size || size >= 10 ** (1 - decimals));
+    const shown = size === undefined ? cell : isFixed ? Number(cell).toFixed(decimals) : Number(cell).toExponential(3);
+    return make("td", { className: `${text ? "text" : ""} ${cell === null ? "faint" : ""}`, title: cell ?? "null" }, shown ?? "–");
+  });
 }
