@@ -51,7 +51,7 @@ class Visit:
             case messages.ListRows():
                 yield rows.page(select(ask.choice), ask, partial(self._list, request))
             case messages.Inspect():
-                source = self._source(ask)
+                source = select(ask.choice).widened(self._source(ask))
                 yield rows.fields(source) if ask.attribute is None else rows.why(source, ask.attribute)
             case messages.Save():
                 yield sharing.save(catalogs.store, select(ask.choice), ask.name)

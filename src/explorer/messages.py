@@ -54,7 +54,7 @@ class Choice(Message):
     where: Expression = ""
     parameters: Parameters = {}
     brushes: list[Brush] = Field(default=[], max_length=MOST_PANELS)
-    columns: list[Expression] = Field(default=[], max_length=32)
+    columns: list[Expression] = Field(default=[], max_length=40)
 
 
 class Axis(Message):
@@ -122,6 +122,7 @@ class Inspect(Message):
     """A row of those that the answer to an earlier request listed; with `attribute`, why it has that value."""
 
     type: Literal["inspect"]
+    choice: Choice
     request: int
     row: int = Field(ge=0)
     attribute: Expression | None = None

@@ -104,5 +104,5 @@ def _bars(frame: Frame, figure: Figure) -> Answer:
 def _dots(selection: Selection, sources: Catalog, figure: Figure) -> Answer:
     texts = [axis.of for axis in figure.axes] or ["ra", "dec"]
     entries = [f'{selection.describe(text).term} AS "dot {name}"' for text, name in zip(texts, "xy", strict=True)]
-    table = sources.pull(entries, parameters=selection.viewed(texts)[1]["parameters"] or None, save=False).to_arrow()
+    table = sources.pull(entries, save=False).to_arrow()
     return {name: np.asarray(column, float) for name, column in zip("xy", table.columns, strict=True)}

@@ -20,8 +20,7 @@ def page(selection: Selection, ask: ListRows, list_sources: Callable[[Catalog], 
     order = ask.order_by and selection.describe(ask.order_by).term + " DESC" * ask.descending
     pulled = selection.pull(order, ask.start + PAGE_ROWS + 1)
     list_sources(pulled)
-    added = pulled.attributes[len(selection.catalog.attributes) :]
-    shown = [*added, *selection.catalog.attributes][:_MOST_COLUMNS]
+    shown = selection.widened(pulled).attributes[:_MOST_COLUMNS]
     table = pulled.pull(shown, save=False).to_arrow().slice(ask.start)
     return {
         "columns": _columns(pulled, table.slice(0, PAGE_ROWS)),

@@ -37,20 +37,26 @@ class Selection:
     def viewed(self, texts: Iterable[str]) -> tuple[Catalog | Ingestion, dict[str, Any]]:
         """What to ask for a view of these expressions, and the arguments that make it one of the selection."""
         start = self._start(save=False) if self._changed else self.opened
-        return start, {"where": self.where, "parameters": self._taken(texts), "save": False}
+        return start, {"where": self.where, "parameters": self._taken([self.where, *texts]), "save": False}
 
     def pull(self, order_by: str | None = None, limit: int | None = None, *, save: bool = False) -> Catalog:
-        parameters = self._taken([*self._added, *filter(None, [order_by and order_by.removesuffix(" DESC")])])
-        attributes = [*self.catalog.attributes, *self._entries] if self._added else None
+        parameters = self._taken([self.where, *self._added, (order_by or "").removesuffix(" DESC")])
+        attributes = [*self.catalog.attributes, *self._entries(self._added)] if self._added else None
         return self._start(save).pull(attributes, self.where, parameters, order_by, limit, save)
+
+    def widened(self, sources: Catalog) -> Catalog:
+        """Some of its sources, with the chosen columns before their own."""
+        added = [text for text in dict.fromkeys(self.choice.columns) if text not in sources.attributes]
+        own = sorted(sources.attributes, key=lambda name: name not in self._added)
+        return sources.pull([*self._entries(added), *own], parameters=self._taken(added), save=False)
 
     def python(self) -> str:
         start = f"store[{self.choice.catalog!r}]"
         if self._changed:
             start += f".with_parameters({', '.join(f'{name}={value!r}' for name, value in self._changed.items())})"
-        arguments = [f"[*catalog.attributes, {', '.join(map(repr, self._entries))}]"] * bool(self._added)
+        arguments = [f"[*catalog.attributes, {', '.join(map(repr, self._entries(self._added)))}]"] * bool(self._added)
         arguments += [f"where={self.where!r}"] * bool(self.where)
-        arguments += [f"parameters={taken!r}"] if (taken := self._taken(self._added)) else []
+        arguments += [f"parameters={taken!r}"] if (taken := self._taken([self.where, *self._added])) else []
         pull = "catalog.pull(\n" + "".join(f"    {each},\n" for each in arguments) + ")" if arguments else "catalog"
         return f"import targets\n\nstore = targets.open({str(self._folder)!r})\ncatalog = {start}\nselection = {pull}\n"
 
@@ -58,10 +64,9 @@ class Selection:
     def _added(self) -> list[str]:
         return [text for text in dict.fromkeys(self.choice.columns) if text not in self.opened.attributes]
 
-    @property
-    def _entries(self) -> list[str]:
+    def _entries(self, texts: list[str]) -> list[str]:
         """An expression is named by its own text."""
-        named = ((text, text.replace('"', '""')) for text in self._added)
+        named = ((text, text.replace('"', '""')) for text in texts)
         return [f'{text} AS "{name}"' if self.describe(text).term.startswith("(") else text for text, name in named]
 
     def _start(self, save: bool) -> Catalog:
@@ -75,7 +80,7 @@ class Selection:
         """The page's parameters are for all its panels, and a request refuses those that it has no use for."""
         if not (given := self.choice.parameters):
             return {}
-        taken = {name for text in filter(None, [self.where, *texts]) for name in self.describe(text).parameters}
+        taken = {name for text in filter(None, texts) for name in self.describe(text).parameters}
         return {name: value for name, value in given.items() if name in taken}
 
     def _criteria(self, brush: Brush) -> list[str]:

@@ -184,5 +184,6 @@ interface Page {
   sync(): void;
   attributes(): Attribute[];
   renewAttributes(): Promise<void>;
-  inspect(request: number, row: number): void;
+  /** A row of those that a request listed, with the values of some expressions too. */
+  inspect(request: number, row: number, shown?: string[]): void;
 }

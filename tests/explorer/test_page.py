@@ -60,7 +60,9 @@ def test_zooming_brushing_a_parameter_saving_and_downloading(tab, server, store,
 
     tab.zoom("density", 0.5, 0.4)
     across, up = tab.figure("density")["axes"]
-    view = store["crowd"].density("redshift", "abs_mag", across["bins"], up["bins"], across["range"], up["range"], save=False)
+    view = store["crowd"].density(
+        "redshift", "abs_mag", across["bins"], up["bins"], across["range"], up["range"], save=False
+    )
     assert tab.tally("density") == view.grid().sum() == np.count_nonzero(in_view(tab, z, planck)) < 50_000
     assert tab.spec("density")["xRange"] == across["range"]
 
@@ -146,7 +148,9 @@ def test_readouts_and_single_sources_are_where_they_belong(tab, server, store, c
         assert (latitude > 0) == (down < 0.5) or down == 0.5
         steps = np.linspace(-0.06, 0.06, 3)  # the readout is rounded
         near = SkyCoord(longitude + steps[:, None], latitude + steps, unit="deg", frame="galactic").icrs
-        counts = {np.count_nonzero(cells == each) for each in lonlat_to_healpix(near.ra, near.dec, side, order="nested").flat}
+        counts = {
+            np.count_nonzero(cells == each) for each in lonlat_to_healpix(near.ra, near.dec, side, order="nested").flat
+        }
         assert int(shown["sources"]) in counts
     assert 20 < float(tab.readout("sky", 0.3, 0.5)["l"].rstrip("°")) < 160  # east is to the left
 
@@ -159,7 +163,10 @@ def test_readouts_and_single_sources_are_where_they_belong(tab, server, store, c
     source = crowd[np.argmax(crowd["dec"])]
     tab.open(server.url({"catalog": "crowd", "panels": [SKY | {"view": [source["ra"], source["dec"], 12]}]}))
     ra, dec, radius = tab.figure("sky")["disc"]
-    assert tab.tally("sky") == store["crowd"].skymap(tab.figure("sky")["order"], center=(ra, dec), radius_deg=radius).grid().sum()
+    assert (
+        tab.tally("sky")
+        == store["crowd"].skymap(tab.figure("sky")["order"], center=(ra, dec), radius_deg=radius).grid().sum()
+    )
     box = tab.panel("sky").locator("canvas").bounding_box()
     centre = 0.5 - 34 / box["width"], 0.5 - 5 / box["height"]
     shown = tab.readout("sky", *centre)
@@ -180,7 +187,10 @@ def test_the_criterion_completes_and_shows_its_mistakes_in_place(tab, server, st
     page.keyboard.type("dec > 0 AND comov")
     page.keyboard.press("Tab")
     assert box.input_value() == "dec > 0 AND comoving_distance"
-    for text, marked, message in [("dec > 0 AND magg < 3", "magg", "did you mean 'mag'"), ("1 < dec < 3", "<", "BETWEEN")]:
+    for text, marked, message in [
+        ("dec > 0 AND magg < 3", "magg", "did you mean 'mag'"),
+        ("1 < dec < 3", "<", "BETWEEN"),
+    ]:
         tab.enter(box, text)
         assert tab.text("#where-error mark") == marked and message in tab.text("#where-error")
         assert tab.tally("histogram") == 60_000
@@ -239,7 +249,11 @@ def test_a_file_is_explored_and_the_page_outlives_a_restart(browser, store, surv
         tab = Tab(page)
         with explorer_command(store.folder, tmp_path / "field.fits", "--port", 0, "-w", "mag < 18") as (process, url):
             tab.open(url)
-            assert tab.tally("sky") == store["field"].pull(where="mag < 18").count() == np.count_nonzero(survey["mag"] < 18)
+            assert (
+                tab.tally("sky")
+                == store["field"].pull(where="mag < 18").count()
+                == np.count_nonzero(survey["mag"] < 18)
+            )
         assert process.returncode == 0
         page.get_by_text("The server has stopped").wait_for()
         tab.panel("sky").locator("canvas").press("Enter")  # a brush, while no one listens

@@ -3,8 +3,11 @@
 import http.client
 import json
 import re
+import sqlite3
 import threading
 import time
+from contextlib import closing
+from dataclasses import replace
 from urllib.parse import urlsplit
 
 import desktop
@@ -23,6 +26,7 @@ from explorer import app, conversation, messages, sharing
 from explorer.catalogs import Catalogs
 from explorer.server import Server
 from explorer.turns import Task, Turns
+from targets import formats
 from targets.cli import main
 
 SURVEY = {"catalog": "survey"}
@@ -49,10 +53,17 @@ def test_only_its_own_page_with_the_token_is_let_in(server, connected):
     home, own = urlsplit(server.url()).path, f"http://127.0.0.1:{server.port}"
     page = get(server, home, Origin=own)
     assert page.status == get(server, home, Host="localhost:9000").status == 200
-    assert re.match("default-src 'none'; script-src 'self';.*frame-ancestors 'none'", page.headers["content-security-policy"])
+    assert re.match(
+        "default-src 'none'; script-src 'self';.*frame-ancestors 'none'", page.headers["content-security-policy"]
+    )
     for path in ("/", "/main.js", "/wrong/", home[:-2] + "/", "/%C3%A9/"):
         assert get(server, path).status == 403
-    for headers in ({"Origin": "http://example.org"}, {"Origin": "null"}, {"Origin": "http://127.0.0.1:1"}, {"Host": "example.org"}):
+    for headers in (
+        {"Origin": "http://example.org"},
+        {"Origin": "null"},
+        {"Origin": "http://127.0.0.1:1"},
+        {"Host": "example.org"},
+    ):
         assert get(server, home, **headers).status == 403
     for name in ("../app.py", "..%2Fapp.py", "downloads/none"):
         assert get(server, home + name).status == 404
@@ -80,7 +91,7 @@ def test_bad_requests_get_a_message_and_the_next_is_served(client, cat, tmp_path
         ({"code": "1"}, "code: Extra"),
     ]:
         assert re.search(message, client.ask("draw", **{"choice": SURVEY, "figure": {}} | ask)["error"])
-    assert "no longer shown" in client.ask("inspect", request=1, row=0)["error"]
+    assert "no longer shown" in client.ask("inspect", choice=SURVEY, request=1, row=0)["error"]
     assert client.ask("count", choice=SURVEY)["rows"] == 20_000
 
 
@@ -88,7 +99,7 @@ def test_sizes_rates_and_pages_are_bounded(server, connected, monkeypatch):
     lanes = [{"lane": str(lane), "id": 1} for lane in range(messages.MOST_LANES + 1)]
     for text in ("{", "[1]", "[" * 100_000, json.dumps(lanes), " " * (messages.MOST_BYTES + 1)):
         (client := connected(server.url())).socket.send(text)
-        with pytest.raises(ConnectionClosed, match="100[89]"):
+        with pytest.raises(ConnectionClosed, match=r"100[89]"):
             client.receive()
     client, started = connected(server.url()), time.monotonic()
     for count in (conversation.BURST, conversation.REQUESTS_PER_SECOND // 2):
@@ -102,15 +113,19 @@ def test_sizes_rates_and_pages_are_bounded(server, connected, monkeypatch):
 
 def test_frames_hold_numpy_s_values_and_looking_saves_only_calculations(client, store, cat, survey):
     store["near"] = near = cat.pull(where="comoving_distance < 1000")
+
+    def saved():
+        with closing(sqlite3.connect(store.folder / "targets.sqlite")) as database:
+            return database.execute("""SELECT id FROM targets WHERE document NOT LIKE '{"Calculate"%'""").fetchall()
+
+    assert (near.id,) in (before := saved())
     choice = {"catalog": "near", "where": "abs_mag < -20", "parameters": {"cosmology": "WMAP9", "unused": 1}}
     axes = [bins("ra", 12, range=[-60, 60]), bins("abs_mag", 5, range=[-25, -20])]
     frame = client.ask("draw", choice=choice, figure={"axes": axes, "colour": "mag"})
     for kind, ask in (("rows", {}), ("count", {}), ("explain", {"figure": {"axes": axes}})):
         assert "error" not in client.ask(kind, choice=choice, **ask)
-    assert "error" not in client.ask("inspect", request=frame["id"] + 1, row=3, attribute="mag")
-    saved = store._storage.registry._saved.values()
-    assert {type(each).__name__ for each in saved if hasattr(each, "label")} - {"Calculate"} == {"Ingested", "Filter", "Select"}
-    assert sum(type(each).__name__ in ("Filter", "Select") for each in saved) == 2  # those of `near`
+    assert "error" not in client.ask("inspect", choice=choice, request=frame["id"] + 1, row=3, attribute="mag")
+    assert saved() == before
 
     rows = near.with_parameters(cosmology="WMAP9").pull(["ra", "abs_mag", "mag"], where="abs_mag < -20").to_table()
     where = [rows["abs_mag"], (rows["ra"] + 60) % 360 - 60], (5, 12), [(-25, -20), (-60, 60)]
@@ -118,9 +133,12 @@ def test_frames_hold_numpy_s_values_and_looking_saves_only_calculations(client, 
     np.testing.assert_array_equal(frame["counts"].reshape(5, 12), counts)
     np.testing.assert_allclose(np.nan_to_num(frame["means"].reshape(5, 12)) * counts, sums)
     assert len(frame["x"]) == frame["rows"] == counts.sum() > 100
-    assert [(each["unit"], each["reversed"], each["wraps"]) for each in frame["axes"]] == [("deg", True, True), ("mag", True, False)]
-    dot = client.ask("inspect", request=frame["id"], row=7)["columns"]
-    assert float(dot[1]["cells"][0]) == frame["x"][7]
+    assert [(each["unit"], each["reversed"], each["wraps"]) for each in frame["axes"]] == [
+        ("deg", True, True),
+        ("mag", True, False),
+    ]
+    dot = client.ask("inspect", choice=choice | {"columns": ["abs_mag"]}, request=frame["id"], row=7)["columns"]
+    assert [float(dot[place]["cells"][0]) for place in (2, 0)] == [frame["x"][7], frame["y"][7]]
 
     brush = {"spans": [{"of": "ra", "low": -20, "high": 10, "wraps": True}]}
     across_zero = np.count_nonzero((survey["ra"] >= 340) | (survey["ra"] <= 10))
@@ -128,7 +146,11 @@ def test_frames_hold_numpy_s_values_and_looking_saves_only_calculations(client, 
 
 
 def test_cells_travel_as_exact_text(client, store):
-    columns = {"id": pa.array([2**64 - 1, None], pa.uint64()), "mag": np.float32([17.3, np.inf]), "flux": [[1.5, None], [0.0, 2.0]]}
+    columns = {
+        "id": pa.array([2**64 - 1, None], pa.uint64()),
+        "mag": np.float32([17.3, np.inf]),
+        "flux": [[1.5, None], [0.0, 2.0]],
+    }
     store.ingest(pa.table(columns), name="odd")
     shown = client.ask("rows", choice={"catalog": "odd", "columns": ["flux[0] * 2"]})["columns"]
     assert {each["name"]: each["cells"] for each in shown} == {
@@ -183,15 +205,18 @@ def test_first_answers_come_before_refinements_and_an_urgent_one_waits_for_none(
     assert order == ["urgent", "cancelled", "first", "refining"]
 
 
-def test_a_file_fills_in_while_it_is_ingested(store, survey, connected):
-    table, gate = pa.table({name: np.asarray(survey[name]) for name in survey.colnames}), threading.Event()
+def test_a_file_fills_in_while_it_is_ingested(store, survey, connected, tmp_path, monkeypatch):
+    gate, read = threading.Event(), formats.read
 
-    def batches():
-        yield from table.to_batches() * 30
+    def held(batches):
+        (whole,) = batches
+        yield whole.slice(0, 15_000)
         gate.wait(60)
-        yield from table.to_batches()
+        yield whole.slice(15_000)
 
-    ingestion = store.start_ingest(pa.RecordBatchReader.from_batches(table.schema, batches()), "survey")
+    monkeypatch.setattr(formats, "read", lambda *given: replace(found := read(*given), batches=held(found.batches)))
+    survey.write(tmp_path / "survey.fits")
+    ingestion = store.start_ingest(tmp_path / "survey.fits", "survey")
     with ingestion, Server(Catalogs(store, {"survey": ingestion}), port=0) as server:
         client, opening = connected(server.url()), connected(server.url())
         try:
@@ -201,12 +226,12 @@ def test_a_file_fills_in_while_it_is_ingested(store, survey, connected):
             early = client.receive()
         finally:
             gate.set()
-        assert not early["exact"] and 0 < early["rows"] <= 600_000
+        assert not early["exact"] and early["rows"] == 15_000
         while not (frame := client.receive())["exact"]:
             pass
         while "read" in (overview := opening.receive()):
             pass
-        assert frame["counts"].sum() == overview["size"] == 620_000
+        assert frame["counts"].sum() == overview["size"] == 20_000
 
 
 def test_a_download_is_fetched_once_and_a_huge_one_is_refused(client, server, cat, monkeypatch):
@@ -234,10 +259,19 @@ def test_an_attached_table_is_explored_like_any_other(client, store, cat, survey
     cat.write(tmp_path / "outside.parquet")
     store.attach(tmp_path / "outside.parquet", name="outside", key="id")
     choice = {"catalog": "outside", "where": "mag < 16"}
-    assert [each["kind"] for each in client.ask("open", catalog="outside")["layout"]["panels"]] == ["sky", "density", "histogram"]
+    assert [each["kind"] for each in client.ask("open", catalog="outside")["layout"]["panels"]] == [
+        "sky",
+        "density",
+        "histogram",
+    ]
     frame = client.ask("draw", choice=choice, figure={"order": 3})
-    assert frame["rows"] == len(frame["x"]) == client.ask("count", choice=choice)["rows"] == np.count_nonzero(survey["mag"] < 16)
-    source = client.ask("inspect", request=frame["id"], row=5)["columns"]
+    assert (
+        frame["rows"]
+        == len(frame["x"])
+        == client.ask("count", choice=choice)["rows"]
+        == np.count_nonzero(survey["mag"] < 16)
+    )
+    source = client.ask("inspect", choice=choice, request=frame["id"], row=5)["columns"]
     assert survey["ra"][int(source[0]["cells"][0])] == frame["x"][5]
     assert "error" not in client.ask("rows", choice=choice)
     assert len(client.ask("explain", choice=choice, figure={})["graphs"]) == 2

@@ -91,7 +91,8 @@ export function drawAxes(context, { left, top, width, height }, [x, y], theme) {
 
   Object.assign(context, { fillStyle: theme.faint, textAlign: "center", textBaseline: "middle" });
   const room = width / across.length - 4;
-  for (const [value, text] of across) context.fillText(x.axis.labels ? cut(context, text, room) : text, x.pixel(value), bottom + 14);
+  for (const [value, text] of across)
+    context.fillText(x.axis.labels ? cut(context, text, room) : text, x.pixel(value), bottom + 14);
   context.textAlign = "right";
   for (const [value, text] of up) context.fillText(text, left - 8, y.pixel(value), left - 10);
 

@@ -25,7 +25,8 @@ export class Board {
     this.#element.append(table);
     const list = menu(byId("add"), "list", () =>
       Object.entries({ sky: "Sky map", density: "Density plot", histogram: "Histogram" }).map(([kind, label]) => {
-        const disabled = !page.overview || this.panels.length >= MOST_PANELS || (kind === "sky" && !page.overview.positions);
+        const disabled =
+          !page.overview || this.panels.length >= MOST_PANELS || (kind === "sky" && !page.overview.positions);
         const onclick = () => {
           list.hidePopover();
           this.#add(/** @type {Spec["kind"]} */ (kind));
@@ -44,7 +45,8 @@ export class Board {
     Object.assign(this.#element.dataset, { count: specs.length, many: specs.length > 3 });
     if (!this.active || !this.panels.includes(this.active)) this.active = this.panels[0];
     let urgent = true;
-    for (const panel of new Set(this.active ? [this.active, ...this.panels] : [])) urgent = !panel.sync(urgent) && urgent;
+    for (const panel of new Set(this.active ? [this.active, ...this.panels] : []))
+      urgent = !panel.sync(urgent) && urgent;
   }
 
   /** @param {Panel} panel */
@@ -80,7 +82,12 @@ export class Board {
   /** @param {Spec} spec */
   #open(spec) {
     const lanes = Array.from({ length: MOST_PANELS }, (_, place) => `panel ${place}`);
-    const panel = new Panel(spec, lanes.filter((lane) => this.panels.every((each) => each.lane !== lane))[0], this.#page, this);
+    const panel = new Panel(
+      spec,
+      lanes.filter((lane) => this.panels.every((each) => each.lane !== lane))[0],
+      this.#page,
+      this,
+    );
     panel.canvas.onfocus = () => {
       this.active = panel;
       this.#page.sync();
@@ -92,7 +99,8 @@ export class Board {
   /** @param {Spec["kind"]} kind */
   #add(kind) {
     const { state, overview } = this.#page;
-    const { x = "0", y = x } = overview?.layout.panels.find((spec) => spec.kind === kind) ?? overview?.layout.panels.at(-1) ?? {};
+    const { x = "0", y = x } =
+      overview?.layout.panels.find((spec) => spec.kind === kind) ?? overview?.layout.panels.at(-1) ?? {};
     state.panels?.push({ sky: { kind }, density: { kind, x, y }, histogram: { kind, x } }[kind]);
     this.#page.sync();
     this.panels.at(-1)?.element.querySelector("input")?.focus();

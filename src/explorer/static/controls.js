@@ -17,7 +17,14 @@ export function controls(panel, page) {
   const { spec } = panel;
   const axis = (/** @type {"x" | "y"} */ name) =>
     attributeField(page, `${name} axis`, spec[name] ?? "", (text) => {
-      if (text) panel.restart({ [name]: text, xRange: undefined, yRange: undefined, [`${name}Log`]: undefined, brush: undefined });
+      if (text)
+        panel.restart({
+          [name]: text,
+          xRange: undefined,
+          yRange: undefined,
+          [`${name}Log`]: undefined,
+          brush: undefined,
+        });
     });
   const turn = (/** @type {number} */ place) => {
     const [galactic, { view }] = [place === 1, spec];
@@ -53,7 +60,11 @@ function optionsOf(panel, page) {
   const log = (name, label) => {
     const box = make("input", { type: "checkbox", checked: Boolean(spec[`${name}Log`]) });
     const keepsRange = spec.kind === "histogram" && name === "y";
-    box.onchange = () => panel.restart({ [`${name}Log`]: box.checked || undefined, ...(keepsRange ? {} : { xRange: undefined, yRange: undefined }) });
+    box.onchange = () =>
+      panel.restart({
+        [`${name}Log`]: box.checked || undefined,
+        ...(keepsRange ? {} : { xRange: undefined, yRange: undefined }),
+      });
     return make("label", { className: "row" }, box, label);
   };
   if (spec.kind === "histogram") return [log("x", "Logarithmic x axis"), log("y", "Logarithmic counts")];
@@ -73,6 +84,8 @@ function optionsOf(panel, page) {
     colour,
     make("h3", {}, "Shading"),
     chooser(["Log", "Linear", "Equalised"], SHADES.indexOf(spec.shade ?? (spec.colour ? "linear" : "log")), shade),
-    ...(spec.kind === "density" ? [make("h3", {}, "Axes"), log("x", "Logarithmic x axis"), log("y", "Logarithmic y axis")] : []),
+    ...(spec.kind === "density"
+      ? [make("h3", {}, "Axes"), log("x", "Logarithmic x axis"), log("y", "Logarithmic y axis")]
+      : []),
   ];
 }

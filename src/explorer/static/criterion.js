@@ -55,9 +55,14 @@ export class Criterion {
     if (!message) return;
     const character = /at character (\d+)/.exec(message)?.[1];
     const name = /^no \w+ '(.+?)'/.exec(message)?.[1];
-    const start = character ? [...text].slice(0, Number(character) - 1).join("").length : name ? text.indexOf(name) : -1;
+    const start = character
+      ? [...text].slice(0, Number(character) - 1).join("").length
+      : name
+        ? text.indexOf(name)
+        : -1;
     const end = start + (name ?? /^\S*/.exec(text.slice(start))?.[0] ?? "").length;
-    const echo = start >= 0 && make("code", {}, text.slice(0, start), make("mark", {}, text.slice(start, end)), text.slice(end));
+    const echo =
+      start >= 0 && make("code", {}, text.slice(0, start), make("mark", {}, text.slice(start, end)), text.slice(end));
     fill(this.#error, echo, message);
   }
 }

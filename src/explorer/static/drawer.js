@@ -16,7 +16,13 @@ export class Drawer {
   open(title, subtitle, parts, onClose) {
     this.#onClose?.();
     this.#onClose = onClose;
-    const header = make("header", {}, make("h2", {}, title), make("span", { className: "faint grow" }, subtitle), tool("close", "Close", () => this.close()));
+    const header = make(
+      "header",
+      {},
+      make("h2", {}, title),
+      make("span", { className: "faint grow" }, subtitle),
+      tool("close", "Close", () => this.close()),
+    );
     Object.assign(fill(this.#element, header, ...parts), { hidden: false, ariaLabel: title });
   }
 

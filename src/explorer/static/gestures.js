@@ -5,7 +5,12 @@ import { clamp } from "./numbers.js";
 
 const SLOP = 4; // pixels; a shorter drag is a click
 const KEY_STEP = 40;
-const ARROWS = /** @type {Record<string, Pair>} */ ({ ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] });
+const ARROWS = /** @type {Record<string, Pair>} */ ({
+  ArrowLeft: [-1, 0],
+  ArrowRight: [1, 0],
+  ArrowUp: [0, -1],
+  ArrowDown: [0, 1],
+});
 
 /**
  * @param {import("./panel.js").Panel} panel
@@ -64,9 +69,11 @@ export function followGestures(panel, page) {
     /** @type {(across: number, down: number) => Pair} */
     const at = (across, down) => [left + across * width, top + down * height];
     const [dx, dy] = (ARROWS[event.key] ?? []).map((sign) => sign * KEY_STEP);
-    if (event.key in ARROWS && event.shiftKey && spec.brush) panel.brush(panel.chart.brushMoved(spec.brush, dx / 4, dy / 4) ?? spec.brush);
+    if (event.key in ARROWS && event.shiftKey && spec.brush)
+      panel.brush(panel.chart.brushMoved(spec.brush, dx / 4, dy / 4) ?? spec.brush);
     else if (event.key in ARROWS) panel.move((chart) => chart.pan(-dx, -dy));
-    else if ("+=-".includes(event.key)) panel.move((chart) => chart.zoom(event.key === "-" ? 1 / 1.5 : 1.5, at(0.5, 0.5)));
+    else if ("+=-".includes(event.key))
+      panel.move((chart) => chart.zoom(event.key === "-" ? 1 / 1.5 : 1.5, at(0.5, 0.5)));
     else if (event.key === "0") panel.reset();
     else if (event.key === "Escape" && spec.brush) panel.brush(undefined);
     else if (event.key !== "Enter") return;

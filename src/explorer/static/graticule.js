@@ -9,10 +9,12 @@ import { RADIAN, vectorOf } from "./sphere.js";
 const degreeStep = (least) => (least <= 10 ? roundStep(least) : least <= 15 ? 15 : least <= 36 ? 30 : 60);
 
 /** @type {(range: Pair, count: number) => number[]} */
-const along = ([low, high], count) => Array.from({ length: count + 1 }, (_, place) => low + ((high - low) * place) / count);
+const along = ([low, high], count) =>
+  Array.from({ length: count + 1 }, (_, place) => low + ((high - low) * place) / count);
 
 /** @param {Pair[][]} lines */
-export const pathOf = (lines) => lines.map((line) => `M${line.map((point) => point.map((own) => own.toFixed(1))).join("L")}`).join("");
+export const pathOf = (lines) =>
+  lines.map((line) => `M${line.map((point) => point.map((own) => own.toFixed(1))).join("L")}`).join("");
 
 /**
  * @param {CanvasRenderingContext2D} context
@@ -20,7 +22,12 @@ export const pathOf = (lines) => lines.map((line) => `M${line.map((point) => poi
  * @param {Theme} theme
  */
 export function drawGraticule(context, projection, theme) {
-  const { view: [longitude, latitude], area, reach, galactic } = projection;
+  const {
+    view: [longitude, latitude],
+    area,
+    reach,
+    galactic,
+  } = projection;
   const least = (62 * RADIAN) / projection.scale;
   const hasPole = Math.abs(latitude) + reach >= 90;
   const half = hasPole ? 179.999 : RADIAN * Math.asin(Math.sin(reach / RADIAN) / Math.cos(latitude / RADIAN));
@@ -41,13 +48,21 @@ export function drawGraticule(context, projection, theme) {
     return lines.flatMap((line) => crossings(line, axis, edge)).find((point) => holds(area, point, 1));
   };
   for (const own of multiples(longitudes, degreeStep(least / Math.cos(nearest / RADIAN)))) {
-    const crossing = trace(along(latitudes, count).map((each) => vectorOf(own, each, galactic)), 1, bottom);
+    const crossing = trace(
+      along(latitudes, count).map((each) => vectorOf(own, each, galactic)),
+      1,
+      bottom,
+    );
     const text = `${brief((own + 720) % 360, 10)}°`;
     if (crossing) labels.push([text, [crossing[0], bottom - 9], "center"]);
     else if (reach > 60) labels.push([text, shifted(projection.pointOf(vectorOf(own, 0, galactic)), 0, 9), "center"]);
   }
   for (const own of multiples(latitudes, degreeStep(least)).filter((each) => Math.abs(each) < 90)) {
-    const crossing = trace(along(longitudes, count).map((each) => vectorOf(each, own, galactic)), 0, area.left);
+    const crossing = trace(
+      along(longitudes, count).map((each) => vectorOf(each, own, galactic)),
+      0,
+      area.left,
+    );
     const text = `${own > 0 ? "+" : ""}${brief(own, 10)}°`;
     const anchor = projection.pointOf(vectorOf(latitude ? longitude : longitudes[1], own, galactic));
     if (crossing) labels.push([text, shifted(crossing, 5, 0), "left"]);
@@ -56,12 +71,24 @@ export function drawGraticule(context, projection, theme) {
   context.strokeStyle = `${theme.text}30`;
   context.stroke(path);
 
-  Object.assign(context, { textBaseline: "middle", fillStyle: theme.text, strokeStyle: `${theme.plot}b0`, lineWidth: 3, lineJoin: "round" });
+  Object.assign(context, {
+    textBaseline: "middle",
+    fillStyle: theme.text,
+    strokeStyle: `${theme.plot}b0`,
+    lineWidth: 3,
+    lineJoin: "round",
+  });
   /** @type {Pair[]} */
   const taken = [];
   for (const [text, [x, y], align] of labels) {
-    const isClear = taken.every((other) => Math.abs(other[0] - x) > 6.5 * text.length + 8 || Math.abs(other[1] - y) > 13);
-    if (!isClear || !holds({ ...area, left: area.left + (align === "left" ? 0 : 18), width: area.width - 36 }, [x, y], -4)) continue;
+    const isClear = taken.every(
+      (other) => Math.abs(other[0] - x) > 6.5 * text.length + 8 || Math.abs(other[1] - y) > 13,
+    );
+    if (
+      !isClear ||
+      !holds({ ...area, left: area.left + (align === "left" ? 0 : 18), width: area.width - 36 }, [x, y], -4)
+    )
+      continue;
     taken.push([x, y]);
     context.textAlign = align;
     context.strokeText(text, x, y);

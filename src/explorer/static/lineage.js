@@ -2,7 +2,10 @@
 
 import { byId, chooser, fill, make, shape } from "./dom.js";
 
-const ABOUT = ["Saved, so that any later request can reuse its calculations.", "Planned for this view, processed, and thrown away."];
+const ABOUT = [
+  "Saved, so that any later request can reuse its calculations.",
+  "Planned for this view, processed, and thrown away.",
+];
 const REST_MS = 250;
 
 export class Lineage {
@@ -47,11 +50,20 @@ export class Lineage {
     clearTimeout(this.#resting);
     if (!this.isOpen || !this.page.overview) return this.page.link.cancel("lineage");
     this.#subject.textContent = panel?.title ?? "Rows";
-    this.#resting = setTimeout(() => {
-      const ask = { type: "explain", ...(panel?.request ?? { choice: this.page.choice() }) };
-      // Once more when the panel is done, for what it has stored
-      this.page.link.want("lineage", ask, (answer) => this.#take(answer), false, JSON.stringify([ask, panel?.element.dataset.state === "exact"]));
-    }, this.#graphs.length ? REST_MS : 0);
+    this.#resting = setTimeout(
+      () => {
+        const ask = { type: "explain", ...(panel?.request ?? { choice: this.page.choice() }) };
+        // Once more when the panel is done, for what it has stored
+        this.page.link.want(
+          "lineage",
+          ask,
+          (answer) => this.#take(answer),
+          false,
+          JSON.stringify([ask, panel?.element.dataset.state === "exact"]),
+        );
+      },
+      this.#graphs.length ? REST_MS : 0,
+    );
   }
 
   /** @param {boolean} isOpen */
@@ -75,7 +87,10 @@ export class Lineage {
     const levels = this.#graphs[this.#place]?.levels;
     if (!levels) return;
     const steps = levels.flat();
-    const picked = steps.find(({ mark }) => mark === this.#picked) ?? steps.find((step) => Object.keys(step.parameters).length) ?? steps.at(-1);
+    const picked =
+      steps.find(({ mark }) => mark === this.#picked) ??
+      steps.find((step) => Object.keys(step.parameters).length) ??
+      steps.at(-1);
     const hadFocus = this.#graph.contains(document.activeElement);
     const boxes = new Map(
       steps.map((step) => {
@@ -83,15 +98,29 @@ export class Lineage {
           this.#picked = step.mark;
           this.#draw();
         };
-        const properties = { className: `step ${step.kind}`, title: step.label, ariaPressed: String(step === picked), onclick };
+        const properties = {
+          className: `step ${step.kind}`,
+          title: step.label,
+          ariaPressed: String(step === picked),
+          onclick,
+        };
         return [step.mark, make("button", properties, make("span", {}, step.label), make("small", {}, step.note))];
       }),
     );
     const arrows = shape("svg");
-    fill(this.#graph, arrows, ...levels.map((level) => make("div", { className: "level" }, ...level.map(({ mark }) => boxes.get(mark)))));
+    fill(
+      this.#graph,
+      arrows,
+      ...levels.map((level) => make("div", { className: "level" }, ...level.map(({ mark }) => boxes.get(mark)))),
+    );
     /** @param {string} mark */
     const box = (mark) => /** @type {HTMLElement} */ (boxes.get(mark));
-    fill(arrows, ...steps.flatMap(({ mark, inputs }) => inputs.map((input) => shape("path", { d: arrow(box(input), box(mark), this.#graph.clientWidth) }))));
+    fill(
+      arrows,
+      ...steps.flatMap(({ mark, inputs }) =>
+        inputs.map((input) => shape("path", { d: arrow(box(input), box(mark), this.#graph.clientWidth) })),
+      ),
+    );
     if (picked && hadFocus) box(picked.mark).focus();
     this.#detail(picked);
   }
@@ -111,7 +140,9 @@ export class Lineage {
       });
     };
     const fields = Object.entries(step?.parameters ?? {}).map(([name, value]) => {
-      const choices = [...new Set([...this.cosmologies, value])].map((each) => make("option", { selected: each === value }, each));
+      const choices = [...new Set([...this.cosmologies, value])].map((each) =>
+        make("option", { selected: each === value }, each),
+      );
       const field = name === "cosmology" ? make("select", {}, ...choices) : make("input", { value });
       field.onchange = () => set(name, field.value);
       return make("label", { className: "row" }, make("span", {}, name), field);
@@ -122,7 +153,15 @@ export class Lineage {
       if (name) set(name, text);
       else problem.textContent = "write a name, = and a value, such as neighbour_radius_arcsec = 30";
     };
-    fill(this.#details, step && make("code", {}, step.label), make("h3", {}, "Parameters"), ...fields, step && !fields.length && make("p", { className: "faint" }, "This Target takes none."), other, problem);
+    fill(
+      this.#details,
+      step && make("code", {}, step.label),
+      make("h3", {}, "Parameters"),
+      ...fields,
+      step && !fields.length && make("p", { className: "faint" }, "This Target takes none."),
+      other,
+      problem,
+    );
   }
 }
 
@@ -132,7 +171,10 @@ export class Lineage {
  * @returns {Parameter}
  */
 function valueOf(text) {
-  const numbers = text.replace(/^[[(](.*)[\])]$/, "$1").split(",").map((each) => (each.trim() ? Number(each) : NaN));
+  const numbers = text
+    .replace(/^[[(](.*)[\])]$/, "$1")
+    .split(",")
+    .map((each) => (each.trim() ? Number(each) : NaN));
   if (numbers.every(Number.isFinite)) return /^[[(]|,/.test(text) ? numbers : numbers[0];
   return /^(true|false)$/i.test(text) ? text.toLowerCase() === "true" : text.replace(/^(['"])(.*)\1$/, "$2");
 }

@@ -41,20 +41,30 @@ const page = {
   sync,
   choice(without) {
     const { catalog, where, parameters, columns, panels = [] } = page.state;
-    return { catalog, where, parameters, columns, brushes: panels.flatMap((spec) => (spec.brush && spec !== without ? [spec.brush] : [])) };
+    return {
+      catalog,
+      where,
+      parameters,
+      columns,
+      brushes: panels.flatMap((spec) => (spec.brush && spec !== without ? [spec.brush] : [])),
+    };
   },
   attributes: () => page.overview?.attributes ?? [],
   renewAttributes: () =>
     new Promise((resolve) => {
-      const { overview, state: { catalog, parameters } } = page;
+      const {
+        overview,
+        state: { catalog, parameters },
+      } = page;
       if (!overview || overview.ingesting) return resolve();
       page.link.ask("attributes", { type: "open", catalog, parameters }, ({ attributes }) => {
         overview.attributes = attributes ?? overview.attributes;
         resolve();
       });
     }),
-  inspect(request, row) {
-    drawer.open("Source", "click a value to see why", [sourceDetails(page.link, { request, row })], () => {
+  inspect(request, row, shown = []) {
+    const choice = { ...page.choice(), columns: [...shown, ...page.state.columns] };
+    drawer.open("Source", "click a value to see why", [sourceDetails(page.link, { choice, request, row })], () => {
       table.unpick();
       for (const { overlay } of board.panels) Object.assign(overlay, { picked: undefined }).draw();
     });
@@ -104,7 +114,14 @@ function listCatalogs() {
     [names, lineage.cosmologies] = [answer.names, answer.cosmologies];
     if (!page.state.catalog && names.length) return load({ ...page.state, catalog: names[0] });
     if (!page.state.catalog) {
-      showWhole(...notice("This store has no catalogs yet", "Start the explorer on a file, or make some with the demo:", make("code", {}, "targets explore galaxies.fits"), make("code", {}, "targets demo")));
+      showWhole(
+        ...notice(
+          "This store has no catalogs yet",
+          "Start the explorer on a file, or make some with the demo:",
+          make("code", {}, "targets explore galaxies.fits"),
+          make("code", {}, "targets demo"),
+        ),
+      );
     }
     showName();
   });
@@ -155,7 +172,14 @@ addEventListener("hashchange", (event) => load(readState(event.newURL)));
 addEventListener("frame", () => lineage.isOpen && board.active?.element.dataset.state === "exact" && lineage.sync());
 addEventListener("keydown", (event) => {
   const target = /** @type {HTMLElement} */ (event.target);
-  if (target.matches("input, select") || event.ctrlKey || event.metaKey || event.altKey || document.querySelector(":popover-open")) return;
+  if (
+    target.matches("input, select") ||
+    event.ctrlKey ||
+    event.metaKey ||
+    event.altKey ||
+    document.querySelector(":popover-open")
+  )
+    return;
   const action = {
     "/": () => criterion.input.focus(),
     s: () => setMode(!page.isSelecting),

@@ -19,12 +19,17 @@ export class Overlay {
 
   draw() {
     const { chart, spec } = this.panel;
-    const [lines, { left, top, width, height }, { dots }] = [spec.brush ? chart.outline(spec.brush) : [], chart.area, chart];
+    const [lines, { left, top, width, height }, { dots }] = [
+      spec.brush ? chart.outline(spec.brush) : [],
+      chart.area,
+      chart,
+    ];
     this.shapes.style.clipPath = `path("M${left - 1} ${top - 1}h${width + 2}v${height + 2}h${-width - 2}z")`;
     this.#brush.setAttribute("d", pathOf(lines.filter((line) => line.flat().every(Number.isFinite))));
     this.#brush.classList.toggle("broken", spec.kind === "sky" && lines.length > 1);
     // One that fills the panel would leave nowhere to pan by
-    this.#isMovable = lines.length === 1 && !spec.brush?.values && lines[0].every((point) => holds(chart.area, point, 2));
+    this.#isMovable =
+      lines.length === 1 && !spec.brush?.values && lines[0].every((point) => holds(chart.area, point, 2));
     const dot = dots?.x.findIndex((x, place) => x === this.picked?.[0] && dots.y[place] === this.picked[1]) ?? -1;
     this.#ring(1, dot < 0 ? undefined : dot);
   }
@@ -44,7 +49,10 @@ export class Overlay {
     this.#ring(0, dot);
     this.tip.hidden = !lines.length;
     if (!at || !lines.length) return;
-    fill(this.tip, ...lines.flatMap(([name, value]) => [make("span", { className: "faint" }, name), make("b", {}, value.trim())]));
+    fill(
+      this.tip,
+      ...lines.flatMap(([name, value]) => [make("span", { className: "faint" }, name), make("b", {}, value.trim())]),
+    );
     const [x, y] = [
       [at[0], this.tip.offsetWidth, canvas.clientWidth],
       [at[1], this.tip.offsetHeight, canvas.clientHeight],

@@ -41,7 +41,15 @@ export class Panel {
     this.board = board;
     /** @type {Chart} */
     this.chart = this.#newChart();
-    const stage = make("div", { className: "stage" }, this.canvas, this.overlay.shapes, this.#notice, this.#outside, this.overlay.tip);
+    const stage = make(
+      "div",
+      { className: "stage" },
+      this.canvas,
+      this.overlay.shapes,
+      this.#notice,
+      this.#outside,
+      this.overlay.tip,
+    );
     this.element = make("section", { className: "panel" }, controls(this, page), stage, this.#meter);
     this.element.dataset.kind = spec.kind;
     this.#show("loading", make("p", {}, "Loading…"));
@@ -58,7 +66,10 @@ export class Panel {
   get request() {
     const { width, height } = this.chart.area;
     if (width < 10 || height < 10) return undefined;
-    return { choice: { ...this.#page.choice(this.spec), columns: [] }, figure: this.chart.figure(this.#page.overview?.size ?? null) };
+    return {
+      choice: { ...this.#page.choice(this.spec), columns: [] },
+      figure: this.chart.figure(this.#page.overview?.size ?? null),
+    };
   }
 
   /** Says whether it has asked for anything new. @param {boolean} urgent */
@@ -67,8 +78,14 @@ export class Panel {
     if (!request) return false;
     // Bounds that a frame has found are passed on to later requests, but are no reason for one
     const axes = request.figure.axes?.map((axis, place) => ({ ...axis, range: place ? spec.yRange : spec.xRange }));
-    const key = JSON.stringify([request.choice, { ...request.figure, axes }, this.#round, this.#page.overview?.ingesting]);
-    if (!this.#page.link.want(this.lane, { type: "draw", ...request }, (frame) => this.#take(frame), urgent, key)) return false;
+    const key = JSON.stringify([
+      request.choice,
+      { ...request.figure, axes },
+      this.#round,
+      this.#page.overview?.ingesting,
+    ]);
+    if (!this.#page.link.want(this.lane, { type: "draw", ...request }, (frame) => this.#take(frame), urgent, key))
+      return false;
     this.#page.status.begin(this.lane);
     this.element.dataset.state = "loading";
     this.element.dataset.figure = JSON.stringify((this.#figure = request.figure));
@@ -114,7 +131,11 @@ export class Panel {
     const { dots } = this.chart;
     const dot = dots?.nearest(at);
     if (!dots || dot === undefined) return false;
-    this.#page.inspect(dots.request, dot);
+    this.#page.inspect(
+      dots.request,
+      dot,
+      [this.spec.y, this.spec.x, this.spec.colour].flatMap((text) => text ?? []),
+    );
     this.overlay.picked = [dots.x[dot], dots.y[dot]];
     this.overlay.draw();
     return true;
@@ -176,7 +197,9 @@ export class Panel {
   #draw(isHurried) {
     const { canvas, chart } = this;
     const [context, { theme }] = [canvas.getContext("2d", { alpha: false }), this.#page];
-    const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((size) => Math.round(size * devicePixelRatio));
+    const [width, height] = [canvas.clientWidth, canvas.clientHeight].map((size) =>
+      Math.round(size * devicePixelRatio),
+    );
     this.#isDue = false;
     clearTimeout(this.#settling);
     if (!context) return;

@@ -6,8 +6,19 @@ import { percent } from "./numbers.js";
 const MOST_SHOWN = 200;
 const WORDS = [
   ...["AND", "OR", "NOT", "BETWEEN", "IN", "LIKE", "IS NULL", "IS NOT NULL"].map((word) => [`${word} `, word]),
-  ...["cone(ra, dec, radius)", "box(ra_min, ra_max, dec_min, dec_max)", "abs(x)", "sqrt(x)", "log10(x)", "exp(x)", "floor(x)",
-    "round(x)", "hypot(x, y)", "power(x, y)", "coalesce(x, y)"].map((call) => [call.slice(0, call.indexOf("(") + 1), call]),
+  ...[
+    "cone(ra, dec, radius)",
+    "box(ra_min, ra_max, dec_min, dec_max)",
+    "abs(x)",
+    "sqrt(x)",
+    "log10(x)",
+    "exp(x)",
+    "floor(x)",
+    "round(x)",
+    "hypot(x, y)",
+    "power(x, y)",
+    "coalesce(x, y)",
+  ].map((call) => [call.slice(0, call.indexOf("(") + 1), call]),
 ];
 
 const list = make("div", { id: "completions", className: "completions", popover: "manual", role: "listbox" });
@@ -39,7 +50,13 @@ export function attributeField(page, label, value, commit) {
  * @param {(text: string) => void} commit
  */
 export function complete(input, page, isValue, commit) {
-  Object.assign(input, { role: "combobox", ariaExpanded: "false", ariaAutoComplete: "list", autocomplete: "off", spellcheck: false });
+  Object.assign(input, {
+    role: "combobox",
+    ariaExpanded: "false",
+    ariaAutoComplete: "list",
+    autocomplete: "off",
+    spellcheck: false,
+  });
   input.setAttribute("aria-controls", list.id);
   let [committed, chosen, isUntouched] = [input.value, -1, true];
   /** @type {{element: HTMLElement, take: () => void}[]} */
@@ -75,8 +92,12 @@ export function complete(input, page, isValue, commit) {
       return element;
     };
     const word = typed.replace(/^"/, "").toLowerCase();
-    const rank = (/** @type {Attribute} */ { name }) => Number(!name.toLowerCase().startsWith(word)) + Number(name.toLowerCase() !== word);
-    const found = page.attributes().filter(({ name }) => name.toLowerCase().includes(word)).sort((first, second) => rank(first) - rank(second));
+    const rank = (/** @type {Attribute} */ { name }) =>
+      Number(!name.toLowerCase().startsWith(word)) + Number(name.toLowerCase() !== word);
+    const found = page
+      .attributes()
+      .filter(({ name }) => name.toLowerCase().includes(word))
+      .sort((first, second) => rank(first) - rank(second));
     const groups = [true, false].map((own) => found.filter((each) => each.own === own).slice(0, MOST_SHOWN));
     if (found[0] && !found[0].own) groups.reverse();
     [options, chosen] = [[], -1];
@@ -86,7 +107,9 @@ export function complete(input, page, isValue, commit) {
         group[0] && make("h3", {}, group[0].own ? "In the catalog" : "Can be derived"),
         ...group.map((each) => option(each.term, true, ...described(each))),
       ]),
-      ...WORDS.filter(([text]) => word && text.toLowerCase().startsWith(word)).map(([text, shown]) => option(text, false, make("code", { className: "faint" }, shown))),
+      ...WORDS.filter(([text]) => word && text.toLowerCase().startsWith(word)).map(([text, shown]) =>
+        option(text, false, make("code", { className: "faint" }, shown)),
+      ),
     );
     if (!options.length) return close();
     if (input.nextElementSibling !== list) input.after(list);
@@ -126,7 +149,12 @@ export function complete(input, page, isValue, commit) {
       if (options.length) choose(event.key === "ArrowDown" ? 1 : -1);
     } else if (event.key === "Enter") {
       (options[chosen]?.take ?? finish)();
-    } else if (event.key === "Tab" && options.length && !event.shiftKey && (chosen >= 0 || (!isUntouched && input.value))) {
+    } else if (
+      event.key === "Tab" &&
+      options.length &&
+      !event.shiftKey &&
+      (chosen >= 0 || (!isUntouched && input.value))
+    ) {
       options[Math.max(chosen, 0)].take();
     } else if (event.key === "Escape") {
       if (!options.length || isUntouched) Object.assign(input, { value: committed }).blur();

@@ -100,7 +100,13 @@ export class Plot {
       context.fillStyle = theme.bar;
       frame.counts.forEach((count, bin) => {
         const [from, to] = [bin, bin + 1].map((edge) => Math.round(first + edge * step));
-        if (count > 0) context.fillRect(from + Math.floor(gap / 2), top + height, to - from - gap, Math.min(y.pixel(count) - top - height, -1));
+        if (count > 0)
+          context.fillRect(
+            from + Math.floor(gap / 2),
+            top + height,
+            to - from - gap,
+            Math.min(y.pixel(count) - top - height, -1),
+          );
       });
     }
     context.restore();
@@ -125,7 +131,10 @@ export class Plot {
     if (!scales.length) return undefined;
     const spans = scales.map((scale, place) => {
       const ends = [scale.start, scale.end];
-      const [low, high] = scale.between([from, to].map((at) => clamp(at[place], Math.min(...ends), Math.max(...ends))), 1);
+      const [low, high] = scale.between(
+        [from, to].map((at) => clamp(at[place], Math.min(...ends), Math.max(...ends))),
+        1,
+      );
       return { of: scale.axis.name, low, high, wraps: Boolean(scale.axis.wraps) };
     });
     const [{ of, low, high }, { labels }] = [spans[0], scales[0].axis];
@@ -147,11 +156,19 @@ export class Plot {
   outline({ spans, values }) {
     const [x, y] = this.#scales();
     if (!x) return [];
-    const chosen = (x.axis.labels ?? []).flatMap((label, place) => (values?.includes(label) ? [[place, place + 1]] : []));
+    const chosen = (x.axis.labels ?? []).flatMap((label, place) =>
+      values?.includes(label) ? [[place, place + 1]] : [],
+    );
     const [top, bottom] = spans?.[1] ? [y.pixel(spans[1].low), y.pixel(spans[1].high)] : [y.start, y.end];
     return (spans ? [[spans[0].low, spans[0].high]] : chosen).map((ends) => {
       const [left, right] = ends.map((end) => x.pixel(end));
-      return /** @type {Pair[]} */ ([[left, top], [right, top], [right, bottom], [left, bottom], [left, top]]);
+      return /** @type {Pair[]} */ ([
+        [left, top],
+        [right, top],
+        [right, bottom],
+        [left, bottom],
+        [left, top],
+      ]);
     });
   }
 
@@ -159,14 +176,19 @@ export class Plot {
   readout(at, dot) {
     const [frame, scales] = [this.#frame, this.#scales()];
     if (!frame) return [];
-    const values = dot === undefined ? scales.map((scale, place) => scale.value(at[place])) : [frame.x?.[dot] ?? NaN, frame.y?.[dot] ?? NaN];
+    const values =
+      dot === undefined
+        ? scales.map((scale, place) => scale.value(at[place]))
+        : [frame.x?.[dot] ?? NaN, frame.y?.[dot] ?? NaN];
     const cell = this.#cellOf(values);
     const lines = frame.axes.map((axis, place) => {
       const step = scales[place].value(at[place] + 1) - scales[place].value(at[place]);
       let text = dot === undefined ? toStep(values[place], step) : brief(values[place], 7);
       if (!this.isMap && cell >= 0) {
         const bins = new Scale({ ...axis, reversed: false }, axis.range, [0, axis.bins]);
-        text = axis.labels ? (axis.labels[cell] ?? "null") : [cell, cell + 1].map((edge) => toStep(bins.value(edge), step)).join(" to ");
+        text = axis.labels
+          ? (axis.labels[cell] ?? "null")
+          : [cell, cell + 1].map((edge) => toStep(bins.value(edge), step)).join(" to ");
       }
       return /** @type {[string, string]} */ ([axis.name, `${text} ${axis.unit ?? ""}`]);
     });
@@ -197,7 +219,10 @@ export class Plot {
     /** @type {FrameAxis} */
     const counts = { name: COUNTS, range: log ? [0.5, 2 * tallest] : [0, 1.06 * tallest], bins: 1, log };
     /** @type {Pair[]} */
-    const pixels = [[left, left + width], [top + height, top]];
+    const pixels = [
+      [left, left + width],
+      [top + height, top],
+    ];
     return [frame.axes[0], frame.axes[1] ?? counts].map(
       (axis, place) => new Scale(axis, this.spec[RANGES[place]] ?? this.#held[place] ?? axis.range, pixels[place]),
     );
@@ -205,4 +230,5 @@ export class Plot {
 }
 
 /** @type {(longitude: number, low: number, high: number) => number} */
-const wrapped = (longitude, low, high) => (longitude >= low && longitude <= high ? longitude : longitude + 360 * Math.ceil((low - longitude) / 360));
+const wrapped = (longitude, low, high) =>
+  longitude >= low && longitude <= high ? longitude : longitude + 360 * Math.ceil((low - longitude) / 360);

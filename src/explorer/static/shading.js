@@ -34,7 +34,9 @@ export class Shading {
       if (value > most) most = value;
     }
     const stride = Math.max(length / SAMPLE, 1);
-    const sample = new Float64Array(Math.min(length, SAMPLE)).map((_, place) => filled[Math.floor(place * stride)]).sort();
+    const sample = new Float64Array(Math.min(length, SAMPLE))
+      .map((_, place) => filled[Math.floor(place * stride)])
+      .sort();
     const quantile = (/** @type {number} */ share) => sample[Math.round(share * (sample.length - 1))] ?? 1;
     // A few wild means would take all the colours
     let [low, high] = this.#isCount ? [quantile(0.02), length ? most : 1] : [quantile(0.02), quantile(0.98)];
@@ -57,7 +59,8 @@ export class Shading {
     const bytes = palette(this.#stops);
     /** As the pixels of an ImageData. */
     this.palette = new Uint32Array(bytes.buffer);
-    this.css = (/** @type {number} */ level) => (level ? `rgb(${bytes.subarray(4 * level, 4 * level + 3)})` : theme.faint);
+    this.css = (/** @type {number} */ level) =>
+      level ? `rgb(${bytes.subarray(4 * level, 4 * level + 3)})` : theme.faint;
   }
 
   /** @param {number} value */
@@ -87,7 +90,9 @@ export class Shading {
     const [below, above] = this.#beyond.map((is) => (is ? 6 : 0));
     context.fillStyle = gradient;
     context.fill(
-      new Path2D(`M${left} ${top}l${width / 2} ${-above}l${width / 2} ${above}v${height}l${-width / 2} ${below}l${-width / 2} ${-below}z`),
+      new Path2D(
+        `M${left} ${top}l${width / 2} ${-above}l${width / 2} ${above}v${height}l${-width / 2} ${below}l${-width / 2} ${-below}z`,
+      ),
     );
     Object.assign(context, { fillStyle: theme.faint, textAlign: "left", textBaseline: "middle" });
     let taken = Infinity;
@@ -114,7 +119,9 @@ export class Shading {
       place % stride && knot < high ? [] : [rounded(knot, Math.abs(knot - knots[place ? place - 1 : 1]))],
     );
     const found = knots.length > 2 ? spread : ticks([low, high], most, this.#isLog);
-    return found.filter((value) => value >= low && value <= high && (Number.isInteger(value) || !this.#isCount || value < 1));
+    return found.filter(
+      (value) => value >= low && value <= high && (Number.isInteger(value) || !this.#isCount || value < 1),
+    );
   }
 }
 

@@ -16,7 +16,9 @@ export function offerExport(page, onSaved) {
   /** @type {(ask: {type: string, name?: string, format?: string}, doing: string, done: (answer: any) => string) => void} */
   const act = (ask, doing, done) => {
     tell(doing, "faint");
-    page.link.ask(ask.type, { ...ask, choice: page.choice() }, (answer) => tell(answer.error ?? done(answer), answer.error ? "error" : "good"));
+    page.link.ask(ask.type, { ...ask, choice: page.choice() }, (answer) =>
+      tell(answer.error ?? done(answer), answer.error ? "error" : "good"),
+    );
   };
 
   const name = make("input", { ariaLabel: "Name in the store", placeholder: "a name, such as bright_ones" });
@@ -47,14 +49,23 @@ export function offerExport(page, onSaved) {
   menu(byId("export"), "export", () => {
     tell("", "");
     python.textContent = "…";
-    page.link.ask("python", { type: "check", choice: page.choice() }, (answer) => (python.textContent = answer.python ?? answer.error));
+    page.link.ask(
+      "python",
+      { type: "check", choice: page.choice() },
+      (answer) => (python.textContent = answer.python ?? answer.error),
+    );
     return [
       make("h3", {}, "Save the selection in the store"),
       make("div", { className: "row" }, name, make("button", { onclick: save }, "Save")),
       make("h3", {}, "Download it"),
       make("div", { className: "row" }, ...downloads),
       make("h3", {}, "Take it elsewhere"),
-      make("div", { className: "row" }, make("button", { className: "grow", onclick: send }, "Send to TOPCAT"), make("button", { className: "grow", onclick: copy }, "Copy the Python")),
+      make(
+        "div",
+        { className: "row" },
+        make("button", { className: "grow", onclick: send }, "Send to TOPCAT"),
+        make("button", { className: "grow", onclick: copy }, "Copy the Python"),
+      ),
       python,
       outcome,
     ];

@@ -68,7 +68,15 @@ export class Sky {
     const [projection, shown, { left, top, width, height }] = [this.#projection, this.#shown, this.area];
     if (!shown) return;
     const edge = new Path2D();
-    edge.ellipse(projection.x, projection.y, 2 * Math.SQRT2 * projection.scale, Math.SQRT2 * projection.scale, 0, 0, 2 * Math.PI);
+    edge.ellipse(
+      projection.x,
+      projection.y,
+      2 * Math.SQRT2 * projection.scale,
+      Math.SQRT2 * projection.scale,
+      0,
+      0,
+      2 * Math.PI,
+    );
     context.save();
     context.clip(new Path2D(`M${left} ${top}h${width}v${height}h${-width}z`));
     context.fillStyle = theme.plot;
@@ -81,7 +89,9 @@ export class Sky {
     drawGraticule(context, projection, theme);
     context.restore();
     const { frame, shading } = shown;
-    const title = frame.means ? titled(`mean ${this.spec.colour}`, frame.unit) : `sources per ${angle(cellWidth(frame.order), 2)} cell`;
+    const title = frame.means
+      ? titled(`mean ${this.spec.colour}`, frame.unit)
+      : `sources per ${angle(cellWidth(frame.order), 2)} cell`;
     if (frame.rows) shading.drawBar(context, this.area, title, theme);
   }
 
@@ -170,7 +180,9 @@ export class Sky {
   /** @type {(centre: Vector, radius: number) => Brush} */
   #cone(centre, radius) {
     const step = RADIAN / this.#projection.scale;
-    return { cone: /** @type {Vector} */ ([...positionOf(centre), Math.max(radius, step)].map((own) => rounded(own, step))) };
+    return {
+      cone: /** @type {Vector} */ ([...positionOf(centre), Math.max(radius, step)].map((own) => rounded(own, step))),
+    };
   }
 
   /**
@@ -189,10 +201,13 @@ export class Sky {
       if (vector && counts[find(vector)] > 0) filled.push(vector);
     }
     if (!filled.length) return false;
-    const sum = /** @type {Vector} */ ([0, 1, 2].map((axis) => filled.reduce((total, vector) => total + vector[axis], 0)));
+    const sum = /** @type {Vector} */ (
+      [0, 1, 2].map((axis) => filled.reduce((total, vector) => total + vector[axis], 0))
+    );
     const [longitude, latitude] = positionOf(sum, projection.galactic);
     const centre = vectorOf(longitude, latitude, projection.galactic);
-    const radius = filled.reduce((most, vector) => Math.max(most, separation(centre, vector)), 0) + (x ? 0 : cellWidth(order) / 2);
+    const radius =
+      filled.reduce((most, vector) => Math.max(most, separation(centre, vector)), 0) + (x ? 0 : cellWidth(order) / 2);
     const field = Math.max(2.15 * radius * Math.min(width / Math.min(width, height), 2), 0.05);
     if (field > 0.45 * projection.view[2] && (!this.#fitted || field > 0.85 * projection.view[2])) return false;
     this.#fitted = /** @type {Vector} */ ([longitude, latitude, field].map((own) => rounded(own, field / 1000)));

@@ -6,16 +6,25 @@ import { fill, make } from "./dom.js";
 
 /**
  * @param {import("./link.js").Link} link
- * @param {{request: number, row: number}} source
+ * @param {{choice: Choice, request: number, row: number}} source
  */
 export function sourceDetails(link, source) {
   const body = make("div", { className: "body" }, make("p", { className: "faint" }, "Loading…"));
   link.ask("source", { type: "inspect", ...source }, (/** @type {Fields} */ { error, columns, caveats }) => {
     if (error) return fill(body, make("p", { className: "error" }, error));
     const fields = columns.map(({ name, unit, description, cells: [value] }) => {
-      const shown = make("span", {}, value ?? "null", value !== null && unit && make("span", { className: "faint" }, ` ${unit}`));
+      const shown = make(
+        "span",
+        {},
+        value ?? "null",
+        value !== null && unit && make("span", { className: "faint" }, ` ${unit}`),
+      );
       const summary = make("summary", { title: description ?? "" }, make("span", {}, name), shown);
-      const field = make("details", { name: "why", className: `field${caveats.some((each) => each.attribute === name) ? " marked" : ""}` }, summary);
+      const field = make(
+        "details",
+        { name: "why", className: `field${caveats.some((each) => each.attribute === name) ? " marked" : ""}` },
+        summary,
+      );
       field.ontoggle = () => {
         if (!field.open) return;
         link.ask("why", { type: "inspect", ...source, attribute: name }, ({ why, error }) => {
@@ -29,7 +38,9 @@ export function sourceDetails(link, source) {
       body,
       make("h3", {}, "Caveats"),
       !caveats.length && make("p", { className: "faint" }, "None touches this source."),
-      ...caveats.map(({ attribute, message }) => make("p", { className: "caveat" }, make("b", {}, `${attribute}: `), message)),
+      ...caveats.map(({ attribute, message }) =>
+        make("p", { className: "caveat" }, make("b", {}, `${attribute}: `), message),
+      ),
       make("h3", {}, "Values"),
       make("div", {}, ...fields),
     );

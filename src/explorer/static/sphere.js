@@ -14,7 +14,11 @@ const GALACTIC = [
 const dot = (first, second) => first[0] * second[0] + first[1] * second[1] + first[2] * second[2];
 
 /** @type {(axes: Vector[], x: number, y: number, z: number) => Vector} */
-const mixed = ([a, b, c], x, y, z) => [a[0] * x + b[0] * y + c[0] * z, a[1] * x + b[1] * y + c[1] * z, a[2] * x + b[2] * y + c[2] * z];
+const mixed = ([a, b, c], x, y, z) => [
+  a[0] * x + b[0] * y + c[0] * z,
+  a[1] * x + b[1] * y + c[1] * z,
+  a[2] * x + b[2] * y + c[2] * z,
+];
 
 /**
  * A position as a unit vector in ICRS.
@@ -24,7 +28,11 @@ const mixed = ([a, b, c], x, y, z) => [a[0] * x + b[0] * y + c[0] * z, a[1] * x 
  */
 export function vectorOf(longitude, latitude, galactic = false) {
   const across = Math.cos(latitude / RADIAN);
-  const [x, y, z] = [across * Math.cos(longitude / RADIAN), across * Math.sin(longitude / RADIAN), Math.sin(latitude / RADIAN)];
+  const [x, y, z] = [
+    across * Math.cos(longitude / RADIAN),
+    across * Math.sin(longitude / RADIAN),
+    Math.sin(latitude / RADIAN),
+  ];
   return galactic ? mixed(GALACTIC, x, y, z) : [x, y, z];
 }
 

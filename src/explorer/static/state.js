@@ -16,7 +16,9 @@ const CHECKS = /** @type {Record<string, (value: any) => boolean>} */ ({
   kind: (value) => ["sky", "density", "histogram"].includes(value),
   shade: (value) => ["log", "linear", "equalised"].includes(value),
   ...Object.fromEntries(["x", "y", "colour"].map((name) => [name, isText])),
-  ...Object.fromEntries(["xLog", "yLog", "galactic"].map((name) => [name, (/** @type {any} */ value) => value === true])),
+  ...Object.fromEntries(
+    ["xLog", "yLog", "galactic"].map((name) => [name, (/** @type {any} */ value) => value === true]),
+  ),
   xRange: isRange,
   yRange: isRange,
   view: (value) => areNumbers(value, 3) && value[2] > 0,
@@ -53,7 +55,9 @@ export function readState(address = location.href) {
  */
 function checked(given) {
   const names = Object.keys(CHECKS).filter((name) => CHECKS[name](given?.[name]));
-  return names.includes("kind") ? [/** @type {any} */ (Object.fromEntries(names.map((name) => [name, given[name]])))] : [];
+  return names.includes("kind")
+    ? [/** @type {any} */ (Object.fromEntries(names.map((name) => [name, given[name]])))]
+    : [];
 }
 
 /** @param {State} state */

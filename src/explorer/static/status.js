@@ -62,11 +62,15 @@ export class Status {
     const done = Math.min(...busy.map((lane) => lane.fraction ?? 1));
     const failures = lanes.filter((lane) => lane.error).length;
     const [state, text] =
-      this.#link !== "open" ? ["failed", TROUBLES[this.#link]]
-      : this.#isIngesting ? ["busy", `Ingesting${done > 0 && done < 1 ? `, ${percent(done)} read` : ""}`]
-      : busy.length ? ["busy", done < 1 ? `Refining, ${percent(done)} done` : "Working"]
-      : failures ? ["failed", `${failures} ${failures === 1 ? "request" : "requests"} failed`]
-      : ["done", lanes.length ? "Exact" : "Ready"];
+      this.#link !== "open"
+        ? ["failed", TROUBLES[this.#link]]
+        : this.#isIngesting
+          ? ["busy", `Ingesting${done > 0 && done < 1 ? `, ${percent(done)} read` : ""}`]
+          : busy.length
+            ? ["busy", done < 1 ? `Refining, ${percent(done)} done` : "Working"]
+            : failures
+              ? ["failed", `${failures} ${failures === 1 ? "request" : "requests"} failed`]
+              : ["done", lanes.length ? "Exact" : "Ready"];
     Object.assign(byId("progress"), { textContent: text }).dataset.state = state;
 
     const recent = [...this.#recent].flatMap((lane) => this.#lanes.get(lane) ?? []);

@@ -47,8 +47,15 @@ export class Summary {
   /** @param {Overview} overview */
   #showChips({ state: standing = "current", moved }) {
     const { state, link } = this.page;
-    const brushed = this.board.panels.flatMap((panel) => (panel.spec.brush ? [{ panel, text: wording(panel.spec.brush) }] : []));
-    const key = JSON.stringify([brushed.map(({ text, panel }) => [text, panel.lane]), state.parameters, state.catalog, standing]);
+    const brushed = this.board.panels.flatMap((panel) =>
+      panel.spec.brush ? [{ panel, text: wording(panel.spec.brush) }] : [],
+    );
+    const key = JSON.stringify([
+      brushed.map(({ text, panel }) => [text, panel.lane]),
+      state.parameters,
+      state.catalog,
+      standing,
+    ]);
     if (key === this.#shown) return;
     this.#shown = key;
     /** @type {(kind: string, text: string, remove: () => void) => HTMLElement} */
@@ -57,7 +64,12 @@ export class Summary {
         remove();
         this.page.sync();
       };
-      return make("li", { className: `chip ${kind}`, title: text }, make("span", {}, text), make("button", { ariaLabel: `Remove ${text}`, onclick }, icon("close")));
+      return make(
+        "li",
+        { className: `chip ${kind}`, title: text },
+        make("span", {}, text),
+        make("button", { ariaLabel: `Remove ${text}`, onclick }, icon("close")),
+      );
     };
     const refresh = () =>
       link.ask("action", { type: "refresh", catalog: state.catalog }, ({ catalog, error }) => {
@@ -67,9 +79,14 @@ export class Summary {
     const warning = make("span", { title: moved?.join("\n") }, `This catalog is ${standing}: ${moved?.join("; ")}`);
     fill(
       byId("chips"),
-      standing !== "current" && make("li", { className: "chip stale" }, warning, make("button", { onclick: refresh }, "Refresh")),
-      ...brushed.map(({ panel, text }) => chip("brush-chip", text, () => this.board.panels.find(({ lane }) => lane === panel.lane)?.brush(undefined))),
-      ...Object.entries(state.parameters).map(([name, value]) => chip("parameter", `${name} = ${value}`, () => delete this.page.state.parameters[name])),
+      standing !== "current" &&
+        make("li", { className: "chip stale" }, warning, make("button", { onclick: refresh }, "Refresh")),
+      ...brushed.map(({ panel, text }) =>
+        chip("brush-chip", text, () => this.board.panels.find(({ lane }) => lane === panel.lane)?.brush(undefined)),
+      ),
+      ...Object.entries(state.parameters).map(([name, value]) =>
+        chip("parameter", `${name} = ${value}`, () => delete this.page.state.parameters[name]),
+      ),
     );
   }
 }

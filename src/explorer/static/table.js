@@ -35,7 +35,12 @@ export class Table {
     });
     Object.assign(add, { placeholder: "Add a column…" }).style.minWidth = "120px";
     const header = make("header", {}, make("h2", {}, "Rows"), add, this.#added, this.#tally, ...this.#pagers);
-    this.element = make("section", { className: "panel rows" }, header, make("div", { className: "stage" }, this.#scroller, this.#notice));
+    this.element = make(
+      "section",
+      { className: "panel rows" },
+      header,
+      make("div", { className: "stage" }, this.#scroller, this.#notice),
+    );
     this.#scroller.onkeydown = (event) => {
       const row = /** @type {HTMLElement} */ (event.target);
       if (row.tagName !== "TR") return;
@@ -50,7 +55,8 @@ export class Table {
   sync() {
     const { state, overview, link, status } = this.#page;
     if (!overview) return;
-    if (overview.ingesting) return this.#show("waiting", ...notice("The file is being read", "Its rows come here once it is in."));
+    if (overview.ingesting)
+      return this.#show("waiting", ...notice("The file is being read", "Its rows come here once it is in."));
     const choice = this.#page.choice();
     if (this.#catalog !== (this.#catalog = state.catalog)) {
       this.#order = {};
@@ -106,7 +112,8 @@ export class Table {
       return this.#show("error", ...notice("The rows cannot be listed", error));
     }
     const count = columns[0]?.cells.length;
-    if (!count) return this.#show("exact", ...notice("No sources are selected", "Loosen the criterion, or remove a brush."));
+    if (!count)
+      return this.#show("exact", ...notice("No sources are selected", "Loosen the criterion, or remove a brush."));
     const { scrollLeft } = this.#scroller;
     const focused = this.#scroller.querySelector("th:focus-within")?.getAttribute("title");
     this.#show("exact");
@@ -122,7 +129,10 @@ export class Table {
     const heads = columns.map((column) => this.#head(column));
     fill(this.#scroller, make("table", {}, make("thead", {}, make("tr", {}, ...heads)), make("tbody", {}, ...lines)));
     this.#scroller.scrollTo(scrollLeft, 0);
-    heads.find((head) => head.title === focused)?.querySelector("button")?.focus();
+    heads
+      .find((head) => head.title === focused)
+      ?.querySelector("button")
+      ?.focus();
     this.#tally.textContent = `${whole(start + 1)} to ${whole(start + count)}${hidden ? `; a row's other ${hidden} columns show on a click` : ""}`;
     [this.#pagers[0].disabled, this.#pagers[1].disabled] = [!start, !more || start >= LAST_START];
   }
@@ -135,9 +145,19 @@ export class Table {
       this.#start = 0;
       this.sync();
     };
-    const button = make("button", { onclick }, name, unit && make("small", {}, unit), sorted === name && (descending ? "↓" : "↑"));
+    const button = make(
+      "button",
+      { onclick },
+      name,
+      unit && make("small", {}, unit),
+      sorted === name && (descending ? "↓" : "↑"),
+    );
     const ariaSort = sorted === name ? (descending ? "descending" : "ascending") : null;
-    return make("th", { className: text ? "text" : "", title: description ? `${name}: ${description}` : name, ariaSort }, button);
+    return make(
+      "th",
+      { className: text ? "text" : "", title: description ? `${name}: ${description}` : name, ariaSort },
+      button,
+    );
   }
 }
 
@@ -154,6 +174,10 @@ function cellsOf({ cells, text }) {
     const size = cell && floats.includes(cell) ? Math.abs(Number(cell)) : undefined;
     const isFixed = size !== undefined && size < 1e15 && (given === decimals || !size || size >= 10 ** (1 - decimals));
     const shown = size === undefined ? cell : isFixed ? Number(cell).toFixed(decimals) : Number(cell).toExponential(3);
-    return make("td", { className: `${text ? "text" : ""} ${cell === null ? "faint" : ""}`, title: cell ?? "null" }, shown ?? "–");
+    return make(
+      "td",
+      { className: `${text ? "text" : ""} ${cell === null ? "faint" : ""}`, title: cell ?? "null" },
+      shown ?? "–",
+    );
   });
 }

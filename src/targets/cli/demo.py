@@ -28,7 +28,9 @@ _CRITERIA = ("dec > 0 AND redshift < 0.02", "dec > -20 AND redshift < 0.03")
 
 @click.command()
 @click.option("--output", "-o", type=click.Path(path_type=Path), default="targets-demo.png", show_default=True)
-@click.option("--rows", type=click.IntRange(1), metavar="N", help="Make a synthetic survey instead, such as 50_000_000.")
+@click.option(
+    "--rows", type=click.IntRange(1), metavar="N", help="Make a synthetic survey instead, such as 50_000_000."
+)
 @click.option("--explore/--no-explore", default=None, help="End in the explorer.  [default: ask, on a terminal]")
 @click.pass_context
 def demo(ctx: click.Context, output: Path, rows: int | None, explore: bool | None) -> None:
@@ -50,7 +52,9 @@ def _make_survey(store: "Store", rows: int) -> None:
     from targets.cli.survey import write_survey
 
     if (needed := rows * _BYTES_PER_ROW) > (free := shutil.disk_usage(store.folder).free):
-        raise TargetsError(f"{rows:,} rows need {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free; ask for fewer")
+        raise TargetsError(
+            f"{rows:,} rows need {needed / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free; ask for fewer"
+        )
     say(f"Making {rows:,} synthetic sources: an even background, a crowded band, and clusters")
     with tempfile.TemporaryDirectory(dir=store.folder, prefix="demo-") as scratch:
         write_survey(file := Path(scratch, "survey.parquet"), rows, seed=1)

@@ -1,5 +1,6 @@
 """A synthetic survey: an even background, a crowded band, and clusters. The same for the same size and seed."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +14,19 @@ _CLUSTERS = 2000
 
 
 def write_survey(path: Path, rows: int, seed: int) -> None:
+    draft = path.with_suffix(".draft")
+    with pq.ParquetWriter(draft, next(survey_parts(1, seed)).schema, use_dictionary=False) as writer:
+        for part in survey_parts(rows, seed):
+            writer.write_table(part)
+    draft.rename(path)
+
+
+def survey_parts(rows: int, seed: int) -> Iterator[pa.Table]:
     sky = np.random.default_rng(seed)
     centres = sky.uniform(0, 360, _CLUSTERS), np.degrees(np.arcsin(sky.uniform(-0.98, 0.98, _CLUSTERS)))
     sizes = sky.lognormal(-1, 0.5, _CLUSTERS)
-    draft = path.with_suffix(".draft")
-    with pq.ParquetWriter(draft, _batch(sky, 0, 0, centres, sizes).schema, use_dictionary=False) as writer:
-        for start in range(0, rows, _BATCH):
-            writer.write_table(_batch(sky, start, min(_BATCH, rows - start), centres, sizes))
-    draft.rename(path)
+    for start in range(0, rows, _BATCH):
+        yield _batch(sky, start, min(_BATCH, rows - start), centres, sizes)
 
 
 def _batch(rng: np.random.Generator, start: int, count: int, centres: tuple[Array, Array], sizes: Array) -> pa.Table:
