@@ -4,8 +4,10 @@ BIN := $(VENV)/bin
 
 <<<<<<< HEAD
 .PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-explorer benchmark-in-place
-=======
+
 .PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-outside benchmark-in-place
+=======
+.PHONY: demo test lint benchmark benchmark-matching benchmark-caveats benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-outside benchmark-in-place benchmark-history
 >>>>>>> main
 
 demo: $(VENV)/installed
@@ -36,10 +38,13 @@ benchmark-in-place: $(VENV)/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
 	$(BIN)/python -m benchmarks.in_place $(ARGS)
 
+benchmark-caveats: $(VENV)/installed
+	$(BIN)/python -m benchmarks.caveats $(ARGS)
+
 benchmark-teams: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.teams $(ARGS)
 
-benchmark-samp benchmark-outside: benchmark-%: $(VENV)/installed
+benchmark-samp benchmark-outside benchmark-history: benchmark-%: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.$* $(ARGS)
 
 benchmark-explorer: $(VENV)/installed

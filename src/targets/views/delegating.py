@@ -18,14 +18,14 @@ from targets.model.graph import Catalog
 from targets.model.populations import population
 from targets.model.reductions import Reduction
 from targets.model.segments import INPUT_ROW
-from targets.model.views import Aggregate, Binned, Reducing, SkyMap
+from targets.model.views import MOST_VALUES, Aggregate, Binned, Reducing, SkyMap
 from targets.outside.protocol import Grouping
 from targets.views import bounds
 from targets.views.accumulators import Categories, Extreme, Total
-from targets.views.cells import Cells, Groups, Pixels, SkyCells, cells_of
+from targets.views.cells import MOST_GROUPS, Cells, Groups, Pixels, SkyCells, cells_of
 from targets.views.framing import around_disc, between
 from targets.views.kernels import SPARE
-from targets.views.pixel_keys import PixelKey, pixel_keys
+from targets.views.pixel_keys import PixelKey, pixel_keys, place_along
 from targets.views.summary import Summary
 from targets.views.tally import in_key_order
 
@@ -60,11 +60,14 @@ class Delegation:
             return None
         cells, placeable = cells_of(self._view), None
         if self._needs_bounds:
-            if not (self._example() and (found := self._sampled_pixels())):
+            # A frozen table's answers may be kept, though its server cannot say now what it could do.
+            is_worth_trying = not population(self._view.sources).is_volatile or self._example()
+            if not (is_worth_trying and (found := self._sampled_pixels())):
                 return None
             cells, placeable = found
+        most = MOST_GROUPS if isinstance(self._view, Aggregate) else MOST_VALUES
         for question in self._questions(cells):
-            if (columns := question.table.groups(question.grouping)) is not None:
+            if (columns := question.table.groups(question.grouping, most)) is not None:
                 return self._assembled(cells, question, columns, placeable)
         return None
 
@@ -109,7 +112,7 @@ class Delegation:
         elif isinstance(cells, Pixels):
             framed = list(zip(self._axes, cells.edges, strict=True))
             ranges = [part for axis, edges in framed for part in between(axis, axis.expression, edges[0], edges[-1])]
-            options = [pixel_keys(axis.along(axis.expression), edges, axis.log) for axis, edges in framed]
+            options = [pixel_keys(place_along(axis), edges, axis.log) for axis, edges in framed]
             for chosen in itertools.product(*options):
                 yield ranges, [key.expression() for key in chosen], _in_pixels(chosen, cells)
         else:
