@@ -2,7 +2,13 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
+<<<<<<< HEAD
+.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-explorer benchmark-in-place
+
 .PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-outside benchmark-in-place
+=======
+.PHONY: demo test lint benchmark benchmark-matching benchmark-caveats benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-outside benchmark-in-place benchmark-history
+>>>>>>> main
 
 demo: $(VENV)/installed
 	$(BIN)/targets demo
@@ -15,6 +21,8 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npx --yes --package typescript@5.9.3 tsc --project src/explorer
+	npx --yes prettier@3.6.2 --print-width 120 --check src/explorer/static src/explorer/types.d.ts
 
 benchmark: $(VENV)/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
@@ -30,11 +38,17 @@ benchmark-in-place: $(VENV)/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
 	$(BIN)/python -m benchmarks.in_place $(ARGS)
 
+benchmark-caveats: $(VENV)/installed
+	$(BIN)/python -m benchmarks.caveats $(ARGS)
+
 benchmark-teams: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.teams $(ARGS)
 
-benchmark-samp benchmark-outside: benchmark-%: $(VENV)/installed
+benchmark-samp benchmark-outside benchmark-history: benchmark-%: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.$* $(ARGS)
+
+benchmark-explorer: $(VENV)/installed
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.explorer $(ARGS)
 
 $(VENV)/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv $(VENV)

@@ -160,6 +160,33 @@ def test_a_source_kept_out_of_the_right_side_marks_only_those_near_it(cat, other
     assert not flagged(pulled, ROWS)
 
 
+def test_a_source_that_leaves_a_limited_right_side_lets_in_one_from_anywhere(cat, other, survey):
+    brightest = survey[::2]["id"][np.argmin(survey[::2]["mag"])]
+    right = other.caveat("k", f"id = {brightest}", "m").pull(order_by="k", limit=5)
+    assert listed(cat.crossmatch(right, how="left", prefix="o_").pull(["o_id"])) == {("o_id", "m"): len(survey)}
+
+
+def test_a_limit_without_an_order_minds_only_the_rows_that_it_passed(cat):
+    order = cat.to_table()["id"]
+    marked = cat.caveat("id", f"id = {order[5]}", "m").pull(["mag"], where=f"id != {order[5]}")
+    assert listed(marked.pull(limit=5)) == {}
+    assert listed(marked.pull(limit=6))[ROWS, "m"] == 6
+
+
+def test_a_caveat_holds_for_appended_rows_too(store, far, survey):
+    store["survey"] = far
+    more = store.ingest(survey[:100], name="survey", append=True)
+    assert (more, more.state) == (store["survey"], "current")
+    assert listed(more) == {
+        ("redshift", FAR): (survey["redshift"] > 0.4).sum() + (survey["redshift"][:100] > 0.4).sum()
+    }
+
+
+def test_a_copy_says_that_it_loses_them(store, far):
+    with pytest.warns(targets.TargetsWarning, match="without the caveats"):
+        store.ingest(far.pull(limit=3))
+
+
 def test_a_doubtful_position_on_the_right_could_be_anyones_partner(cat, other):
     left = cat.caveat("ra", "id < 10", "m").crossmatch(other, prefix="o_").pull(["id", "separation"])
     assert listed(left) == {("separation", "m"): 5, (ROWS, "m"): 5, (LEFT_OUT, "m"): 5}
@@ -182,6 +209,21 @@ def test_set_operations_keep_the_caveats_of_both(cat, far, survey):
     assert flagged(high | bright, "redshift") == ids(survey, (z > 0.45) | ((z > 0.4) & (survey["mag"] < 16)))
     highest = far.pull(order_by="redshift DESC", limit=100)
     assert listed(cat.pull(["id"]) & highest) == {(ROWS, FAR): 100}
+
+
+def test_a_selection_of_a_side_brings_its_caveats_into_a_combined_catalog(cat, far, other, survey):
+    high = far.pull(where="redshift > 0.45")
+    assert listed(cat.crossmatch(other).pull(["id"]) & high)[ROWS, FAR] == (survey[::2]["redshift"] > 0.45).sum()
+    stacked = targets.concatenate([cat.pull(["id"]), other.pull(["id"])]) & high
+    assert listed(stacked)[ROWS, FAR] == stacked.count() == (survey["redshift"] > 0.45).sum()
+
+
+def test_a_stale_result_says_so_and_a_refreshed_one_has_the_new_caveat(store, cat, far, survey):
+    pulled = store["survey"].pull(["abs_mag"])
+    store["survey"] = far
+    with pytest.warns(targets.StaleWarning):
+        assert listed(pulled) == {}
+    assert listed(pulled.refresh()) == {("abs_mag", FAR): (survey["redshift"] > 0.4).sum()}
 
 
 def test_an_aggregate_is_marked_group_by_group(cat):
@@ -237,6 +279,7 @@ def test_counting_runs_no_calculator_on_rows_that_a_guard_kept_from_it(store, ca
 
     for pulled in (
         far.pull(["id"], where="redshift < 0.1 AND guarded < 16"),
+        far.pull(["id"], where="dec > 60 AND guarded < 16", limit=20),
         far.pull(["CASE WHEN redshift < 0.2 THEN guarded END AS g"], where="redshift > 0.3 OR guarded < 14"),
     ):
         pulled.process()

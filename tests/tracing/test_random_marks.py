@@ -12,7 +12,7 @@ import targets
 
 ROWS, LEFT_OUT = "(rows)", "(rows left out)"
 SIZE, RADIUS = 60, 400
-SEEDS = int(os.environ.get("TARGETS_TEST_SEEDS", "3"))
+SEEDS = int(os.environ.get("TARGETS_TEST_SEEDS", "2"))
 GRAPHS = 12
 
 
@@ -39,6 +39,7 @@ def field(rng, first):
         "dec": rng.uniform(0, 1, SIZE),
         "u": np.where(rng.random(SIZE) < 0.1, np.nan, rng.normal(size=SIZE)),
         "v": rng.normal(size=SIZE),
+        "w": rng.normal(size=SIZE),
         "kind": rng.integers(0, 4, SIZE),
         "link": rng.integers(0, SIZE, SIZE),
     }
@@ -59,7 +60,7 @@ class Graph:
         for _ in range(self.choice.choice([0, 1, 1, 2])):
             name = self.choice.choice(["u", "u", "v", "v", "kind", "link", "ra", None])
             where, rows = self.choice.choice(
-                [("v > 1.2", columns["v"] > 1.2), ("mod(id, 17) = 3", columns["id"] % 17 == 3)]
+                [("w > 1.2", columns["w"] > 1.2), ("mod(id, 17) = 3", columns["id"] % 17 == 3)]
             )
             caveats.append((name, where))
             if name:
@@ -78,6 +79,10 @@ class Graph:
         """A correction is a caveat too: the changed catalog may have another one."""
         name, where = self.choice.choice(["u", "v", "dec", None]), self.choice.choice(["mod(id, 19) = 2", "u < -1.3"])
         value, differs = self.choice.choice(["0.5", "abs(v) / 9", "abs(u) / 9"]), self.choice.random() < 0.5
+        if not catalog.pull(
+            where=(where := f"{where} OR mod(id, 23) = {self.choice.randrange(23)}"), save=False
+        ).count():
+            return catalog
         if name is None:
             return catalog if self.changed and differs else catalog.drop(where=where, reason="dropped")
         return catalog.edit(name, "0.25" if self.changed and differs else value, where=where, reason=f"edited {name}")

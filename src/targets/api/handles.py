@@ -22,6 +22,7 @@ from targets.execution.run import Report
 from targets.memo import cached_property
 from targets.model import graph
 from targets.model.basis import Basis, Operand
+from targets.model.caveats import Caveat, without_caveats
 from targets.model.populations import population
 from targets.model.views import Aggregate, Reducing, first_ingested
 from targets.planning import requests, revising, subsets
@@ -221,11 +222,11 @@ class Catalog(Target[graph.Catalog], Viewable):
 
         The last column, "(rows)", says so of the row's being there, and of its place in the order.
         """
-        return tracing.flags(self._session, self._node)
+        return tracing.flags(self)
 
     def why(self, row: int, attribute: str) -> "Account":
         """How the value in a row of its result, counted from 0, came to be: a tree, back to the input files."""
-        return tracing.why(self._session, self._node, row, attribute)
+        return tracing.why(self, row, attribute)
 
     def explain(self, passes: bool = False) -> Explanation:
         """Both graphs, with what is stored and what is missing; with `passes`, the stages between too."""
@@ -334,6 +335,9 @@ def concatenate(catalogs: Iterable[Catalog], save: bool = True) -> Catalog:
 
 
 def as_ingested(session: Session, node: graph.Catalog, name: str | None) -> Catalog:
+    """With the caveats that the name kept through an append."""
+    if isinstance(named := name and session.storage.registry.named(name), Caveat) and without_caveats(named) == node:
+        node = named
     return Catalog(session, node, None if name is None else Basis.of_name(name, node.id))
 
 

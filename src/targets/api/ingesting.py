@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Any
 from targets.errors import TargetsError, warn
 from targets.model.attached import Attached
 from targets.model.catalogs import Ingested
+from targets.model.caveats import without_caveats
 from targets.model.edits import Edited
 from targets.model.graph import Target
 from targets.model.segments import Role, Segment
+from targets.planning.rebasing import rebased
 from targets.storage.folder import Storage
 
 if TYPE_CHECKING:
+    from targets.formats import Reading
     from targets.ingest.description import Options
     from targets.ingest.feed import Feed
 
@@ -132,7 +135,7 @@ def ingest(
         raise TargetsError("choose one of append and replace")
     reason = check_reason(request.reason)
     existing = None if name is None else storage.registry.named(check_name(name))
-    extended = _extensible(existing, name) if append else onto
+    extended = _extensible(existing and without_caveats(existing), name) if append else onto
     words = partial(null_words, options.nulls, extended)
     reading = source if isinstance(source, formats.Reading) else formats.read(source, request.table, words)
     batches = Lookahead(reading)
@@ -162,7 +165,8 @@ def ingest(
             if not replace and current not in (catalog.id, existing and existing.id):
                 raise TargetsError(f"the name {name!r} was changed by another program during this ingest; try again")
 
-        storage.registry.add_catalog(catalog, name, unchanged_meanwhile, reason, _inputs(reading.files, request))
+        named = rebased(existing, {extended: catalog}) if existing and extended and append else catalog  # its caveats
+        storage.registry.add_catalog(catalog, name, unchanged_meanwhile, reason, _inputs(reading, request), named)
 
     feed.begin(description, reading.rows)
     try:
@@ -174,8 +178,8 @@ def ingest(
     return catalog
 
 
-def _inputs(files: tuple[str, ...], request: Request) -> dict[str, Any] | None:
-    """Enough to ingest the same files again."""
+def _inputs(reading: "Reading", request: Request) -> dict[str, Any] | None:
+    """Enough to ingest the same files again, and to tell which of them a row came from."""
 
     def plain(value: Any) -> Any:
         return value.tolist() if hasattr(value, "tolist") else list(value) if isinstance(value, set) else str(value)
@@ -185,9 +189,9 @@ def _inputs(files: tuple[str, ...], request: Request) -> dict[str, Any] | None:
         name: dict(own) if isinstance(own, Mapping) else own for name, own in options.items() if own not in (None, {})
     }
     # A null that is not finite is kept as text, which reads the same
-    return (
-        {"files": files, "options": json.loads(json.dumps(given, default=plain), parse_constant=str)} if files else None
-    )
+    known = json.loads(json.dumps(given, default=plain), parse_constant=str)
+    parts = [[each.file, each.rows] for each in reading.inputs]
+    return {"files": reading.files, "options": known, "parts": parts} if reading.files else None
 
 
 def _extensible(existing: Target | None, name: str | None) -> Ingested | None:

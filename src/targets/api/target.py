@@ -142,9 +142,9 @@ class Target(Generic[Node]):
         from targets.tracing.findings import findings, reads_outside
 
         if not count or reads_outside(self._node):
-            return findings(self._node, self._session.executor if count else None)
+            return findings(self._node, self._executor if count else None)
         if "_found" not in vars(self):
-            vars(self)["_found"] = findings(self._node, self._session.executor)
+            vars(self)["_found"] = findings(self._node, self._executor)
         return list(vars(self)["_found"])
 
     def send(
@@ -168,6 +168,17 @@ class Target(Generic[Node]):
                 sender.load()(self, lambda id: handle(self._session, registry.find(id)), to, mark, name, max_rows)
             )
         raise TargetsError("the SAMP bridge is not installed; install astro-targets again")
+
+    def explore(self, *, height: int = 760, port: int | None = None) -> Any:
+        """The explorer on it, for a notebook to show. Its `selection` is the catalog that is selected there."""
+        from importlib.metadata import entry_points
+
+        from targets.api.store import Store
+
+        self._session.storage.registry.save([self._node])  # the page asks for it by its name or id
+        for explorer in entry_points(group="targets.explorers", name="browser"):
+            return explorer.load()(Store(*self._session.address), self, height, port)
+        raise TargetsError("the explorer is not installed; install astro-targets again")
 
     @property
     def _own_basis(self) -> Basis:
