@@ -2,13 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-<<<<<<< HEAD
-.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-explorer benchmark-in-place
-
-.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-outside benchmark-in-place
-=======
-.PHONY: demo test lint benchmark benchmark-matching benchmark-caveats benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-outside benchmark-in-place benchmark-history
->>>>>>> main
+.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-explorer benchmark-in-place benchmark-outside benchmark-caveats benchmark-history
 
 demo: $(VENV)/installed
 	$(BIN)/targets demo
@@ -44,11 +38,8 @@ benchmark-caveats: $(VENV)/installed
 benchmark-teams: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.teams $(ARGS)
 
-benchmark-samp benchmark-outside benchmark-history: benchmark-%: $(VENV)/installed
+benchmark-samp benchmark-explorer benchmark-outside benchmark-history: benchmark-%: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.$* $(ARGS)
-
-benchmark-explorer: $(VENV)/installed
-	PYTHONPATH=tests $(BIN)/python -m benchmarks.explorer $(ARGS)
 
 $(VENV)/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv $(VENV)
