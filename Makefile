@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark benchmark-matching benchmark-caveats benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-outside benchmark-in-place benchmark-breadth benchmark-history
+.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-explorer benchmark-in-place benchmark-breadth benchmark-outside benchmark-caveats benchmark-history
 
 demo: $(VENV)/installed
 	$(BIN)/targets demo
@@ -15,6 +15,8 @@ lint: $(VENV)/installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	npx --yes --package typescript@5.9.3 tsc --project src/explorer
+	npx --yes prettier@3.6.2 --print-width 120 --check src/explorer/static src/explorer/types.d.ts
 
 benchmark: $(VENV)/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
@@ -40,7 +42,7 @@ benchmark-breadth: $(VENV)/installed
 benchmark-teams: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.teams $(ARGS)
 
-benchmark-samp benchmark-outside benchmark-history: benchmark-%: $(VENV)/installed
+benchmark-samp benchmark-explorer benchmark-outside benchmark-history: benchmark-%: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.$* $(ARGS)
 
 $(VENV)/installed: pyproject.toml requirements.txt
