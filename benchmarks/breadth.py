@@ -56,7 +56,7 @@ def run(race, inputs, clock):
     """Our median seconds, the best peer, and its."""
 
     def timed(work, digits):
-        if race.before or work is race.ours:
+        if work is race.ours or race.before == inputs.chill:
             (race.before or inputs.empty_cache)()
         started = clock()
         answer = work(digits)

@@ -240,13 +240,18 @@ def calculated(inputs, name, _, attribute, where=None, cached=False):
     return Race(lambda _: catalog.pull(["id", attribute], where).to_arrow(), peers, before, 1e-7)
 
 
-@case("Cache in 2,000 fragments, all", "appended", where=None, theirs=None)
-@case(
-    "Cache in 2,000 fragments, cone of 20°", "appended", where="cone(150, 30, 20.0{0})", theirs=in_cone(150, 30, 20.0)
-)
-def fragments(inputs, name, _, where, theirs):
-    catalog, peers = inputs.fragmented(), _with_numpy(inputs, name, theirs, "luminosity")
-    return Race(lambda digits: pulled(catalog, "id, luminosity", where, digits).to_arrow(), peers, lambda: None)
+@case("Cache in 2,000 fragments, later reads", "appended", first=False)
+@case("Cache in 2,000 fragments, the first read", "appended", first=True)
+def fragments(inputs, name, stack, first):
+    stores = []
+
+    def renew():
+        if first or not stores:
+            stack.close()
+            stores.append(stack.enter_context(inputs.fragmented()))
+
+    peers = _with_numpy(inputs, name, None, "luminosity")
+    return Race(lambda _: stores[-1]["done"].pull(["id", "luminosity"]).to_arrow(), peers, renew)
 
 
 @case("Means, no groups", "survey", by=None, value="avg(mag_g)")

@@ -1,7 +1,9 @@
 """The catalogs of the breadth benchmark: in a store, in Parquet files in sky order, and in the peers' memory."""
 
 import os
+import shutil
 from functools import cache
+from unittest import mock
 
 import duckdb
 import numpy as np
@@ -100,16 +102,23 @@ class Inputs:
         self.store = targets.open(self.store.folder)
 
     def fragmented(self):
-        """A catalog whose luminosities were computed cone by cone, in a store whose cache is never emptied."""
-        store = targets.open(self.folder / "fragmented")
+        """A catalog whose luminosities were computed cone by cone, in a new copy of its store: a read merges them."""
+        store, copy = targets.open(self.folder / "fragmented"), self.folder / "copy"
         if "done" not in store:
             store.calculator(luminosity)
             catalog, rng = store.ingest(self.file("appended"), replace=True), np.random.default_rng(6)
             for ra, sine in rng.uniform((0, -1), (360, 1), (FRAGMENTS, 2)):
                 catalog.pull("luminosity", f"cone({ra}, {np.degrees(np.arcsin(sine))}, 1.5)", save=False).process()
-            catalog.pull("luminosity").process()
+            with mock.patch("targets.execution.computation.merge_within"):
+                catalog.pull("luminosity").process()
             store["done"] = catalog
-        return store["done"]
+        store.close()
+        shutil.rmtree(copy, ignore_errors=True)
+        shutil.copytree(
+            store.folder, copy, copy_function=lambda a, b: (shutil.copy if "sqlite" in a else os.link)(a, b)
+        )
+        (store := targets.open(copy)).trust()
+        return store
 
     def _catalog(self, name):
         if name not in self.store:

@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 import zarr
 
-from targets.expressions import kernels
+from targets.expressions import kernels, selection
 from targets.storage import layout
 
 
@@ -32,3 +32,15 @@ def test_cuts_on_a_tail_go_by_the_groups_extremes_and_equal_numpy(store, monkeyp
         assert bool(searches) == (criterion != "x < 500"), criterion
     (lows,) = store.folder.glob("segments/*/_lows/0_x")
     np.testing.assert_array_equal(zarr.open_array(lows)[:], np.fmin.reduceat(x, range(0, len(x), 16)))
+
+
+def test_many_short_runs_are_tested_together(store, monkeypatch):
+    monkeypatch.setattr(layout, "BLOCK_ROWS", 4)
+    monkeypatch.setattr(selection, "_SHORT_GAP", 40)
+    tested, test = [], selection._passing
+    monkeypatch.setattr(selection, "_passing", lambda *arguments: tested.append(1) or test(*arguments))
+    x = np.ones(2000)
+    x[:800:9] = x[1200::9] = 0
+    found = store.ingest(pa.table({"x": x})).pull("input_row", "x < 0.5").to_arrow()["input_row"]
+    assert found.to_pylist() == np.flatnonzero(x == 0).tolist()
+    assert len(tested) == 2
