@@ -89,9 +89,9 @@ def zooming(tab, kind, moves):
 
 def brushing(tab, kind, moves, catalog):
     def brush(turn, rng):
-        tab.page.mouse.move(*tab.point(kind, *(start := rng.uniform(0.2, 0.5, 2))))
+        tab.page.mouse.move(*tab.point(kind, *(start := rng.uniform(0.3, 0.5, 2))))
         tab.page.mouse.down()
-        tab.page.mouse.move(*tab.point(kind, *(start + rng.uniform(0.05, 0.25, 2))))
+        tab.page.mouse.move(*tab.point(kind, *(start + rng.uniform(0.05, 0.2, 2))))
         tab.page.mouse.up()
 
     tab.page.keyboard.down("Shift")

@@ -165,11 +165,11 @@ export class Panel {
     if (!this.chart.accept(frame, this.#page.theme)) return this.#page.sync();
     this.#frame = frame;
     const isEmpty = frame.exact && !frame.rows;
-    const cure = "Double-click to reset the view, or loosen the criterion and the brushes.";
-    this.#show(frame.exact ? "exact" : "refining", ...(isEmpty ? notice("No sources in view", cure) : []));
+    const cure = "Zoom out, or loosen the criterion and brushes.";
+    this.#show(frame.exact ? "exact" : "refining", isEmpty && make("div", {}, ...notice("No sources in view", cure)));
     const radius = this.#figure.disc?.[2];
     const about = frame.exact || this.#page.overview?.ingesting ? "" : "about ";
-    this.tally.textContent = `${about}${whole(frame.rows)} ${sources(frame.rows)}${radius ? ` within ${angle(radius)}` : ""}`;
+    fill(this.tally, about + whole(frame.rows), make("span", {}, ` ${sources(frame.rows)}`), radius ? ` within ${angle(radius)}` : "");
     this.#outside.textContent = frame.outside ? `${about}${whole(frame.outside)} outside` : "";
     this.canvas.ariaLabel = `${this.title}: ${this.tally.textContent}`;
     this.#meter.style.transform = `scaleX(${frame.exact ? 0 : Math.max(frame.fraction, 0.03)})`;

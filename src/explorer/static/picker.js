@@ -100,16 +100,14 @@ export function complete(input, page, isValue, commit) {
       .sort((first, second) => rank(first) - rank(second));
     const groups = [true, false].map((own) => found.filter((each) => each.own === own).slice(0, MOST_SHOWN));
     if (found[0] && !found[0].own) groups.reverse();
+    const words = WORDS.filter(([text]) => word && text.toLowerCase().startsWith(word));
     [options, chosen] = [[], -1];
     fill(
       list,
-      ...groups.flatMap((group) => [
-        group[0] && make("h3", {}, group[0].own ? "In the catalog" : "Can be derived"),
-        ...group.map((each) => option(each.term, true, ...described(each))),
-      ]),
-      ...WORDS.filter(([text]) => word && text.toLowerCase().startsWith(word)).map(([text, shown]) =>
-        option(text, false, make("code", { className: "faint" }, shown)),
+      ...groups.map((group) =>
+        column(group[0]?.own ? "In the catalog" : "Can be derived", group.map((each) => option(each.term, true, ...described(each)))),
       ),
+      column("Language", words.map(([text, shown]) => option(text, false, make("code", {}, shown)))),
     );
     if (!options.length) return close();
     if (input.nextElementSibling !== list) input.after(list);
@@ -131,7 +129,7 @@ export function complete(input, page, isValue, commit) {
     if (isValue) input.select();
     open();
     await page.renewAttributes(); // for the shares that have been computed since
-    if (input.ariaExpanded === "true" && chosen < 0 && !list.scrollTop) open();
+    if (input.ariaExpanded === "true" && chosen < 0 && [...list.children].every((group) => !group.scrollTop)) open();
   });
   input.addEventListener("click", () => isValue && open());
   input.addEventListener("input", () => {
@@ -166,6 +164,9 @@ export function complete(input, page, isValue, commit) {
     event.stopPropagation();
   });
 }
+
+/** @type {(title: string, options: HTMLElement[]) => HTMLElement | false} */
+const column = (title, options) => options.length > 0 && make("div", { role: "group", ariaLabel: title, tabIndex: -1 }, make("h3", {}, title), ...options);
 
 /** The name that is being typed; undefined within a text or a number. @param {string} text */
 function wordAtEnd(text) {

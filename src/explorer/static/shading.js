@@ -116,7 +116,7 @@ export class Shading {
     const [low, high] = [knots[0], knots[knots.length - 1]];
     const stride = Math.ceil(knots.length / most);
     const spread = knots.flatMap((knot, place) =>
-      place % stride && knot < high ? [] : [rounded(knot, Math.abs(knot - knots[place ? place - 1 : 1]))],
+      place % stride && knot < high ? [] : [rounded(knot, stride * Math.abs(knot - knots[place ? place - 1 : 1]))],
     );
     const found = knots.length > 2 ? spread : ticks([low, high], most, this.#isLog);
     return found.filter(

@@ -38,9 +38,10 @@ export function sourceDetails(link, source) {
       body,
       make("h3", {}, "Caveats"),
       !caveats.length && make("p", { className: "faint" }, "None touches this source."),
-      ...caveats.map(({ attribute, message }) =>
-        make("p", { className: "caveat" }, make("b", {}, `${attribute}: `), message),
-      ),
+      ...[...new Set(caveats.map((each) => each.message))].map((message) => {
+        const touched = caveats.flatMap((each) => (each.message === message ? [each.attribute] : []));
+        return make("p", { className: "caveat" }, make("b", {}, `${touched.join(", ")}: `), message);
+      }),
       make("h3", {}, "Values"),
       make("div", {}, ...fields),
     );

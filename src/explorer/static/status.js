@@ -75,9 +75,12 @@ export class Status {
 
     const recent = [...this.#recent].flatMap((lane) => this.#lanes.get(lane) ?? []);
     const names = new Set(recent.flatMap((lane) => Object.keys({ ...lane.computed, ...lane.reused })));
-    /** @type {(kind: "computed" | "reused", name: string) => string} */
-    const total = (kind, name) => `${whole(recent.reduce((sum, lane) => sum + (lane[kind]?.[name] ?? 0), 0))} ${kind}`;
-    const work = [...names].map((name) => `${name}: ${total("computed", name)}, ${total("reused", name)}`).join(" · ");
+    // No row is computed twice, but several panels may reuse it
+    const work = [...names].map((name) => {
+      const computed = recent.reduce((sum, lane) => sum + (lane.computed?.[name] ?? 0), 0);
+      const needed = Math.max(...recent.map((lane) => (lane.computed?.[name] ?? 0) + (lane.reused?.[name] ?? 0)));
+      return `${name}: ${whole(computed)} computed, ${whole(Math.max(needed - computed, 0))} reused`;
+    }).join(" · ");
     byId("work").textContent = work || (state === "done" && recent.length ? "No calculator was needed" : "");
   }
 }

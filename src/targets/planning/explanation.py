@@ -45,7 +45,7 @@ class Graph:
                 notes.get(target, ""),
                 tuple(marks[each] for each in target.dependencies if each in marks),
                 next((kind for own, kind in _KINDS.items() if isinstance(target, own)), "step"),
-                target.parameter_values,
+                _parameters(target),
             )
             for target, mark in marks.items()
         )
@@ -80,6 +80,11 @@ class Graph:
             inputs = f"  <- {', '.join(step.inputs)}" if step.inputs else ""
             lines.append(f"  {step.mark:<4}{step.label}{inputs}" + (f"  [{step.note}]" if step.note else ""))
         return "\n".join(lines)
+
+
+def _parameters(target: Target) -> Mapping[str, Any]:
+    target = target.stored if isinstance(target, Partial) else target
+    return (target.calculation if isinstance(target, Stored) else target).parameter_values
 
 
 class Explanation(str):
