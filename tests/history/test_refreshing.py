@@ -268,13 +268,16 @@ def test_what_today_lacks_is_named(store, cat, rows):
         redshifts.refresh()
 
 
+@pytest.mark.both_databases
 def test_a_long_chain_is_refreshed_and_keeps_its_words(store, cat, rows):
     chain = cat
-    for _ in range(600):
+    for _ in range(520):
         chain = chain.pull(where="id >= 0", save=False)
     chain = chain.pull(where="ID  <  3")
     store.ingest(rows(2, 2), name="survey", append=True)
-    assert (chain.refresh().count(), chain.refresh().criterion) == (5, "ID  <  3")
+    with targets.open(store.folder) as reopened:
+        fresh = reopened[chain.id].refresh()
+        assert (fresh.count(), fresh.criterion) == (5, "ID  <  3")
 
 
 def test_an_attached_table_is_followed_to_its_new_place(store, rows, tmp_path):

@@ -42,6 +42,8 @@ class _Refresh:
         self._standing, self._today = Standing(self._registry), self._registry.definitions()
 
     def of(self, target: Target, basis: Basis) -> Made:
+        if not self._standing.apparent_moves(basis) and not self._standing.present.invalid:
+            return target, basis
         basis = self._standing.settled(target, basis)
         current = frozenset(pair for pair in basis.definitions if not self._has_moved(*pair))
         self._standing.require_valid(id for _, id in current)

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Select, Table, bindparam, func, select
@@ -24,7 +25,7 @@ from targets.storage.database import Database
 Result = TypeVar("Result")
 NAMES_LOCK = "names"
 _CHANGE = "last change"  # a setting, which takes a new value whenever a name, a definition or a mark does
-_MOMENT_SECONDS = 0.005
+_MOMENT_SECONDS = 0.02
 _changed_at = 0.0  # by this process, in any store
 usual_reason: ContextVar[str | None] = ContextVar("reason", default=None)
 
@@ -224,6 +225,12 @@ def for_reason(reason: str | None) -> Iterator[None]:
 
 
 def author() -> str:
+    return _login(os.environ.get("LOGNAME"), os.environ.get("USER"))
+
+
+@cache
+def _login(*_: str | None) -> str:
+    """Asked once for each setting of the variables, since it may go to a directory server."""
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name

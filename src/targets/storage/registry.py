@@ -29,6 +29,11 @@ _DOCUMENT = {family: select(t.c.document).where(t.c.id == bindparam("id")) for f
 _IDS_BETWEEN = select(tables.targets.c.id).where(tables.targets.c.id.between(bindparam("low"), bindparam("high")))
 _ORIGIN = select(tables.targets.c.created_at, tables.targets.c.author).where(tables.targets.c.id == bindparam("id"))
 _SHORTEST_ID = 8
+_DEEP = 8  # a graph that goes further down is fetched in one query
+_edges = tables.dependencies.c
+_below = select(_edges.dependency_id).where(_edges.target_id == bindparam("id")).cte(recursive=True)
+_below = _below.union(select(_edges.dependency_id).join(_below, _edges.target_id == _below.c.dependency_id))
+_DOCUMENTS_BELOW = select(tables.targets.c.id, tables.targets.c.document).where(tables.targets.c.id.in_(select(_below)))
 _TARGET_NAMES = latest(tables.target_names, tables.target_names.c.target_id)
 _DEFINITION_NAMES = latest(tables.definition_names, tables.definition_names.c.definition_id)
 _REQUESTS = (
@@ -194,13 +199,15 @@ class Registry:
 
     def load(self, target_id: str) -> Target:
         # A stack in place of recursion, since pulls may be chained to any length
-        pending, loaded = [target_id], []
+        pending, loaded, documents = [target_id], [], dict[str, str]()
         while pending:
             try:
-                loaded.append(self._node("target", pending[-1]))
+                loaded.append(self._node("target", pending[-1], documents.get(pending[-1])))
                 pending.pop()
             except _NotLoadedError as missing:
                 pending.append(missing.target_id)
+                if len(pending) > _DEEP and not documents:
+                    documents = dict(self._database.rows(_DOCUMENTS_BELOW, id=missing.target_id))
         return cast(Target, loaded[-1])
 
     def definitions(self) -> dict[str, Definition]:
@@ -232,9 +239,9 @@ class Registry:
         """Saved Targets keep the definition that it had."""
         self.history.change(lambda link: _add_version(link, name, None, reason))
 
-    def _node(self, family: str, node_id: str) -> Node:
+    def _node(self, family: str, node_id: str, document: str | None = None) -> Node:
         if (node := self._saved.get(node_id)) is None:
-            if (document := self._database.value(_DOCUMENT[family], id=node_id)) is None:
+            if (document := document or self._database.value(_DOCUMENT[family], id=node_id)) is None:
                 raise MissingRowError(f"the {family} {node_id[:12]} has been removed from the store; ask for it again")
             node = decode(json.loads(document), self._dependency)
             vars(node).update(id=node_id, document=document)  # saves encoding it again
