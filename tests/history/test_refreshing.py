@@ -183,7 +183,7 @@ def test_a_stale_target_says_what_moved_once_for_each_handle(store, cat, rows):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         store.define("unused", "mag + 1")
-        near.count()
+        near.count(), view.grid()
         with targets.open(store.folder) as other:
             other.define("shifted", "mag - 2", reason="new zero point")
             other.ingest(rows(5, 2), name="survey", append=True)
@@ -198,6 +198,7 @@ def test_a_stale_target_says_what_moved_once_for_each_handle(store, cat, rows):
         ("shifted", 1, 2),
     ]
     assert cat.state == "stale" and cat.refresh() == store["survey"]
+    assert "<b>Stale</b>: &#x27;survey&#x27; has moved" in near._repr_html_()
     store.restore("survey", 1), store.restore("shifted", 1)
     assert near.state == "current"
 

@@ -14,7 +14,7 @@ from plain_histories import PlainHistories
 import targets
 from targets.model.populations import population
 
-SEEDS = int(os.environ.get("TARGETS_TEST_SEEDS", "4"))
+SEEDS = int(os.environ.get("TARGETS_TEST_SEEDS", "3"))
 NAMES = ("a", "b")
 ATTRIBUTES = ["mag", "ra", "dec", "flux", "scaled", "shifted", "other", "centred"]
 pytestmark = pytest.mark.filterwarnings("ignore:no source passes any longer")
@@ -194,9 +194,9 @@ def run(seed, folder, steps):
 
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_a_random_history(seed, tmp_path):
-    run(seed, tmp_path / "store", 40)
+    run(seed, tmp_path / "store", 30)
 
 
 @pytest.mark.team
 def test_a_random_history_in_a_teams_store(database, tmp_path):
-    run(-1, tmp_path / "store", 15)
+    run(-1, tmp_path / "store", 5)

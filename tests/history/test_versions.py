@@ -185,6 +185,9 @@ def test_a_colleagues_definition_changes_no_saved_target_and_is_introduced_once(
     assert values(store["mine"], "x")[0] == 1
     with pytest.warns(TargetsWarning, match=r"uses colleague's definition of 'x', x@2 .*: better"):
         assert values(cat, "x")[0] == 2
+    monkeypatch.setenv("LOGNAME", "a third")
+    with pytest.warns(TargetsWarning, match="uses colleague's definition"):
+        store["mine"].refresh()
     with warnings.catch_warnings(), targets.open(store.folder) as again:
         warnings.simplefilter("error")
         again["survey"].pull(where="x > 1").count()

@@ -225,6 +225,7 @@ class Catalog(Target[graph.Catalog], Viewable):
 
     def why(self, row: int, attribute: str) -> "Account":
         """How the value in a row of its result, counted from 0, came to be: a tree, back to the input files."""
+        self._note_state()
         return tracing.why(self._session, self._node, row, attribute)
 
     def explain(self, passes: bool = False) -> Explanation:
@@ -318,6 +319,7 @@ class Groups(Catalog):
 
     @property
     def _made(self) -> tuple[pa.Table, Report]:
+        self._note_state()
         if cast(Aggregate, self._node).is_volatile:
             vars(self).pop("_kept", None)
         return self._kept

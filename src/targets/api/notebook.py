@@ -3,7 +3,7 @@
 import io
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -23,11 +23,12 @@ _MOST_ATTRIBUTES, _MOST_DRAWN, _MOST_CAVEATS = 200, 40, 20
 _LEFT = ' style="text-align: left"'
 
 
-def description(storage: Storage, target: Target, kind: str) -> str:
+def description(storage: Storage, target: Target, kind: str, doubts: Mapping[str, Sequence[object]]) -> str:
     """HTML from the store's records alone: no row is read."""
     steps = list(dependencies_first(target))
     shares = {step: _stored_share(storage, step) for step in steps if isinstance(step, Calculate) and step.costly}
     parts = [f"<p><b>{escape(kind)}</b> <code>{target.id[:12]}</code>: {escape(target.label)}</p>"]
+    parts += (f"<p><b>{state}</b>: {escape(str(cause))}</p>" for state, causes in doubts.items() for cause in causes)
     if isinstance(target, Catalog):
         attributes = [target.attribute(name) for name in list(target.outputs)[:_MOST_ATTRIBUTES]]
         rows = [(a.name, "" if a.type.is_open else a.type, a.unit or "", a.description or "") for a in attributes]

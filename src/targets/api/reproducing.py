@@ -108,7 +108,8 @@ def load(session: Session, path: Any, name: str | None, inputs: Any, trust: bool
     recipe, root = _read(file)
     if name is not None and storage.registry.named(ingesting.check_name(name)) not in (None, root):
         raise TargetsError(f"the name {name!r} is in use; choose another")
-    keys = foreign.keys_of(*uses(root))
+    definitions, parameters = uses(root)
+    keys = foreign.keys_of(definitions, [*parameters, *(pair for each in definitions for pair in each.defaults)])
     if trust:
         foreign.release(storage.database, keys)
     else:

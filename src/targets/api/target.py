@@ -104,7 +104,7 @@ class Target(Generic[Node]):
         if self.state == "current":
             return self
         node, basis = refreshed(self._session, self._node, self._own_basis)
-        answer = Answer(node, {"Refresh": {"of": self.id}})
+        answer = Answer(node, {"Refresh": {"of": self.id}, "definitions": dict(basis.definitions)})
         is_saved = self._session.storage.registry.holds(self._node)
         return handle(self._session, self._session.keep(answer, is_saved, basis), basis)
 
@@ -200,7 +200,12 @@ class Target(Generic[Node]):
 
     @property
     def _executor(self) -> Executor:
-        """For its values. The first time that they are out of date, it says so."""
+        """For its values."""
+        self._note_state()
+        return self._session.executor
+
+    def _note_state(self) -> None:
+        """The first time that it is used while out of date, it says so."""
         if not self._is_noted and (standing := self._session.standing()).present is not self._checked:
             self._checked = standing.present
             moves, marks = standing.moves(self._node, self._own_basis), standing.invalid(self._node)
@@ -208,7 +213,6 @@ class Target(Generic[Node]):
                 self._is_noted = True
                 causes, cure = "; ".join(map(str, [*marks, *moves])), "; refresh it for today's" * bool(moves)
                 warn(f"this Target is {state_of(moves, bool(marks))}: {causes}{cure}", StaleWarning)
-        return self._session.executor
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process opens the store anew, and finds it there."""
@@ -227,7 +231,8 @@ class Target(Generic[Node]):
     def _repr_html_(self) -> str:
         from targets.api.notebook import description
 
-        return description(self._session.storage, self._node, type(self).__name__)
+        doubts: dict[str, Any] = {"Invalid": self.invalid, "Stale": self.moved}
+        return description(self._session.storage, self._node, type(self).__name__, doubts)
 
 
 def _reopened(address: tuple[Any, ...], target_id: str, basis: dict[str, Any] | None = None) -> Any:

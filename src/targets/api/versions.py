@@ -46,8 +46,8 @@ class Entry(Version):
 
 def history(session: Session, name: str, definition: bool = False) -> list[Entry]:
     registry = session.storage.registry
-    present = registry.history.present()
-    versions = (not definition and present.versions(check_name(name))) or present.versions(name, "definition")
+    present, name = registry.history.present(), check_name(name)
+    versions = (not definition and present.versions(name)) or present.versions(name, "definition")
     if not versions:
         hint = suggestion(name, [*present.defined, *([] if definition else registry.some_names())])
         raise TargetsError(f"no {'definition' if definition else 'name or definition'} {name!r} in this store{hint}")

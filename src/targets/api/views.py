@@ -248,6 +248,7 @@ class View(Target[Reducing]):
 
     @property
     def _fresh(self) -> "Frame":
+        self._note_state()
         self._forget_volatile()
         return self._frame
 

@@ -13,7 +13,7 @@ from targets.model.graph import Target, dependencies_first
 from targets.model.views import Aggregate
 from targets.storage.database import MissingRowError
 from targets.storage.history import Invalid, Naming, Present, Version, moment
-from targets.storage.registry import Registry
+from targets.storage.registry import Registry, naming_details
 
 _MOST_REMEMBERED = 200_000
 
@@ -75,13 +75,13 @@ class Standing:
         if (basis := naming.basis) is None:
             target = self.registry.load(naming.id)
             basis = self.as_named(naming.name, target, self.basis_of(target))
-            self.registry.history.keep_basis(naming, basis)
+            self.registry.history.complete(naming, naming_details(target, basis))
         return basis
 
     def as_named(self, name: str, target: Target, basis: Basis) -> Basis:
         """A second name keeps a version, and so does not follow the first."""
         basis = self.settled(target, basis.without({name}))
-        basis = basis.without({each.name for each in basis.anchors if each.step == target.id})
+        basis = basis.without({each.name for each in basis.anchors if each.version == target.id})
         return basis.anchored(Anchor(name, target.id, target.id))
 
     def moves(self, target: Target, basis: Basis) -> list[Move]:

@@ -19,7 +19,6 @@ from dbschema import tables
 from dbschema.statements import InsertNew, Link
 from targets.memo import cached_property
 from targets.model.basis import Basis
-from targets.model.identity import canonical
 from targets.storage.database import Database
 
 Result = TypeVar("Result")
@@ -189,8 +188,9 @@ class History:
     def namings_of(self, target_id: str) -> list[Naming]:
         return [Naming(*row) for row in self._database.rows(_NAMINGS_OF_TARGET, id=target_id)]
 
-    def keep_basis(self, naming: Naming, basis: Basis) -> None:
-        row = {"of": naming.serial, "basis": canonical(basis.encoded())}
+    def complete(self, naming: Naming, details: dict[str, str]) -> None:
+        """For a row of an earlier format."""
+        row = {"of": naming.serial, **details}
         self._database.write(lambda link: link.change(CHANGE_NAMING, row))
 
     def mark(self, id: str, title: str, reason: str | None) -> None:

@@ -143,9 +143,8 @@ class Registry:
         first: Callable[[Link], None],
     ) -> None:
         roots = [*basis.held(), target]
-        nodes, details = chosen(self._unsaved(roots)), {"basis": canonical(basis.encoded())}
+        nodes, details = chosen(self._unsaved(roots)), naming_details(target, basis)
         row = {"name": name, "target_id": target.id, "author": author(), "reason": reason, **details}
-        row |= {"kind": kind_of(target), "label": target.label.replace("\0", " ")}
 
         def steps(link: Link) -> None:
             first(link)
@@ -264,6 +263,14 @@ def nodes_of(roots: list[Target], skip: Callable[[Target], bool] = lambda _: Fal
         nodes += target.segments if isinstance(target, Ingested) else []
         nodes += [target.definition, target] if isinstance(target, Calculate) else [target]
     return list(dict.fromkeys(nodes))
+
+
+def naming_details(target: Target, basis: Basis) -> dict[str, str]:
+    return {"basis": canonical(basis.encoded()), "kind": kind_of(target), "label": _storable(target.label)}
+
+
+def _storable(text: str) -> str:
+    return text.encode(errors="replace").decode().replace("\0", " ")
 
 
 def kind_of(target: Target) -> str:
