@@ -1,3 +1,7 @@
+import os
+import sys
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 from astropy.table import Table
@@ -27,7 +31,8 @@ def cat(store, rows):
 @pytest.fixture
 def command(store):
     def invoke(*arguments, status=0, folder=store.folder):
-        done = CliRunner().invoke(main, ["--store", str(folder), *map(str, arguments)], catch_exceptions=False)
+        with patch.dict(os.environ), patch("sys.path", sys.path[:]):  # `define --file` changes both
+            done = CliRunner().invoke(main, ["--store", str(folder), *map(str, arguments)], catch_exceptions=False)
         assert done.exit_code == status, done.output
         return done
 
