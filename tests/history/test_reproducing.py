@@ -62,6 +62,7 @@ def elsewhere(tmp_path, result, monkeypatch, counter):
 def test_a_recipe_gives_the_same_id_and_values_once_its_code_is_trusted(result, elsewhere, tmp_path, counter, command):
     text = (file := tmp_path / "paper" / "recipe.yaml").read_text()
     assert all(f"  {line}\n" in text for line in [*result.recipe.splitlines(), "def shifted(mag, *, offsets, model):"])
+    assert f"{tmp_path}/paper" not in text
     file.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
     loaded = elsewhere.load_recipe(file, "paper")
     assert loaded.id == result.id and elsewhere.trusted and not elsewhere.definitions
