@@ -18,6 +18,8 @@ MOST_PAGES = 16
 # Listed, since a machine's own table of types may call a script plain text, which a browser will not run
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir() if path.suffix in _TYPES}
+# Or the browser would find the modules level by level
+_PRELOADS = ", ".join(f"<{name}>; rel=modulepreload" for name in _FILES if name.endswith(".js"))
 
 
 def application(desk: Desk, token: str, *, embedded: bool) -> ASGIApp:
@@ -52,5 +54,6 @@ def application(desk: Desk, token: str, *, embedded: bool) -> ASGIApp:
 
 async def _file(request: Request) -> Response:
     if path := _FILES.get(request.path_params.get("name", "index.html")):
-        return Response(path.read_bytes(), media_type=_TYPES[path.suffix])
+        headers = {"link": _PRELOADS} if path.suffix == ".html" else None
+        return Response(path.read_bytes(), headers=headers, media_type=_TYPES[path.suffix])
     return PlainTextResponse("There is no such file.", 404)

@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 from explorer import layout
+from explorer.messages import Open
 from explorer.wire import Answer
 from targets import COSMOLOGIES, Catalog, Description, Ingestion, Store, TargetsError
 
@@ -32,14 +32,14 @@ class Catalogs:
             raise TargetsError(f"{name!r} is a view, not a catalog; pick another")
         return target
 
-    def overviews(self, name: str, parameters: Mapping[str, Any]) -> Iterator[Answer]:
+    def overviews(self, ask: Open) -> Iterator[Answer]:
         """During an ingest, the rows read so far follow the first, and that of the catalog comes last."""
-        yield _overview(found := self.find(name), parameters)
+        yield _overview(found := self.find(ask.catalog), ask)
         if isinstance(found, Ingestion):
             while not found.done():
                 time.sleep(_POLL_SECONDS)
                 yield {"read": found.rows}
-            yield _overview(self.find(name), parameters)
+            yield _overview(self.find(ask.catalog), ask)
 
     def refreshed(self, name: str) -> Answer:
         """No name moves: the page goes on with the new Target's id."""
@@ -51,13 +51,13 @@ def size_of(catalog: Catalog | Ingestion) -> int | None:
     return (catalog.report.rows or None) if isinstance(catalog, Catalog) else None
 
 
-def _overview(catalog: Catalog | Ingestion, parameters: Mapping[str, Any]) -> Answer:
-    known, own, size = catalog.describe_all(parameters), set(catalog.attributes), size_of(catalog)
+def _overview(catalog: Catalog | Ingestion, ask: Open) -> Answer:
+    known, own, size = catalog.describe_all(ask.parameters), set(catalog.attributes), size_of(catalog)
     standing: Answer = {"ingesting": True}
     if isinstance(catalog, Catalog):
         standing = {"state": catalog.state, "moved": [str(each) for each in catalog.moved]}
     return {
-        "attributes": [_attribute(each, name in own) for name, each in known.items()],
+        "attributes": [_attribute(each, name in own, ask.shares) for name, each in known.items()],
         "positions": "ra" in catalog.roles,
         "size": size,
         "layout": layout.first_look(known, own, catalog.roles, size),
@@ -65,7 +65,7 @@ def _overview(catalog: Catalog | Ingestion, parameters: Mapping[str, Any]) -> An
     }
 
 
-def _attribute(known: Description, is_own: bool) -> Answer:
+def _attribute(known: Description, is_own: bool, with_share: bool) -> Answer:
     return {
         "name": known.name,
         "term": known.term,
@@ -73,5 +73,5 @@ def _attribute(known: Description, is_own: bool) -> Answer:
         "unit": known.unit,
         "description": known.description,
         "own": is_own,
-        "computed": known.computed,
+        "computed": known.computed if with_share else None,
     }

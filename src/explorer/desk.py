@@ -36,7 +36,7 @@ class Visit:
             case messages.ListCatalogs():
                 yield catalogs.listing()
             case messages.Open():
-                yield from catalogs.overviews(ask.catalog, ask.parameters)
+                yield from catalogs.overviews(ask)
             case messages.Refresh():
                 yield catalogs.refreshed(ask.catalog)
             case messages.Check():

@@ -81,6 +81,7 @@ class Open(Message):
     type: Literal["open"]
     catalog: Name
     parameters: Parameters = {}
+    shares: bool = False  # that are computed, which takes a moment where there are many stored values
 
 
 class Refresh(Message):

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
+
 from explorer.catalogs import Catalogs
 from explorer.messages import Brush, Choice, Span
 from targets import Catalog, Description, Ingestion, TargetsError
@@ -23,7 +25,8 @@ class Selection:
         self.where = " AND ".join([f"({typed})" if parts else typed] * bool(typed) + parts)
         held = self.opened.parameters if isinstance(self.opened, Catalog) else {}
         # Those that the catalog was itself selected or derived with
-        self._changed = {name: value for name, value in choice.parameters.items() if held.get(name, value) != value}
+        given = choice.parameters.items()
+        self._changed = {name: value for name, value in given if not np.array_equal(held.get(name, value), value)}
 
     @property
     def catalog(self) -> Catalog:

@@ -43,6 +43,18 @@ def test_frames_report_the_rows_computed_and_reused(cat, counted, survey):
         cat.histogram("mag").frames(0)
 
 
+def test_an_early_frame_is_evened_out_and_keeps_its_total(store):
+    rng = np.random.default_rng(1)
+    cat = store.ingest(pa.table({"x": rng.random(700_000), "y": rng.random(700_000)}))
+    with cat.density("x", "y", 128, 128, (0, 1), (0, 1)).frames(first_seconds=0.001) as frames:
+        first = next(frames)
+    assert not first.exact and (first.grid == 0).any() and (first.evened() > 0).all()
+    assert first.evened().sum() == pytest.approx(700_000, rel=1e-3)
+    *_, last = cat.density("x * x", "y", 16, 16).frames(first_seconds=0.001)
+    np.testing.assert_array_equal(last.edges, (view := cat.density("x * x", "y", 16, 16)).edges)
+    np.testing.assert_array_equal(last.grid, view.grid())
+
+
 def test_axes_say_how_they_are_drawn_and_sources_need_not_be_saved(cat):
     view = cat.density("ra", "mag", x_range=(-20, 20), y_range=(10, 25), save=False)
     assert view.axes == (("ra", "deg", (-20, 20), False, True, True), ("mag", "mag", (10, 25), False, True, False))

@@ -3,7 +3,7 @@
 import { byId, chooser, fill, make, shape } from "./dom.js";
 
 const ABOUT = [
-  "Saved, so that any later request can reuse its calculations.",
+  "Its calculations are saved, for any request to reuse.",
   "Planned for this view, processed, and thrown away.",
 ];
 const REST_MS = 250;

@@ -57,7 +57,7 @@ const page = {
         state: { catalog, parameters },
       } = page;
       if (!overview || overview.ingesting) return resolve();
-      page.link.ask("attributes", { type: "open", catalog, parameters }, ({ attributes }) => {
+      page.link.ask("attributes", { type: "open", catalog, parameters, shares: true }, ({ attributes }) => {
         overview.attributes = attributes ?? overview.attributes;
         resolve();
       });

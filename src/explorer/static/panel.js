@@ -169,7 +169,12 @@ export class Panel {
     this.#show(frame.exact ? "exact" : "refining", isEmpty && make("div", {}, ...notice("No sources in view", cure)));
     const radius = this.#figure.disc?.[2];
     const about = frame.exact || this.#page.overview?.ingesting ? "" : "about ";
-    fill(this.tally, about + whole(frame.rows), make("span", {}, ` ${sources(frame.rows)}`), radius ? ` within ${angle(radius)}` : "");
+    fill(
+      this.tally,
+      about + whole(frame.rows),
+      make("span", {}, ` ${sources(frame.rows)}`),
+      radius ? ` within ${angle(radius)}` : "",
+    );
     this.#outside.textContent = frame.outside ? `${about}${whole(frame.outside)} outside` : "";
     this.canvas.ariaLabel = `${this.title}: ${this.tally.textContent}`;
     this.#meter.style.transform = `scaleX(${frame.exact ? 0 : Math.max(frame.fraction, 0.03)})`;

@@ -105,9 +105,15 @@ export function complete(input, page, isValue, commit) {
     fill(
       list,
       ...groups.map((group) =>
-        column(group[0]?.own ? "In the catalog" : "Can be derived", group.map((each) => option(each.term, true, ...described(each)))),
+        column(
+          group[0]?.own ? "In the catalog" : "Can be derived",
+          group.map((each) => option(each.term, true, ...described(each))),
+        ),
       ),
-      column("Language", words.map(([text, shown]) => option(text, false, make("code", {}, shown)))),
+      column(
+        "Language",
+        words.map(([text, shown]) => option(text, false, make("code", {}, shown))),
+      ),
     );
     if (!options.length) return close();
     if (input.nextElementSibling !== list) input.after(list);
@@ -166,7 +172,9 @@ export function complete(input, page, isValue, commit) {
 }
 
 /** @type {(title: string, options: HTMLElement[]) => HTMLElement | false} */
-const column = (title, options) => options.length > 0 && make("div", { role: "group", ariaLabel: title, tabIndex: -1 }, make("h3", {}, title), ...options);
+const column = (title, options) =>
+  options.length > 0 &&
+  make("div", { role: "group", ariaLabel: title, tabIndex: -1 }, make("h3", {}, title), ...options);
 
 /** The name that is being typed; undefined within a text or a number. @param {string} text */
 function wordAtEnd(text) {

@@ -41,7 +41,8 @@ export class Sky {
   /** @type {Chart["figure"]} */
   figure(size) {
     const { reach, scale, axes } = this.#projection;
-    const cell = (cellSize(this.area, size) * RADIAN) / scale;
+    // A disc reaches well beyond the panel, so its cells are a little wider
+    const cell = ((reach > WIDEST_DISC ? 1 : 1.3) * cellSize(this.area, size) * RADIAN) / scale;
     const radius = reach > WIDEST_DISC ? 180 : rounded(reach + cell, cell);
     const finest = Math.log(MOST_CELLS / 12 / Math.sin(radius / 2 / RADIAN) ** 2) / Math.log(4);
     const order = clamp(Math.min(Math.round(Math.log2(cellWidth(0) / cell)), Math.floor(finest)), 0, 22);

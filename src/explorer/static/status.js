@@ -76,11 +76,13 @@ export class Status {
     const recent = [...this.#recent].flatMap((lane) => this.#lanes.get(lane) ?? []);
     const names = new Set(recent.flatMap((lane) => Object.keys({ ...lane.computed, ...lane.reused })));
     // No row is computed twice, but several panels may reuse it
-    const work = [...names].map((name) => {
-      const computed = recent.reduce((sum, lane) => sum + (lane.computed?.[name] ?? 0), 0);
-      const needed = Math.max(...recent.map((lane) => (lane.computed?.[name] ?? 0) + (lane.reused?.[name] ?? 0)));
-      return `${name}: ${whole(computed)} computed, ${whole(Math.max(needed - computed, 0))} reused`;
-    }).join(" · ");
+    const work = [...names]
+      .map((name) => {
+        const computed = recent.reduce((sum, lane) => sum + (lane.computed?.[name] ?? 0), 0);
+        const needed = Math.max(...recent.map((lane) => (lane.computed?.[name] ?? 0) + (lane.reused?.[name] ?? 0)));
+        return `${name}: ${whole(computed)} computed, ${whole(Math.max(needed - computed, 0))} reused`;
+      })
+      .join(" · ");
     byId("work").textContent = work || (state === "done" && recent.length ? "No calculator was needed" : "");
   }
 }

@@ -111,10 +111,10 @@ class Frame:
         return self._shaped(column.values.astype(bool if reduction.function == "any" else np.int64))
 
     def evened(self, name: str | None = None) -> Array:
-        """One reduction as pictures draw it, so that the edge of the part that is exact does not look like density."""
+        """One reduction for drawing: a crowded estimate is averaged over blocks, as far as its noise requires."""
         from targets.views.pooling import evened
 
-        return evened(self, self.reduction(name))[1]
+        return evened(self, self.reduction(name), samples_too=True)[1]
 
     def errors(self, name: str | None = None) -> Array:
         reduction, variances = self.reduction(name), self.summary.variances

@@ -16,10 +16,10 @@ _LEVELS = 4  # a pool has up to 4**4 cells
 _ENOUGH = 32  # independent rows, for a pool to be split in four
 
 
-def evened(frame: Frame, reduction: Reduction) -> tuple[Frame, Array, Array]:
+def evened(frame: Frame, reduction: Reduction, *, samples_too: bool = False) -> tuple[Frame, Array, Array]:
     """The frame whose values are drawn, those values, and the sources in each cell."""
     summary, shape = frame.summary, frame.summary.cells.shape
-    if summary.sample_alone and summary.count_variances is not None:
+    if (summary.sample_alone or samples_too) and summary.count_variances is not None:
         counts, variances = summary.counts, summary.count_variances
         is_crowded = np.square(counts).sum() - variances.sum() > _CROWDED * counts.sum()
         is_points = isinstance(frame.node, Density) and frame.node.points
@@ -29,7 +29,7 @@ def evened(frame: Frame, reduction: Reduction) -> tuple[Frame, Array, Array]:
             weights = counts * ~np.isnan(layers[0]) if reduction.function == "mean" else np.ones(len(counts))
             pooled = np.array([_means(pools, layer, weights) for layer in layers]).T.reshape(values.shape)
             return frame, pooled, _means(pools, counts, np.ones(len(counts))).reshape(shape)
-        frame = Frame(frame.node, summary.sample_alone())
+        frame = Frame(frame.node, summary.sample_alone()) if summary.sample_alone else frame
     return frame, frame.values(reduction.name), frame.summary.counts.reshape(shape)
 
 

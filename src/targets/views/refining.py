@@ -30,7 +30,7 @@ from targets.views.cells import Cells, Pixels, cells_of
 from targets.views.framing import in_ranges, rows_in_view
 from targets.views.summary import Summary
 from targets.views.tally import Tally
-from targets.views.tempo import Tempo
+from targets.views.tempo import FRAME_SECONDS, Tempo
 
 UNIT_ROWS = 1 << 19  # lanes take these in turn
 BOUNDS_ROWS, BOUNDS_LEVEL = 8192, 3  # ranges come from the first sample with these rows, down to one row in 4**3
@@ -96,6 +96,8 @@ class Refinement:
         tempo = Tempo(_FIRST_ROWS, first_seconds)
         with self._run.working():
             self._begin(first_rows=_FIRST_ROWS)
+            if first_seconds < FRAME_SECONDS and not self._is_costly:  # no time to feel the way up from a few rows
+                self._level, tempo.rows = self._level_for(4 * BOUNDS_ROWS), 8 * BOUNDS_ROWS
             while min(self._cursors) < self._total:
                 was_sampling = self._is_sampling()
                 self._step(tempo, was_sampling)
@@ -120,9 +122,12 @@ class Refinement:
         affordable = _LANE_BYTES // (32 * len(self._view.reductions) * max(math.prod(cells.shape), 1))
         lanes = max(min(core_count(), self._total // self._unit, affordable), 1)
         self._cursors, self._waiting = [0] * lanes, [[] for _ in range(lanes)]
-        self._level = max((((self._total - 1) // first_rows).bit_length() + 1) // 2, 1)
+        self._level = self._level_for(first_rows)
         if all(axis.range for axis in self._axes):
             self._tally = Tally(self._view, cells, lanes)
+
+    def _level_for(self, most_rows: int) -> int:
+        return max((((self._total - 1) // most_rows).bit_length() + 1) // 2, 1)
 
     def _worth_testing(self, criteria: list[Expr]) -> list[Expr]:
         """Without the ranges, where they would spare nothing: pixels leave those rows out anyway."""
