@@ -36,6 +36,21 @@ benchmark-teams: $(VENV)/installed
 benchmark-samp benchmark-outside: benchmark-%: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.$* $(ARGS)
 
+.PHONY: benchmark-startup test-install kept-store
+
+benchmark-startup: $(VENV)/installed
+	$(BIN)/python -m benchmarks.startup $(ARGS)
+
+# Installs the last commit into clean environments, for each of PYTHONS
+test-install: $(VENV)/installed
+	TARGETS_TEST_PYTHONS='$(or $(PYTHONS),$(PYTHON))' $(BIN)/pytest -v tests/packaging/installed.py $(ARGS)
+
+# Writes the test store of this format, with the working tree's code or with that of COMMIT
+kept-store: $(VENV)/installed
+	code=$$(mktemp -d) && trap 'rm -r "$$code"' EXIT && \
+	$(if $(COMMIT),git archive $(COMMIT) src | tar -xf - -C "$$code" &&) \
+	PYTHONPATH="$$code/src" $(BIN)/python tests/kept_stores.py tests/packaging/stores
+
 $(VENV)/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[dev]'

@@ -6,6 +6,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from targets.columns import Array
 from targets.columns.prefetch import prefetch
+from targets.compiling import kernel
 
 _PIECE = 256  # rows tested together, in a loop that vectorises
 _BYTES_TO_BITS = np.uint64(0x0102040810204080)  # a product with it gathers eight flags in the top byte
@@ -13,7 +14,7 @@ _AHEAD = 2048  # bytes
 _GROUP = 1024  # words whose set bits are listed together
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def keep_between(values: Array, low: float, high: float, words: Array, fresh: bool) -> int:
     """Clear the bits of the rows outside, and count those that remain. `fresh` words count as all set."""
     flags, octets = np.zeros(_PIECE, np.uint8), words.view(np.uint8)
@@ -32,7 +33,7 @@ def keep_between(values: Array, low: float, high: float, words: Array, fresh: bo
     return kept
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def list_positions(words: Array, start: int, positions: Array) -> None:
     """Words are first sifted without a branch, since sparse ones would mislead the processor's guesses."""
     filled, busy = 0, np.empty(_GROUP + 1, np.int64)
@@ -48,7 +49,7 @@ def list_positions(words: Array, start: int, positions: Array) -> None:
                 filled, bits = filled + 1, bits & (bits - 1)
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def search_groups(values: Array, low: float, high: float, groups: Array, start: int, positions: Array) -> int:
     """List the rows within the interval in these groups of 16, and count them."""
     filled = 0

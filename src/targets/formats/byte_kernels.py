@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from targets.compiling import kernel
 from targets.formats.arrays import offsets_of
 
 Bytes = NDArray[np.uint8]
@@ -17,7 +17,7 @@ _SEXTETS = np.full(256, _INVALID, np.uint8)
 _SEXTETS[list(_ALPHABET + b" \t\r\n=")] = [*range(64), *[_SPACE] * 4, _PAD]
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def decode_base64(text: Bytes, out: Bytes, state: Integers) -> int:
     """Gives the bytes written, or -1 for text that is not base64. `state` carries spare bits to the next call."""
     spare, bits = state[0], state[1]
@@ -49,7 +49,7 @@ def decode_base64(text: Bytes, out: Bytes, state: Integers) -> int:
     return np.int64(written)  # type: ignore[return-value]
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def split_rows(data: Bytes, runs: Integers, item_bits: Integers, most: int, fixed: Bytes, starts: Integers) -> Any:
     """Walks rows in which runs of fixed width alternate with arrays whose length ends the run before them.
 
@@ -85,7 +85,7 @@ def gathered(data: Bytes, starts: Integers, sizes: Integers) -> tuple[Bytes, Int
     return out, offsets
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def _gather(data: Bytes, starts: Integers, offsets: Integers, out: Bytes) -> None:
     for cell in range(len(starts)):
         start, offset = starts[cell], offsets[cell]

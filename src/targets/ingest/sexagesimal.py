@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 from numba import njit
 
 from targets.columns import Array
+from targets.compiling import kernel
 
 # What a cell holds: no digit, nonsense, one number, numbers with no letter, or numbers led by h or by d.
 BLANK, UNREADABLE, NUMBER, UNMARKED, HOURS, DEGREES = range(6)
@@ -42,7 +43,7 @@ def read_angles(text: pa.Array) -> tuple[Array, Array]:
     return found
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def _read(data: Array, ends: Array) -> tuple[Array, Array]:
     values, kinds = np.full(len(ends) - 1, np.nan), np.zeros(len(ends) - 1, np.uint8)
     for row in range(len(values)):
@@ -77,7 +78,7 @@ def _digits(data: Array, at: int, end: int, number: float) -> tuple[float, float
     return number, shift, at
 
 
-@njit(nogil=True, cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel(error_model="numpy")
 def _cell(data: Array, at: int, end: int) -> tuple[float, int]:
     at = _past_spaces(data, at, end)
     sign = -1.0 if _byte(data, at, end) == _MINUS else 1.0

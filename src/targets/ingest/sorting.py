@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numba import njit
 
 from targets.columns import Array, Column
+from targets.compiling import kernel
 from targets.ingest.runs import CELLS, Slice, SortedRun, read_column
 
 _SAMPLES_PER_STRETCH = 4096
@@ -68,14 +68,14 @@ def stable_order(cells: Array) -> Array:
     return packed
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def _pack(cells: Array, low: int, dropped: int, place_bits: int, packed: Array) -> Array:
     for place in range(len(cells)):
         packed[place] = (((cells[place] - low) >> dropped) << place_bits) | place
     return packed
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def _unpack(packed: Array, cells: Array, place_bits: int) -> None:
     """Leave only the places, settling by the whole cell those whose leading bits are equal."""
     start = 0

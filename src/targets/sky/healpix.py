@@ -7,6 +7,7 @@ import numpy as np
 import numpy.typing as npt
 from numba import njit
 
+from targets.compiling import kernel
 from targets.sky.regions import Array, separation
 
 ORDER = 29
@@ -32,7 +33,7 @@ def _sine(x: float) -> float:
     return x * (1 - s * (1 / 6) * (1 - s * (1 / 20) * (1 - s * (1 / 42) * (1 - s * (1 / 72) * high))))
 
 
-@njit(nogil=True, cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel(error_model="numpy")
 def cells(ra: npt.NDArray[np.float64], dec: npt.NDArray[np.float64]) -> npt.NDArray[np.int64]:
     """The order-29 cell of each position, with RA in [0, 360]. Both zones are worked out, to spare a branch."""
     side = float(1 << ORDER)

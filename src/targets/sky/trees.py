@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from targets.compiling import kernel
 from targets.sky.regions import Array
 
 NEAREST, COUNT, COLLECT = range(3)
@@ -48,7 +49,7 @@ def squared_chord(arcsec: float) -> float:
     return 5.0 if arcsec >= 648000 else (2 * math.sin((arcsec + _EDGE) / _ARCSEC / 2)) ** 2
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def arcseconds(squared: Array, most: float) -> Array:
     """NaN for infinity."""
     result = np.empty(len(squared))
@@ -78,7 +79,7 @@ def _sine_and_cosine(degrees: float) -> tuple[float, float]:
     return (-first if quadrant >= 2 else first), (-second if (quadrant == 1) | (quadrant == 2) else second)
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def vectors(ra: Array, dec: Array) -> Array:
     points = np.empty((3, len(ra)))
     xs, ys, zs = points[0], points[1], points[2]
@@ -103,7 +104,7 @@ def _enclose(points: Array, first: int, last: int, box: Array) -> None:
     box[0], box[1], box[2], box[3], box[4], box[5] = x0, y0, z0, x1, y1, z1
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def _grow(points: Array) -> tuple[Array, Array]:
     count, leaves = points.shape[1], 1
     while leaves * _LEAF < count:
@@ -172,7 +173,7 @@ def search(mode: int, asking: Array, own: Array, among: Among, limit: float, res
         _descend(mode, asking, own, among, limit, results, pending)
 
 
-@njit(nogil=True, cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel(error_model="numpy")
 def _on_grids(
     mode: int, asking: Array, own: Array, among: Among, limit: float, results: Results, pending: Array
 ) -> None:
@@ -263,7 +264,7 @@ def _runs_near(boxes: Array, box: Array, reach: float, stack: Array, firsts: Arr
     return count
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def _descend(
     mode: int, asking: Array, own: Array, among: Among, limit: float, results: Results, pending: Array
 ) -> None:
@@ -293,7 +294,7 @@ def _descend(
                         _record(mode, point, keys[row], distance, tally, found, squared)
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def touch(among: Tree, others: Array, limit: float, labels: Array, stamps: Array) -> Array:
     """Which of the other boxes have a point nearby. With `labels`, each point is stamped with the highest near it."""
     points, boxes, sizes = among
@@ -320,7 +321,7 @@ def touch(among: Tree, others: Array, limit: float, labels: Array, stamps: Array
     return touched
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def sort_lists(starts: Array, found: Array, squared: Array) -> None:
     """Each asking point's pairs: the nearest first, and of equally near ones the lowest key."""
     for first, last in zip(starts[:-1], starts[1:]):  # noqa: B905, RUF007

@@ -1,12 +1,12 @@
 """The least and greatest of each few rows."""
 
 import numpy as np
-from numba import njit
 
 from targets.columns import Array
+from targets.compiling import kernel
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def group_extremes(for_lows: Array, for_highs: Array) -> tuple[Array, Array]:
     """Of each row of two 2-D arrays, passing over NaN."""
     lows, highs = np.empty(len(for_lows), for_lows.dtype), np.empty(len(for_lows), for_lows.dtype)

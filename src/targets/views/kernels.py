@@ -7,6 +7,7 @@ from numba import njit
 
 from targets.columns import Array
 from targets.columns.prefetch import prefetch
+from targets.compiling import kernel
 
 SPARE = 16  # several, since additions to one place wait for each other
 _PIECE = 512  # rows whose pixels are worked out together, in loops that vectorise
@@ -18,7 +19,7 @@ FEW = _SLOTS // 8
 PASSES = 16  # over the sky, to fill a level of sampling; with more, ever more stored fragments would overlap
 
 
-@njit(nogil=True, cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel(error_model="numpy")
 def count_pixels(
     x: Array, x_edges: Array, x_log: bool, y: Array, y_edges: Array, y_log: bool, counts: Array, cells: Array
 ) -> None:
@@ -97,13 +98,13 @@ def _careful_bins(values: Array, edges: Array, log: bool, bins: Array) -> None:
         bins[row] = whole
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def count_cells(cells: Array, counts: Array) -> None:
     for cell in cells:
         counts[np.uint32(cell)] += 1
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def add_totals(cells: Array, values: Array, totals: Array, lost: Array, nulls: Array) -> None:
     """Each total has its number of values beside it. What rounding takes goes to `lost`, unless that is empty."""
     flat, start, later = totals.reshape(-1), np.intp(totals.ctypes.data), cells[min(_AHEAD, len(cells)) :]
@@ -121,7 +122,7 @@ def add_totals(cells: Array, values: Array, totals: Array, lost: Array, nulls: A
             nulls[cell] += 1
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def encode_few(words: Array, codes: Array, firsts: Array) -> int:
     """Numbers the distinct words, and notes the first row of each. Gives their count, or -1 if `firsts` is short."""
     keys, slots, count = np.zeros(_SLOTS, words.dtype), np.full(_SLOTS, -1, np.int32), 0
@@ -140,14 +141,14 @@ def encode_few(words: Array, codes: Array, firsts: Array) -> int:
     return count
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def add_integers(cells: Array, values: Array, totals: Array) -> None:
     """Wraps around."""
     for row in range(len(cells)):
         totals[np.uint32(cells[row])] += values[row]
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def add_moments(cells: Array, values: Array, moments: Array) -> None:
     """For each cell: the count, the first value, and the sums of the offsets from that and of their squares."""
     for row in range(len(cells)):
@@ -161,7 +162,7 @@ def add_moments(cells: Array, values: Array, moments: Array) -> None:
             moments[cell, 3] += (value - first) ** 2
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def keep_extremes(cells: Array, values: Array, greatest: bool, best: Array, seen: Array) -> None:
     for row in range(len(cells)):
         cell, value = np.uint32(cells[row]), values[row]
@@ -169,14 +170,14 @@ def keep_extremes(cells: Array, values: Array, greatest: bool, best: Array, seen
             best[cell], seen[cell] = value, True
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def gather_by_cell(cells: Array, values: Array, next_places: Array, gathered: Array) -> None:
     for row in range(len(cells)):
         gathered[next_places[cells[row]]] = values[row]
         next_places[cells[row]] += 1
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def sample_of(first: int, last: int, per_pass: int, level: int, only_new: bool, total: int) -> Array:
     """One number from each of some runs of 4**level, at random but always the same.
 

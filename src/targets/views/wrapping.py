@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
 from targets.columns import FLOAT, Array, Column
+from targets.compiling import kernel
 from targets.model.views import Axis
 from targets.views.cells import numbers
 
@@ -17,7 +17,7 @@ def on_axes(axes: Sequence[Axis], keys: Sequence[Column]) -> list[Column]:
     ]
 
 
-@njit(nogil=True, cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel(error_model="numpy")
 def _wrapped(values: Array, low: float) -> Array:
     moved = np.empty(len(values))
     for row in range(len(values)):
