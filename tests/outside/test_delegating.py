@@ -1,11 +1,16 @@
 """Views that the source groups, against the same views of an ingested copy, and against NumPy."""
 
 import shutil
+import threading
+import warnings
+from concurrent.futures import CancelledError, Future
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from file_server import FileServer
+from sql_tables import put
 
 import targets
 from targets import TargetsError
@@ -28,10 +33,12 @@ def galaxies():
     x = rng.choice(np.linspace(0.1, 0.9, 41), ROWS)
     x = np.where(rng.random(ROWS) < 0.5, x, np.nextafter(x, rng.choice([-1, 1], ROWS)))
     x[:3] = np.inf, -np.inf, 1e300
+    ra = rng.uniform(0, 360, ROWS)
+    ra[:72] = np.nextafter(np.arange(72) * 5.0, np.arange(72) * 5.0 + rng.choice([-1, 0, 1], 72)).clip(0)
     return pa.table(
         {
             "id": np.arange(ROWS) * 1024 + 2**60,
-            "ra": rng.uniform(0, 360, ROWS),
+            "ra": ra,
             "dec": np.degrees(np.arcsin(rng.uniform(-1, 1, ROWS))),
             "x": holes(x),
             "mag": holes(rng.normal(18, 1, ROWS).round(1).astype("f4")),
@@ -49,17 +56,23 @@ def shared(tmp_path_factory):
         yield store, store.ingest(galaxies())
 
 
-@pytest.fixture(scope="module", params=["folder", "postgresql"])
+@pytest.fixture(scope="module", params=["folder", "sqlite", "postgresql"])
 def both(request, shared, tmp_path_factory):
     """The attached table, and the ingested one."""
     store, local = shared
-    if request.param == "postgresql":
-        local.write(url := request.getfixturevalue("postgresql").new_database(), table="galaxies")
-        with pytest.warns(targets.TargetsWarning, match="password"):
-            return store.attach(url, max_rows=MOST), local
     place = tmp_path_factory.mktemp("source")
-    pq.write_table(galaxies(), place / "a.parquet", row_group_size=1500)
-    return store.attach(place, max_rows=MOST), local
+    if request.param == "folder":
+        pq.write_table(galaxies(), place / "a.parquet", row_group_size=1500)
+        return store.attach(place, max_rows=MOST), local
+    url = (
+        f"sqlite:///{place}/a.db" if request.param == "sqlite" else request.getfixturevalue("postgresql").new_database()
+    )
+    put(url, "galaxies", galaxies())
+    with warnings.catch_warnings(action="ignore", category=targets.TargetsWarning):  # on its password
+        attached = store.attach(url, table="galaxies", max_rows=MOST)
+    if request.param == "sqlite":  # It has no narrow types.
+        local = store.ingest(galaxies().cast(attached.pull(limit=0).to_arrow().schema))
+    return attached, local
 
 
 def assert_same(ours, theirs):
@@ -82,6 +95,7 @@ VIEWS = {
     "identifiers": lambda t: t.histogram("id", 7, (2**60, 2**60 + 3_000_000)),
     "formula": lambda t: t.density("mag - x", "dec", 20, 9, (17, 18), (-30, 60), ["count", "mean(flux)"]),
     "across RA 0": lambda t: t.density("ra", "x", 8, 8, (-40, 40), (0.1, 0.9)),
+    "past RA 360": lambda t: t.histogram("ra", 24, (180, 540)),
     "categories": lambda t: t.histogram("mag", 5, (17, 19), ["count_by(kind)", "count_by(good)", "mean(flux)"]),
     "nothing": lambda t: t.histogram("mag", 5, (17, 19), [*EVERYTHING, "count_by(kind)"], where="visits > 99"),
     "totals": lambda t: t.aggregate(EVERYTHING),
@@ -125,7 +139,7 @@ def test_ranges_come_from_all_of_few_rows_and_from_a_sample_of_many(both):
     view, rows = both[0].density("mag", "x", 9, 7), galaxies().to_pandas().dropna(subset=["mag", "x"])
     expected = np.histogram2d(rows.x, rows.mag.astype(float), view.edges[::-1])[0]
     np.testing.assert_array_equal(view.grid(), expected)
-    assert 2 <= view.outside == len(rows) - expected.sum() < 90
+    assert 2 <= view.outside == len(rows) - expected.sum() < len(rows) / 20
 
 
 @pytest.mark.parametrize("frame", [{}, {"center": (0, 10), "radius_deg": 50}])
@@ -169,3 +183,23 @@ def test_every_way_to_number_pixels_follows_numpys_rule(dtype):
             assert np.bincount(found, minlength=len(edges) - 1).tolist() == np.histogram(near, edges)[0].tolist()
             tried += 1
     assert tried > 50
+
+
+def test_closing_the_frames_ends_the_wait_for_the_source(store, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    pq.write_table(galaxies(), tmp_path / "a.parquet")
+    stop, released = Future(), threading.Event()
+    with FileServer(tmp_path) as server:
+        view = VIEWS["edges"](store.attach(f"{server.url}/a.parquet"))
+        server.fault = lambda handler: stop.set_result(None) or released.wait()
+        try:
+            with pytest.raises(CancelledError):
+                next(view._frames(stop, 0.1))
+        finally:
+            released.set()
+
+
+def test_too_many_groups_are_refused(both, monkeypatch):
+    monkeypatch.setattr(delegating, "MOST_GROUPS", 100)
+    with pytest.raises(TargetsError, match="over 100 groups"):
+        both[0].aggregate("count", by="id").to_arrow()
