@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test lint benchmark benchmark-matching benchmark-caveats benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-outside benchmark-in-place benchmark-history
 
-demo: $(VENV)/installed
+demo: $(VENV)/bin/targets
 	$(BIN)/targets demo
 
 test: $(VENV)/installed
@@ -53,6 +53,11 @@ kept-store: $(VENV)/installed
 	code=$$(mktemp -d) && trap 'rm -r "$$code"' EXIT && \
 	$(if $(COMMIT),git archive $(COMMIT) src | tar -xf - -C "$$code" &&) \
 	PYTHONPATH="$$code/src" $(BIN)/python tests/kept_stores.py tests/packaging/stores
+
+# A plain install, as a user's: the pins may have no wheels for the newest Python
+$(VENV)/bin/targets: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
 
 $(VENV)/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv $(VENV)

@@ -60,12 +60,13 @@ def fill(store, format):
         return 3 * Z
 
     store["first"], store["old_near"] = first, near(first)
+    store["old_near"].process()
     store.define("colour", "flux[1] - flux[0] / 2")
     whole = store.ingest(galaxies()[FIRST_RELEASE:], name="galaxies", roles={"redshift": "Z"}, append=True)
     store["near"] = near(whole)
     store["deep"] = whole.pull(["id", "tripled"], where="mag > 16")
     store["map"] = whole.density("ra", "dec", width=7, height=5, x_range=(0, 360), y_range=(-90.2, 90.2))
-    for name in ("old_near", "near", "deep"):
+    for name in ("near", "deep"):
         store[name].process()
     if format >= "0003":
         store["hosts"] = whole.crossmatch(store.ingest(radio(), name="radio"), radius_arcsec=1)
@@ -81,6 +82,11 @@ def fill(store, format):
         store.attach("outside.parquet", name="outside", frozen=True).process()
 
 
+def without_owner(entry):
+    entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+    return entry
+
+
 def write(folder):
     os.environ["LOGNAME"], socket.gethostname = "keeper", lambda: "host"
     import targets
@@ -93,7 +99,7 @@ def write(folder):
             fill(store, REVISION)
             Path("kept/ids.json").write_text(json.dumps({name: store[name].id for name in store}, indent=1))
         with tarfile.open(folder / f"{REVISION}.tar.xz", "w:xz") as archive:
-            archive.add("kept", ".", filter=lambda entry: entry.replace(uid=0, gid=0, uname="", gname=""))
+            archive.add("kept", ".", filter=without_owner)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from programs import run
 
 import targets
 from targets.extras import EXTRAS
+from workers.broker import Broker
 
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -59,7 +60,7 @@ def test_every_dependency_is_pinned_within_its_range():
         ("h5py", lambda cat, folder: cat.write(folder / "out.h5"), "'h5py>=3.12'"),
         ("h5py", lambda cat, folder: targets.open(folder / "a").ingest(folder / "in.h5", name="a"), "'h5py>=3.12'"),
         ("psycopg", lambda cat, folder: targets.open(folder / "a", database="postgresql://127.0.0.1:1/a"), "psycopg"),
-        ("celery", lambda cat, folder: targets.open(folder / "a", broker="redis://127.0.0.1:1").status(), "celery"),
+        ("celery", lambda cat, folder: Broker("redis://127.0.0.1:1", "a"), "celery"),
     ],
 )
 def test_a_missing_extra_is_named_with_its_command(cat, tmp_path, monkeypatch, module, use, cure):

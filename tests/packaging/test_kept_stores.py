@@ -24,7 +24,8 @@ def since(first):
 
 
 @pytest.fixture
-def kept(request, tmp_path):
+def kept(request, tmp_path, monkeypatch):
+    monkeypatch.setenv("LOGNAME", "keeper")
     with tarfile.open(ARCHIVES[request.param]) as archive:
         archive.extractall(tmp_path, **{"filter": "data"} if sys.version_info >= (3, 11, 4) else {})
     with targets.open(tmp_path / "store") as store:

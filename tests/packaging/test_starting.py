@@ -6,6 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 from programs import run
 
@@ -32,7 +33,7 @@ KERNELS = """
         import pyarrow as pa
         cat = targets.open(folder).ingest(pa.table({"ra": row % 360, "dec": row / 9, "mag": row % 7}), name="a")
         assert cat.pull(where="mag < 1").count() == 72
-        assert cat.crossmatch(cat, radius_arcsec=1, prefix="b_").count() == 500
+        assert cat.crossmatch(cat, radius_arcsec=1, prefix="b_", include_self=True).count() == 500
         assert cat.density("ra", "dec").grid().sum() == cat.skymap(order=2).grid().sum() == 500
         assert cat.aggregate(["sum(mag)", "max(mag)"]).count() == 1
     print(sorted({each.data["dispatcher"].__name__ for _, each in recorder.buffer}))
@@ -49,6 +50,7 @@ def test_importing_the_package_and_asking_for_help_load_no_library(tmp_path):
 
 def test_small_commands_load_no_heavy_library(store, survey, tmp_path):
     survey["label"] = survey["id"].astype(str)
+    survey["pair"] = np.ma.masked_less(np.stack([survey["id"], survey["id"] + 1], axis=1), 5)
     store.ingest(survey[:500], name="survey")
 
     @store.calculator(unit="mag")
@@ -56,8 +58,8 @@ def test_small_commands_load_no_heavy_library(store, survey, tmp_path):
         return abs_mag + q * redshift
 
     pulls = [
-        "--where \"mag < 18 AND label LIKE '1%'\"",
-        "--where 'cone(10, 20, 30)' -o cone.fits",
+        "--where \"mag < 18 AND (label LIKE '1%' OR label IN ('2', '3') OR label = '4')\"",
+        "--where 'cone(10, 20, 170)' -o cone.fits",
         "-a comoving_distance,gal_b --set cosmology=WMAP9 -o distances.parquet",
         "-a evolved --order-by mag --limit 5 -o evolved.vot",
     ]
@@ -75,19 +77,6 @@ def test_a_small_pull_in_python_loads_no_heavy_library_and_builds_no_grammar(cat
         print(json.dumps(list(sys.modules)))
     """
     assert imported(run(tmp_path, program)) & HEAVY == set()
-
-
-def test_arrow_knows_pandas_as_soon_as_it_is_imported(tmp_path):
-    program = """
-        import sys
-        from targets.cli.starting import postpone_pandas
-        postpone_pandas()
-        import pyarrow as pa
-        assert pa.array([1.0]).to_pylist() == [1.0] and "pandas" not in sys.modules
-        import pandas as pd
-        print(pa.array(pd.Index([1.0, float("nan")])).to_pylist(), pa.array([pd.NA, 1], from_pandas=True).to_pylist())
-    """
-    assert run(tmp_path, program) == "[1.0, None] [None, 1]"
 
 
 def test_a_second_process_compiles_no_kernel(tmp_path):

@@ -65,10 +65,10 @@ class Session:
         return [name for name in found if name not in catalog.outputs]
 
     def explain(self, target: Target, request: Select, passes: bool, keep_order: bool) -> Explanation:
-        from targets.views.framing import rows_in_view
-
         made, title = target, "Transient graph (processed, then thrown away)"
         while isinstance(bottom := ancestry(request)[0], Aggregate):  # the work is in making that
+            from targets.views.framing import rows_in_view  # it loads Numba
+
             made, request, keep_order = bottom, rows_in_view(bottom), False
         at_source = self._at_source(made) if bottom.attached and isinstance(made, Reducing) else []
         if bottom.attached:

@@ -1,5 +1,7 @@
 """The `targets` command."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -11,7 +13,6 @@ import click
 
 from targets.cli import adding, admin, asking, correcting, demo, history, listing, matching, plotting, tracing, trusting
 from targets.cli.options import Address
-from targets.cli.starting import collect_garbage_rarely
 from targets.cli.terminal import note
 from targets.errors import TargetsError, user_path
 
@@ -63,7 +64,9 @@ class _Commands(click.Group):
 @click.pass_context
 def main(ctx: click.Context, store: Path, database: str | None, broker: str | None) -> None:
     """Ask catalogs for attributes of the sources that pass a criterion. Only the rows needed are computed, once."""
-    collect_garbage_rarely()
+    # Imports make many objects and no garbage, yet Python searches them again and again, and once more at exit
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     ctx.obj = Address(user_path(store, "a store is a folder"), database or "", broker or "")
 
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 import targets
-from targets.cli.starting import postpone_pandas
 
 if TYPE_CHECKING:
     from targets import Catalog, Store
@@ -39,7 +38,6 @@ def has_store() -> bool:
 def open_store(*, create: bool = False) -> "Store":
     if not create and not has_store():
         raise targets.TargetsError(f"there is no store in {store_folder()}; ingest a catalog first, or give --store")
-    postpone_pandas()
     return click.get_current_context().with_resource(targets.open(*address()))
 
 

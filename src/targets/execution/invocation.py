@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from targets.columns import Column, assemble
+from targets.columns.literals import text_scalar
 from targets.execution.builtin_code import VERSIONS, builtin_function
 from targets.execution.neighbours import Neighbourhoods, Neighbours
 from targets.execution.raising import gathering
@@ -134,7 +135,7 @@ def _arguments(calculator: Calculator, inputs: list[Column]) -> dict[str, Any]:
 def _argument(column: Column, masked: bool) -> Any:
     known, values = column.known(), column.values
     if column.type.is_text:
-        values = np.array(values.fill_null("").to_pylist(), str)
+        values = np.array(values.fill_null(text_scalar("")).to_pylist(), str)
     elif known is not None and not masked and not column.type.is_float:
         values = np.where(known, values, np.nan)  # a partly null vector
     values = np.require(values, requirements="W")

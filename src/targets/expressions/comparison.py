@@ -6,10 +6,10 @@ from functools import lru_cache, reduce
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.columns import Array, Column, Type
+from targets.columns.literals import text_array, text_scalar
 
 OPPOSITE = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 MIRRORED = {"=": "=", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -47,7 +47,7 @@ def compare_with_literal(op: str, column: Column, literal: Any) -> Array:
     if column.type.is_open or literal is None:
         return np.zeros(len(column), bool)
     if column.type.is_text:
-        flags = pc.call_function(_ARROW[op], [column.values, pa.scalar(literal, pa.large_string())])
+        flags = pc.call_function(_ARROW[op], [column.values, text_scalar(literal)])
         return holds(Column.from_arrow(flags))
     exact_op, near = in_type(op, literal, column.type.dtype)
     if exact_op is None:
@@ -82,7 +82,7 @@ def is_member(column: Column, literals: tuple[Any, ...], want: bool) -> Array:
     if column.type.is_open or (not want and None in literals):
         return np.zeros(len(column), bool)
     if column.type.is_text:
-        found = holds(Column.from_arrow(pc.is_in(column.values, pa.array(literals, pa.large_string()))))
+        found = holds(Column.from_arrow(pc.is_in(column.values, text_array(set(literals) - {None}))))
     elif len(options := members(literals, column.type.dtype)) <= _SHORT_LIST:
         found = reduce(operator.ior, (column.values == each for each in options), np.zeros(column.values.shape, bool))
     else:

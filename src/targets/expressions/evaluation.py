@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from targets.columns import FLOAT, TEXT, Array, Column, Rows, assemble
+from targets.columns.literals import text_scalar
 from targets.expressions import comparison, functions, geometry, membership
 from targets.expressions.signatures import COMPARISONS, CROSSINGS, MEMBERSHIPS, PREDICATES
 from targets.expressions.tree import Call, Expr, Literal
@@ -142,6 +143,6 @@ def _repeat(literal: Literal, count: int) -> Column:
     if literal.value is None:
         return Column.nulls(count)
     if type_.is_text:
-        return Column(TEXT, pa.repeat(pa.scalar(literal.value, pa.large_string()), count))
+        return Column(TEXT, pa.repeat(text_scalar(str(literal.value)), count))
     value = np.array(literal.value, type_.dtype)
     return Column(type_, np.broadcast_to(value, (count, *value.shape)))

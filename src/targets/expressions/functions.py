@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.columns import NULL, TEXT, Array, Column, Type
+from targets.columns.literals import text_scalar
 from targets.errors import TargetsError
 from targets.expressions.placing import placed
 from targets.expressions.signatures import BITWISE, PLACING
@@ -157,5 +158,5 @@ _DOMAINS: dict[str, Callable[..., Array]] = {
 _TEXT: dict[str, Callable[..., pa.Array]] = {
     "lower": pc.utf8_lower,
     "upper": pc.utf8_upper,
-    "||": lambda a, b: pc.binary_join_element_wise(a, b, pa.scalar("", pa.large_string())),
+    "||": lambda a, b: pc.binary_join_element_wise(a, b, text_scalar("")),
 }

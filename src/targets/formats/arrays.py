@@ -7,6 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from targets.columns import Column
+from targets.columns.literals import text_scalar
 from targets.errors import TargetsError
 
 TEXT = pa.large_string()
@@ -90,7 +92,7 @@ def offsets_of(lengths: NDArray[Any]) -> NDArray[np.int64]:
 
 
 def is_null(array: pa.Array) -> NDArray[np.bool_]:
-    return np.asarray(array.is_null())
+    return _numbers(array.is_null())
 
 
 def numpy_type(kind: pa.DataType) -> np.dtype[Any]:
@@ -103,9 +105,18 @@ def numbers_and_mask(array: pa.Array) -> tuple[NDArray[Any], NDArray[np.bool_] |
     values, size = elements(array), vector_size(array.type)
     shape = (len(array),) if size is None else (len(array), size)
     if not values.null_count:
-        return np.asarray(values).reshape(shape), None
-    filler = np.nan if pa.types.is_floating(values.type) else numpy_type(values.type).type(0).item()
-    return np.asarray(values.fill_null(filler)).reshape(shape), is_null(values).reshape(shape)
+        return _numbers(values).reshape(shape), None
+    filler = np.full(1, np.nan if pa.types.is_floating(values.type) else 0, numpy_type(values.type))
+    filled = values.fill_null(Column.of(filler).to_arrow()[0])
+    return _numbers(filled).reshape(shape), is_null(values).reshape(shape)
+
+
+def _numbers(array: pa.Array) -> NDArray[Any]:
+    """Of an array without nulls. Arrow's own way imports pandas."""
+    values: NDArray[Any] = Column.from_arrow(
+        array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+    ).values
+    return values
 
 
 def from_numpy(values: NDArray[Any], mask: NDArray[np.bool_] | None = None) -> pa.Array:
@@ -159,12 +170,12 @@ def text_bytes(text: pa.Array) -> pa.Buffer:
 
 def padded_bytes(text: pa.Array, width: int) -> NDArray[np.bytes_]:
     """Text as UTF-8, filled with NUL to `width` bytes."""
-    return np.frombuffer(text_bytes(pc.ascii_rpad(text.fill_null(""), width, "\0")), f"S{width}")
+    return np.frombuffer(text_bytes(pc.ascii_rpad(text.fill_null(text_scalar("")), width, "\0")), f"S{width}")
 
 
 def padded_characters(text: pa.Array, width: int) -> NDArray[np.str_]:
     """Text as a read-only NumPy array, made without a Python object for each row."""
-    padded = text_bytes(pc.utf8_rpad(text.fill_null(""), width, "\0"))
+    padded = text_bytes(pc.utf8_rpad(text.fill_null(text_scalar("")), width, "\0"))
     return np.frombuffer(str(padded, "utf-8").encode("utf-32-le"), f"<U{width}")
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from targets.errors import TargetsError
-from targets.formats.arrays import TEXT, element_type, elements, largest, numpy_type, vector_size
+from targets.formats.arrays import TEXT, element_type, elements, largest, numbers_and_mask, numpy_type, vector_size
 from targets.formats.parts import BATCH_BYTES, rows_per_batch
 
 # How many values at the far end of an integer type are watched, to find one that is free to stand for null.
@@ -44,7 +44,7 @@ class Profile:
             self.bytes = max(self.bytes, largest(pc.binary_length(values)))
             self.characters = max(self.characters, largest(pc.utf8_length(values)))
         elif self.dtype.kind in "iu":
-            numbers = np.asarray(values.drop_null())
+            numbers = numbers_and_mask(values.drop_null())[0]
             self.highest = int(numbers.max(initial=self.highest))
             distances = (numbers ^ _far_end(self.dtype)).view(f"u{self.dtype.itemsize}")
             self._taken[distances[distances < len(self._taken)]] = True

@@ -7,6 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from targets.columns import Column
+from targets.columns.literals import text_array, text_scalar
 from targets.formats.arrays import TEXT, element_type, elements, holds, text_bytes, vector_size
 from targets.formats.headers import yaml_header
 from targets.formats.parts import row_ranges
@@ -19,14 +21,14 @@ _HARMLESS = r"""^\s*([+-]+|[+-][\d.][\d.:\s°'"dhms]*([eE][+-]?\d+)?)$"""
 
 def write_csv(stream: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     """Write UTF-8 CSV, with a column `name[i]` for each element of a vector."""
-    stream.write(_lines([_spreadsheet_cells(pa.array([field.name], TEXT)) for field in scalar_fields(schema)]))
+    stream.write(_lines([_spreadsheet_cells(text_array([field.name])) for field in scalar_fields(schema)]))
     _write_batches(stream, batches, lambda array: [_spreadsheet_cells(each) for each in scalars(array)])
 
 
 def write_ecsv(stream: BinaryIO, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     header = ["%ECSV 1.0", "---", *yaml_header(schema, delimiter=",").splitlines()]
     stream.write("".join(f"# {line}\n" for line in header).encode())
-    stream.write(_lines([_cells(pa.array([name], TEXT)) for name in schema.names]))
+    stream.write(_lines([_cells(text_array([name])) for name in schema.names]))
     _write_batches(stream, batches, lambda array: [_json_cells(array) if vector_size(array.type) else _cells(array)])
 
 
@@ -62,7 +64,9 @@ def scalar_fields(schema: pa.Schema) -> list[pa.Field]:
 
 def scalars(array: pa.Array) -> list[pa.Array]:
     size, values = vector_size(array.type), elements(array)
-    return [values.take(np.arange(index, len(values), size)) for index in range(size)] if size else [array]
+    if not size:
+        return [array]
+    return [values.take(Column.of(np.arange(index, len(values), size)).to_arrow()) for index in range(size)]
 
 
 def _cells(array: pa.Array) -> pa.Array:
@@ -96,12 +100,12 @@ def _json_cells(vectors: pa.Array) -> pa.Array:
         text = array.cast(TEXT) if array.type == pa.bool_() else _cells(array)
         if pa.types.is_floating(array.type):
             text = pc.replace_substring(pc.replace_substring(text, "inf", "Infinity"), "nan", "NaN")
-        items.append(text.fill_null("null"))
+        items.append(text.fill_null(text_scalar("null")))
     return joined('"[', joined(*items, separator=","), ']"')
 
 
 def joined(*pieces: pa.Array | str, separator: str = "") -> pa.Array:
-    typed = [pa.scalar(each, TEXT) if isinstance(each, str) else each for each in (*pieces, separator)]
+    typed = [text_scalar(each) if isinstance(each, str) else each for each in (*pieces, separator)]
     return pc.binary_join_element_wise(*typed, null_handling="replace")
 
 

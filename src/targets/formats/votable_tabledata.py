@@ -10,12 +10,13 @@ import pyarrow.compute as pc
 
 from targets.errors import TargetsError
 from targets.formats import limits, parts
+from targets.columns.literals import text_array
 from targets.formats.arrays import TEXT, is_null, null_if_empty, null_where, padded_elements
 from targets.formats.votable_document import Document, Span
 from targets.formats.votable_fields import VoColumn
 
 _BATCH_CELLS = 1 << 18
-_NULLS = pa.array(["null", "nan", "none", "?", "-", "--", "---", "n/a"], TEXT)
+_NULLS = text_array(["null", "nan", "none", "?", "-", "--", "---", "n/a"])
 
 
 def tabledata_rows(

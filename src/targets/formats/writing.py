@@ -14,7 +14,6 @@ import pyarrow as pa
 from targets.errors import TargetsError, suggestion, user_path
 from targets.formats.compression import plain_suffix
 from targets.formats.fits_writer import check_fits, write_fits
-from targets.formats.hats_writer import check_hats, is_replaceable, write_hats
 from targets.formats.hdf5_writer import check_hdf5, write_hdf5
 from targets.formats.latex_writer import write_latex
 from targets.formats.mrt_writer import write_mrt
@@ -38,7 +37,7 @@ _EXTENSIONS = {
     "latex": ("tex", "latex"),
 }
 _NAMES = {extension: name for name, extensions in _EXTENSIONS.items() for extension in extensions}
-_CHECKS = {"fits": check_fits, "hdf5": check_hdf5, "hats": check_hats}
+_CHECKS = {"fits": check_fits, "hdf5": check_hdf5}
 _STREAMED: dict[str, Callable[[BinaryIO, pa.Schema, Batches], None]] = {"csv": write_csv, "ecsv": write_ecsv}
 # Their headers depend on all the rows.
 _SPOOLED: dict[str, Callable[[BinaryIO, pa.Schema, Spool], None]] = {
@@ -55,7 +54,10 @@ def check_destination(path: str | os.PathLike[str], format: str | None = None, o
     name = _format(file, format)
     if name != "hats" or not os.path.lexists(file):
         check_path(file, overwrite)
-    elif os.path.islink(file) or not os.path.isdir(file) or file.name in ("", ".."):
+        return name
+    from targets.formats.hats_writer import is_replaceable
+
+    if os.path.islink(file) or not os.path.isdir(file) or file.name in ("", ".."):
         raise TargetsError(
             f"HATS makes a folder of its own, which cannot take the place of {file}; choose another name"
         )
@@ -98,6 +100,9 @@ def write(
         _CHECKS[name](schema)
     with replacing(file) as temporary:
         if name == "hats":
+            from targets.formats.hats_writer import check_hats, write_hats  # it loads the readers of Parquet too
+
+            check_hats(schema)
             write_hats(temporary, schema, batches, file.name.removesuffix(".hats"))
         elif name in ("parquet", "hdf5"):
             (write_parquet if name == "parquet" else write_hdf5)(temporary, schema, batches)
