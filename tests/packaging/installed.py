@@ -1,15 +1,16 @@
 """`make test-install`: the last commit, installed as a user would, with no pins and away from the checkout."""
 
+import json
 import os
 import re
 import subprocess
 import sys
-import urllib.request
 from pathlib import Path
 
 import numpy as np
 import pytest
 from astropy.table import Table
+from websockets.sync.client import connect
 
 ROOT = Path(__file__).parents[2]
 PYTHONS = os.environ.get("TARGETS_TEST_PYTHONS", sys.executable).split()
@@ -20,6 +21,19 @@ def execute(*command, cwd, status=0):
     done = subprocess.run(command, cwd=cwd, capture_output=True, text=True)
     assert done.returncode == status, done.stdout + done.stderr
     return done.stdout + done.stderr
+
+
+def assert_explorer_runs(url):
+    page, opener = url.partition("#")[0], urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    for name, words in (("", b"main.js"), ("main.js", b"import ")):
+        with opener.open(page + name) as response:
+            assert words in response.read()
+    with connect(page.replace("http", "ws", 1) + "socket", proxy=None) as socket:
+        ask = {"type": "count", "choice": {"catalog": "galaxies", "where": "Z < 0.0209"}}
+        socket.send(json.dumps([{"lane": "test", "id": 1, "urgent": False, "ask": ask}]))
+        while b'"count"' not in (reply := socket.recv(120)):
+            assert b'"error"' not in reply, reply
+        assert re.search(rb'"count": ?100\b', reply), reply
 
 
 @pytest.fixture(scope="module")
@@ -59,6 +73,6 @@ def test_the_demo_the_readme_and_the_explorer_run(python, source, sources, tmp_p
     command = [programs / "targets", "--store=survey", "explore", "galaxies", "--port=0", "--no-browser"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
         try:
-            assert_explorer_draws(server.stdout.readline().strip())
+            assert_explorer_runs(server.stdout.readline().strip())
         finally:
             server.terminate()

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from targets.columns.literals import text_array
 from targets.errors import TargetsError
 from targets.formats import limits, parts
-from targets.columns.literals import text_array
 from targets.formats.arrays import TEXT, is_null, null_if_empty, null_where, padded_elements
 from targets.formats.votable_document import Document, Span
 from targets.formats.votable_fields import VoColumn

@@ -61,9 +61,9 @@ def check_destination(path: str | os.PathLike[str], format: str | None = None, o
         raise TargetsError(
             f"HATS makes a folder of its own, which cannot take the place of {file}; choose another name"
         )
-    elif any(file.iterdir()) and not is_replaceable(file):
+    if any(file.iterdir()) and not is_replaceable(file):
         raise TargetsError(f"{file} holds other files than a HATS catalog from Targets; choose another name")
-    elif any(file.iterdir()) and not overwrite:
+    if any(file.iterdir()) and not overwrite:
         raise TargetsError(f"{file} exists; choose another name, or ask to overwrite it")
     return name
 
