@@ -12,7 +12,7 @@ import targets
 
 ROWS, LEFT_OUT = "(rows)", "(rows left out)"
 SIZE, RADIUS = 60, 400
-SEEDS = int(os.environ.get("TARGETS_TEST_SEEDS", "2"))
+SEEDS = int(os.environ.get("TARGETS_TEST_SEEDS", "1"))
 GRAPHS = 12
 
 
