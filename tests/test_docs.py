@@ -29,21 +29,47 @@ def commands(page):
 RUNNABLE = [page for page in PAGES if commands(page) or "import targets" in "".join(blocks(page, "python"))]
 
 
+def tidy(output):
+    return "\n".join(line.rstrip() for line in output.splitlines())
+
+
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: page.name)
-def test_the_examples_run(page, real_file, tmp_path):
+def test_the_examples_run_and_print_what_is_shown(page, real_file, tmp_path):
+    code, typed = "\n".join(blocks(page, "python")), commands(page)
     for name, source in FILES.items():
-        (tmp_path / name).symlink_to(real_file(f"catalogs/{source}"))
-    run(tmp_path, "\n".join(blocks(page, "python")))
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    for command in commands(page):
+        if any(name in each for each in (code, *typed)):
+            (tmp_path / name).symlink_to(real_file(f"catalogs/{source}"))
+
+    def shell(command):
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
         done = subprocess.run(
             command, shell=True, cwd=tmp_path, env={**os.environ, "PATH": path}, capture_output=True, text=True
         )
         assert done.returncode == 0, done.stderr
+
+    if "make demo" in "".join(blocks(page, "sh")):
+        shell("targets demo")
+    printed = tidy(run(tmp_path, code))
+    for shown in blocks(page, "text"):
+        assert re.search(re.escape(tidy(shown)).replace(re.escape("..."), ".*"), printed), f"{shown}\nin\n{printed}"
+    for command in typed:
+        shell(command)
     assert list(tmp_path.glob("*/segments/*"))
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / file if file else page
+        assert linked.exists()
+        assert not anchor or anchor in anchors(linked), f"{file}#{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in (ROOT / "docs").glob("*.md") if f"(docs/{page.name})" not in readme] == []
