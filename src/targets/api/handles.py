@@ -319,6 +319,7 @@ class Groups(Catalog):
 
     @property
     def _made(self) -> tuple[pa.Table, Report]:
+        self._note_state()
         if cast(Aggregate, self._node).is_volatile:
             vars(self).pop("_kept", None)
         return self._kept

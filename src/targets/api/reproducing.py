@@ -80,17 +80,19 @@ _Dumper.add_representer(str, _Dumper.represent_str)
 def export(target: Target[Any], path: Any, overwrite: bool) -> None:
     check_path(file := user_path(path, "a recipe is written to a file"), overwrite)
     storage, root = target._session.storage, target._node
-    records = {node.id: node.document for node in nodes_of([root])}
+    nodes = nodes_of([root])
+    records = {node.id: node.document for node in nodes}
     paths = {key: storage.blobs.path(key) for key in sorted(_blobs_of(records.values()))}
     if sum(each.stat().st_size for each in paths.values()) > _MOST_BYTES // 2:
         raise TargetsError(f"its files and objects are over {_MOST_BYTES >> 21} MiB, too much for a recipe; use backup")
     libraries = {"astro-targets", "astropy", "numpy"}.union(*(each.libraries for each in snapshots_of(*uses(root))))
+    inputs = {each.id: storage.registry.inputs(each.id) for each in nodes if isinstance(each, Segment)}
     recipe = _Recipe(
         root.id,
         target.recipe + "\n",
         _code(root),
         {name: library_version(name) for name in sorted(libraries)},
-        {each.id: json.dumps(own) for each in _segments(root) if (own := storage.registry.inputs(each.id))},
+        {id: json.dumps({key: own[key] for key in ("files", "options")}) for id, own in inputs.items() if own},
         records,
         {key: each.read_bytes() for key, each in paths.items()},
     )
@@ -108,7 +110,8 @@ def load(session: Session, path: Any, name: str | None, inputs: Any, trust: bool
     recipe, root = _read(file)
     if name is not None and storage.registry.named(ingesting.check_name(name)) not in (None, root):
         raise TargetsError(f"the name {name!r} is in use; choose another")
-    keys = foreign.keys_of(*uses(root))
+    definitions, parameters = uses(root)
+    keys = foreign.keys_of(definitions, [*parameters, *(pair for each in definitions for pair in each.defaults)])
     if trust:
         foreign.release(storage.database, keys)
     else:
@@ -233,10 +236,6 @@ def _known_keys(storage: Storage) -> set[str]:
 def _code(root: graph.Target) -> str:
     """YAML shows lines as they are only without spaces at their ends."""
     return "".join(f"{line.rstrip()}\n" for line in code_of(*uses(root)).strip().splitlines())
-
-
-def _segments(root: graph.Target) -> list[Segment]:
-    return [each for each in nodes_of([root]) if isinstance(each, Segment)]
 
 
 def _blobs_of(documents: Iterable[str]) -> set[str]:

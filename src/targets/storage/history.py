@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Select, Table, bindparam, func, select
@@ -18,13 +19,12 @@ from dbschema import tables
 from dbschema.statements import InsertNew, Link
 from targets.memo import cached_property
 from targets.model.basis import Basis
-from targets.model.identity import canonical
 from targets.storage.database import Database
 
 Result = TypeVar("Result")
 NAMES_LOCK = "names"
 _CHANGE = "last change"  # a setting, which takes a new value whenever a name, a definition or a mark does
-_MOMENT_SECONDS = 0.005
+_MOMENT_SECONDS = 0.02
 _changed_at = 0.0  # by this process, in any store
 usual_reason: ContextVar[str | None] = ContextVar("reason", default=None)
 
@@ -188,8 +188,9 @@ class History:
     def namings_of(self, target_id: str) -> list[Naming]:
         return [Naming(*row) for row in self._database.rows(_NAMINGS_OF_TARGET, id=target_id)]
 
-    def keep_basis(self, naming: Naming, basis: Basis) -> None:
-        row = {"of": naming.serial, "basis": canonical(basis.encoded())}
+    def complete(self, naming: Naming, details: dict[str, str]) -> None:
+        """For a row of an earlier format."""
+        row = {"of": naming.serial, **details}
         self._database.write(lambda link: link.change(CHANGE_NAMING, row))
 
     def mark(self, id: str, title: str, reason: str | None) -> None:
@@ -224,6 +225,12 @@ def for_reason(reason: str | None) -> Iterator[None]:
 
 
 def author() -> str:
+    return _login(os.environ.get("LOGNAME"), os.environ.get("USER"))
+
+
+@cache
+def _login(*_: str | None) -> str:
+    """Asked once for each setting of the variables, since it may go to a directory server."""
     try:
         return getpass.getuser()
     except (KeyError, OSError):  # a container's user may have no name
