@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import urllib.request
 from pathlib import Path
 
 import numpy as np
@@ -31,9 +32,9 @@ def assert_explorer_runs(url):
     with connect(page.replace("http", "ws", 1) + "socket", proxy=None) as socket:
         ask = {"type": "count", "choice": {"catalog": "galaxies", "where": "Z < 0.0209"}}
         socket.send(json.dumps([{"lane": "test", "id": 1, "urgent": False, "ask": ask}]))
-        while b'"count"' not in (reply := socket.recv(120)):
+        while not re.search(rb'"exact": ?true', reply := socket.recv(120)):
             assert b'"error"' not in reply, reply
-        assert re.search(rb'"count": ?100\b', reply), reply
+        assert re.search(rb'"rows": ?100\b', reply), reply
 
 
 @pytest.fixture(scope="module")
