@@ -157,6 +157,20 @@ def test_a_correction_is_not_applied_twice(store, cat, rows):
     assert values(third, "mag")[0] == values(cat, "mag")[0] + 1 + 1
 
 
+def test_a_long_run_of_caveats_and_edits_still_follows_its_name(store, cat, monkeypatch):
+    def corrected():
+        catalog = store["survey"]
+        for turn in range(5):
+            catalog = catalog.caveat("mag", f"id = {turn}", "odd").edit("mag", 1, where=f"id = {turn}", reason="flare")
+        return catalog
+
+    monkeypatch.setattr("targets.model.basis._MOST_NESTED", 2)
+    store["survey"] = cat.caveat("mag", message="old")
+    old = corrected()
+    store["survey"] = store["survey"].drop("id = 9", "ghost")
+    assert [each.name for each in old.moved] == ["survey"] and old.refresh() == corrected()
+
+
 def test_a_correction_that_no_longer_applies_is_left_out_with_a_note(store, cat, rows):
     fixed = cat.drop("id = 150", "ghost")
     store.ingest(rows(5, 2), name="survey", replace=True)

@@ -279,12 +279,7 @@ class Catalog(Target[graph.Catalog], Viewable):
 
     def _corrected(self, change: editing.Change) -> "Catalog":
         answer, start = editing.changed(self._session, self._node, change), self._start
-        if self._node.parent:  # its steps are moved onto the new catalog, and so are no longer in the graph
-            is_next = start.link and start.link.operation == "edit" and start.link.result == self.id
-            is_next = is_next and not any(each.step == self.id for each in start.anchors)
-            operands = start.link.operands if start.link and is_next else [Operand(self.id, start, self._node)]
-            start = Basis.linking(answer.target.id, "edit", operands).merged(start)
-        return self._derived(Catalog, answer, True, start)
+        return self._derived(Catalog, answer, True, start.edited(self._node, answer.target.id))
 
     def _subset(self, answer: requests.Answer, save: bool) -> "Catalog":
         return self._derived(Catalog, answer, save)

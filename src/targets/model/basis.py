@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from targets.memo import cached_property
-from targets.model.graph import Target
+from targets.model.graph import Target, ancestry
 
 _MOST_OPERANDS = 500  # nested ones included; beyond that, the graph alone tells how to repeat a combination
 _MOST_NESTED = 50
@@ -72,6 +72,19 @@ class Basis:
 
     def extended(self, definitions: Iterable[tuple[str, str]], given: Iterable[str] = ()) -> "Basis":
         return Basis(self.anchors, self.definitions.union(definitions), self.given.union(given), self.link)
+
+    def edited(self, catalog: Target, result: str) -> "Basis":
+        """An edit moves a selection's steps onto the new catalog, and so takes the old ones out of the graph."""
+        bottom, *moved = (step.id for step in ancestry(catalog))
+        if not moved:
+            return self
+        operands: Iterable[Operand] = [Operand(catalog.id, self, catalog)]
+        is_named = any(each.step == catalog.id for each in self.anchors)
+        if self.link and (self.link.operation, self.link.result) == ("edit", catalog.id) and not is_named:
+            operands = self.link.operands  # edits in a row share one link
+        # These serve if the link is too deep to keep
+        lowered = frozenset(each._replace(step=bottom) if each.step in moved else each for each in self.anchors)
+        return Basis.linking(result, "edit", operands).merged(replace(self, anchors=lowered))
 
     def anchored(self, anchor: Anchor) -> "Basis":
         """A name is never resolved again inside its own Target."""
