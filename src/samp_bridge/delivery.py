@@ -78,6 +78,7 @@ def deliver(
     """Nothing goes out once it is no longer wanted. A viewer that cannot have it does not keep it from the others."""
     if isinstance(target, Catalog):
         check_size(target, max_rows)
+    own_id = new_table_id(target)  # before the rows are read, so that a change meanwhile shows
     packing, mtypes, failures = Packing(target, files), {}, []
     for viewer in viewers:
         try:
@@ -89,7 +90,7 @@ def deliver(
         for path in packing.paths.values():
             path.unlink()
         return []
-    parcels, own_id = [], new_table_id(target.id)
+    parcels = []
     for viewer, mtype in mtypes.items():
         try:
             held = Held(viewer.id, own_id, target.id)

@@ -30,6 +30,11 @@ def mark(
     told: list[Peer] = []
     everything = Tables(member.hub_key).latest_first()
     rows_in = cache(lambda table: table.rows_of(sources))  # several viewers may hold one table
+
+    def sent(held: Held, table: Catalog) -> Any:
+        rows = rows_in(table)
+        return rows[rows < held.rows_in_place(table)] if len(rows) else rows
+
     for viewer in viewers:
         own = [held for held in everything if held.viewer == viewer.id]
         others = [held for held in own if not origin or held.table_id != origin.table_id]
@@ -37,7 +42,7 @@ def mark(
         if marks_one and others != own:
             continue
         tables = ((held, table) for held in others if (table := _related(find, held, sources)))
-        found = ((held, rows) for held, table in islice(tables, _LATEST_TABLES) if len(rows := rows_in(table)))
+        found = ((held, rows) for held, table in islice(tables, _LATEST_TABLES) if len(rows := sent(held, table)))
         for held, rows in islice(found, 1 if marks_one else None):
             sending(held, rows)
             with suppress(HubError):

@@ -12,7 +12,7 @@ from samp_bridge.echoes import Echoes
 from samp_bridge.member import Member
 from samp_bridge.messages import Message
 from samp_bridge.tables import Tables
-from targets import Catalog
+from targets import Catalog, TargetsError
 
 NAMES = {linking.SELECT: "samp_selection", linking.POINT_OUT: "samp_source"}
 
@@ -37,7 +37,9 @@ class Selections:
         if not len(rows) or self._echoes.has_rows(message, table, rows):
             member.reply(message, {})
             return
-        sources = self._desk.catalog(table.target_id).take(rows)
+        sources = (catalog := self._desk.catalog(table.target_id)).take(rows)
+        if rows.max() >= table.rows_in_place(catalog):
+            raise TargetsError("rows of the attached table have moved or gone since it was sent; send it again")
         self._name(message, sources, len(np.unique(rows)))
         if table not in tables.latest_first():  # it was sent through an earlier hub
             tables.add(table)

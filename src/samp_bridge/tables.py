@@ -1,11 +1,14 @@
 """Which viewer holds which Target as a table. It is in a file, since any of the user's programs may send one."""
 
+import hashlib
 import json
+import math
 import secrets
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from samp_bridge.files import private_folder
+from targets import Catalog, Target
 
 _PREFIX = "targets:"
 
@@ -15,10 +18,22 @@ class Held(NamedTuple):
     table_id: str
     target_id: str  # whose rows are the table's, in the same order
 
+    def rows_in_place(self, catalog: Catalog) -> float:
+        """How many of the catalog's rows the viewer has. None of them, if an attached table's have moved since."""
+        if not self.table_id.startswith(_PREFIX) or not (marks := self.table_id.split(":")[3:]):
+            return math.inf
+        count, keys = int(marks[0]) if marks[0].isdecimal() else 0, catalog.row_keys()
+        return count if keys is not None and _marks(keys[:count]) == marks else 0
 
-def new_table_id(target_id: str) -> str:
+
+def new_table_id(target: Target[Any]) -> str:
     """TOPCAT may refuse one that it has had before. It needs no record to be understood, so it outlasts the hub."""
-    return f"{_PREFIX}{target_id}:{secrets.token_hex(4)}"
+    keys = target.row_keys() if isinstance(target, Catalog) else None
+    return ":".join([_PREFIX + target.id, secrets.token_hex(4), *([] if keys is None else _marks(keys))])
+
+
+def _marks(keys: Any) -> list[str]:
+    return [str(len(keys)), hashlib.sha256(keys.tobytes()).hexdigest()[:12]]
 
 
 class Tables:

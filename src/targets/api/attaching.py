@@ -19,7 +19,7 @@ from targets.model.graph import Catalog
 from targets.model.identity import canonical
 from targets.model.populations import population
 from targets.model.segments import Segment
-from targets.outside.backends import backend_for, located, public
+from targets.outside.backends import backend_for, choice, edition, located, public
 from targets.outside.protocol import Address, Backend, Outline, Query
 from targets.planning.relations import by_role
 
@@ -51,7 +51,9 @@ def attach(session: Session, place: Any, name: str | None, how: Attachment, requ
         backend.close()
         raise
     session.executor.fetcher.backends.adopt(attached, backend)
-    if attached.url != url:
+    if attached.choice:
+        warn(f"saved as {attached.url}, without its query; other programs must attach the whole address again")
+    elif attached.url != url:
         warn(f"saved as {attached.url}; other programs need the password from the environment, ~/.pgpass or ~/.netrc")
     return attached
 
@@ -82,6 +84,8 @@ def _saved(
             description.epoch,
             tuple(description.nulls.items()),
             url=public(backend.address.url),
+            choice=choice(backend.address.url),
+            edition=edition(backend.address.url) if how.frozen else "",
             table=outline.table,
             hints=outline.hints,
             key=key,

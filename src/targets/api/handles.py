@@ -190,6 +190,10 @@ class Catalog(Target[graph.Catalog], Viewable):
         sources = numbering.sources_of(other._node, other._session.executor, population(self._node))
         return numbering.rows_with(self._node, self._session.executor, sources)
 
+    def row_keys(self) -> Array | None:
+        """If its rows may change, as an attached table's do, a number for the source that is now in each; else None."""
+        return numbering.row_keys(self._node, self._executor)
+
     def aggregate(
         self,
         reductions: str | Iterable[str] | Mapping[str, str],

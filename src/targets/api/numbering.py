@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from targets.columns import Array
+from targets.columns import Array, Column
 from targets.errors import TargetsError
 from targets.execution.chunks import key_chunks
 from targets.execution.executor import Executor
@@ -19,6 +19,7 @@ from targets.model.views import Aggregate
 from targets.planning.identities import identified, identity
 from targets.planning.implication import failing
 from targets.planning.subsets import Sources, among, of_sources
+from targets.storage.by_inputs import prints
 
 
 def share_sources(first: Catalog, second: Catalog) -> bool:
@@ -47,13 +48,25 @@ def picked(catalog: Catalog, executor: Executor, rows: Any = None) -> Expr:
     own = of_sources(catalog)
     if not own.attached:
         return among(own, sources_of(catalog, executor, own) if rows is None else sources_at(catalog, executor, rows))
-    exprs, numbers = identity(own), None if rows is None else _row_numbers(rows)
+    numbers = None if rows is None else _row_numbers(rows)
     first = catalog if numbers is None else Ordered(catalog, (), int(numbers.max(initial=-1)) + 1)
-    columns = executor.columns(Select(first, tuple((str(place), expr) for place, expr in enumerate(exprs))))
+    columns = _identities(first, executor)
     if numbers is not None:
         _require_rows(numbers, len(columns[0]))
         columns = [column.take(numbers) for column in columns]
-    return identified(exprs, columns)
+    return identified(identity(own), columns)
+
+
+def row_keys(catalog: Catalog, executor: Executor) -> Array | None:
+    if isinstance(own := population(catalog), Aggregate) or not own.is_volatile:
+        return None
+    columns = _identities(catalog, executor)
+    return prints(np.zeros(len(columns[0]), np.int64), columns) if len(columns[0]) else np.zeros(0, np.uint64)
+
+
+def _identities(catalog: Catalog, executor: Executor) -> list[Column]:
+    exprs = identity(population(catalog))
+    return executor.columns(Select(catalog, tuple((str(place), expr) for place, expr in enumerate(exprs))))
 
 
 def rows_passing(catalog: Catalog, executor: Executor, criterion: Expr) -> Array:

@@ -133,11 +133,12 @@ class Fetcher:
         own = {way: every([table.translator.wider(part) for part in way.criteria]) for way in ways}
         parts, text = [{name: Column.nulls(0, expr.type) for name, expr in asked}], ""
         if gather:
-            narrowed = {way: self._partners(table, way, moves, gather) for way in ways if way.partnered}
+            may_narrow = TRUE not in (own[way] for way in ways if not way.partnered)
+            narrowed = {way: self._partners(table, way, moves, gather) for way in ways if way.partnered and may_narrow}
             criteria = [either([own[way] for way in ways if narrowed.get(way) is None])]
             if criteria != [TRUE]:
                 criteria += [every([own[way], each]) for way, found in narrowed.items() for each in found or ()]
-            parts += [table.rows(wanted(each)) for each in criteria if each != FALSE and share.limit != 0]
+            parts += table.rows([wanted(each) for each in criteria if each != FALSE and share.limit != 0])
         else:
             text = table.text(wanted(either(list(own.values()))))
             text += ", narrowed to partners of the other side where that pays" * any(way.partnered for way in ways)
@@ -158,16 +159,16 @@ class Fetcher:
     ) -> list[Expr] | None:
         partnered, translate = way.partnered, table.translator.wider
         assert isinstance(partnered, Partnered)
-        if not set(population(partnered.others).attached) <= moves.keys():
-            return None
         if (size := table.size()) is not None and size <= min(_SMALL_TABLE, table.most_rows):
             return None
         others = rebased(partnered.others, moves)
-        found = gather(replace(others, parent=Ordered(others.parent, (), partners.MOST_OTHERS + 1)))
-        if len(found[0]) > partners.MOST_OTHERS:
+        if not population(others).attached:  # else it is matched with itself, and a limit would lift max_rows
+            others = replace(others, parent=Ordered(others.parent, (), partners.MOST_OTHERS + 1))
+        if len((found := gather(others))[0]) > partners.MOST_OTHERS:
             return None
         criteria = partners.criteria_for(partnered, found, size, size is not None and size <= table.most_rows)
-        return None if criteria is None else [translate(expand(each)) for each in criteria]
+        there: list[Expr] = [TRUE] if criteria is None else [translate(expand(each)) for each in criteria]
+        return None if TRUE in there else there
 
 
 def _awaited(demand: Demand) -> set[Attached]:

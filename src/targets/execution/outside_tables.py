@@ -57,15 +57,22 @@ class OutsideTable:
         size: int | None = self._remembered(["size"], ask)["rows"].to_arrow()[0].as_py()
         return size
 
-    def rows(self, wanted: Wanted) -> Columns:
+    def rows(self, shares: Sequence[Wanted]) -> list[Columns]:
+        """For each query of one request."""
+        found: list[Columns] = []
+        for wanted in shares:
+            found.append(self._rows(wanted))
+            if len(found) > 1 and sum(map(keyed.length, found)) > self.most_rows:
+                raise self._too_many(f"over {self.most_rows:,} rows of {self.attached.title}")
+        return found
+
+    def _rows(self, wanted: Wanted) -> Columns:
         if not self._kept:
             return self._fetched(wanted)
         wanted = self._for_keeping(wanted)
-        if (query := wanted.query).limit is None or self.is_kept(query):
+        if wanted.query.limit is None or self.is_kept(wanted.query):
             return self._pieced(self._kept, wanted)
-        order = [(spelled(key), down) for key, down in query.order]
-        facts = [sorted(dict(query.columns)), spelled(query.criterion), order, query.limit]
-        return self._remembered(facts, lambda: self._fetched(wanted))
+        return self._remembered(_facts(wanted.query), lambda: self._fetched(wanted))
 
     def groups(self, grouping: Grouping, most: int = 1) -> list[Column] | None:
         """None where the rows have to be fetched, or are here already."""
@@ -102,8 +109,10 @@ class OutsideTable:
         if not self._kept:
             return self._described(wanted)
         wanted = self._for_keeping(wanted)
-        asked = [self._described(rest) for _, _, rest in self._shares(self._kept, wanted) if rest]
-        return "; ".join(asked) or "no query; the rows are kept from earlier ones"
+        asked = [rest for _, _, rest in self._shares(self._kept, wanted) if rest]
+        if asked and wanted.query.limit is not None:
+            asked = [] if self._kept.holds(self._kept.key_of(*_facts(wanted.query))) else [wanted]
+        return "; ".join(map(self._described, asked)) or "no query; the rows are kept from earlier ones"
 
     def is_kept(self, query: Query) -> bool:
         return bool(self._kept and not any(rest for _, _, rest in self._shares(self._kept, Wanted(query, None))))
@@ -148,9 +157,7 @@ class OutsideTable:
     def _gathered(self, query: Query, fetch: Fetch, sieve: Expr | None) -> tuple[Columns, int]:
         """And how many rows the source sent."""
         most = max(self.most_rows, query.limit or 0) if fetch.is_cut and not sieve else self.most_rows
-        is_whole = not (fetch.is_cut or (query.criterion and fetch.is_narrowed))
-        if is_whole and (size := self.size() or 0) > most:
-            raise self._too_many(f"all of {self.attached.title}, which has about {size:,} rows")
+        self._refuse_if_whole(query, fetch)
         parts = [{name: Column.nulls(0, expr.type) for name, expr in query.columns}]
         sent = 0
         with closing(self.stream(fetch)) as batches:  # type: ignore[type-var]
@@ -160,6 +167,11 @@ class OutsideTable:
                 arrays = zip(parts[0], batch.columns, strict=True)
                 parts.append(keyed.sifted({name: Column.from_arrow(array) for name, array in arrays}, sieve))
         return self._in_key_order(keyed.stacked(parts[1:] or parts, parts[0])), sent
+
+    def _refuse_if_whole(self, query: Query, fetch: Fetch) -> None:
+        is_whole = not (fetch.is_cut or (query.criterion and fetch.is_narrowed))
+        if is_whole and (size := self.size() or 0) > self.most_rows:
+            raise self._too_many(f"all of {self.attached.title}, which has about {size:,} rows")
 
     def _in_key_order(self, columns: Columns) -> Columns:
         name = self.attached.key
@@ -209,8 +221,7 @@ class OutsideTable:
             if not (own and (own[0] in whole or implies(parts, [either([each.criterion for each in own])]))):
                 remainder = every([*parts, *(failing(each.criterion) for each in own)])
                 columns = tuple((name, self.translator.outline.column(name)) for name in names)
-                is_cut = query.limit is not None and not own
-                rest = Wanted(query if is_cut else Query(columns, None if remainder == TRUE else remainder), None)
+                rest = Wanted(Query(columns, None if remainder == TRUE else remainder), None)
             yield names, list(own), rest
 
     def _pieced(self, kept: Kept, wanted: Wanted) -> Columns:
@@ -223,6 +234,8 @@ class OutsideTable:
                     kept.forget(piece)
                     return self._pieced(kept, wanted)
                 parts.append(columns)
+            if rest and pieces:  # the remainder's criterion would pass for a narrow one
+                self._refuse_if_whole(*self._planned(wanted))
             parts += [self._fetched(rest)] if rest else []
             has_fetched |= rest is not None
             joined = keyed.stacked(parts, names)
@@ -239,6 +252,11 @@ class OutsideTable:
 
 class _NotThereError(Exception):
     """The source cannot do it with our meaning."""
+
+
+def _facts(query: Query) -> list[object]:
+    order = [(spelled(key), down) for key, down in query.order]
+    return [sorted(dict(query.columns)), spelled(query.criterion), order, query.limit]
 
 
 def _expressions(grouping: Grouping) -> list[Expr | None]:

@@ -18,6 +18,8 @@ class Attached(Ingested):
     """Its one segment has its attributes and roles, and no rows. A source's `input_row` is its key, or a hash of it."""
 
     url: str  # without secrets
+    choice: str = ""  # a digest of what the URL's query chose
+    edition: str = ""  # of a frozen table's local files, as they were when it was attached
     table: str | None = None
     hints: str = ""  # its backend's
     key: str  # as the source names it
@@ -37,7 +39,7 @@ class Attached(Ingested):
     @cached_property
     def origin_id(self) -> str:
         """The same for all that fetch the same rows."""
-        return digest(canonical([self.url, self.table, self.key, self.shape.id]))
+        return digest(canonical([self.url, self.choice, self.edition, self.table, self.key, self.shape.id]))
 
     @cached_property
     def converted(self) -> dict[str, Role]:

@@ -1,20 +1,25 @@
 """Finding the backend for a URL, and keeping what is secret in that URL out of the store."""
 
 import os
+import re
 import threading
 from dataclasses import replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 from targets.errors import TargetsError, user_path
 from targets.model.attached import Attached
+from targets.model.identity import canonical, digest
 from targets.outside.protocol import Address, Backend
 from targets.storage import trust
 
 _SQLITE, _SQLITE_SUFFIXES = "sqlite:///", (".sqlite", ".sqlite3", ".db")
-_given: dict[tuple[str, str | None], Address] = {}  # to `attach` in this process, with their secrets
+_LOGIN = re.compile(r"^([^:/]*):[^@]*@(?:[^?]*@)?")
+_SECRET_OPTION = re.compile(r"(password|pwd|secret|token)\w*\s*=", re.IGNORECASE)
+_TOKEN = re.compile(r"pass|pwd|secret|token|key|sig|auth|cred|expire|policy|^x-|^s[a-z]$", re.IGNORECASE)
+_given: dict[tuple[str, str | None, str], Address] = {}  # to `attach` in this process, with their secrets
 
 
 def located(place: Any) -> str:
@@ -22,8 +27,12 @@ def located(place: Any) -> str:
     if isinstance(place, str) and "://" in place and not place.startswith((_SQLITE, "file:///")):
         return place.strip()
     is_database = isinstance(place, str) and place.startswith(_SQLITE)
-    text = place.removeprefix(_SQLITE).removeprefix("file://") if isinstance(place, str) else place
+    text = place.removeprefix(_SQLITE) if isinstance(place, str) else place
+    if isinstance(text, str) and text.startswith("file:///"):
+        text = unquote(text.removeprefix("file://"))
     path = Path(os.path.abspath(user_path(text, "attach takes a URL as text, a folder or a file")))
+    if not path.exists() and (_SECRET_OPTION.search(str(path)) or re.search(":.*@", str(path))):
+        raise TargetsError("that is neither a file nor a URL; for a database, write postgresql://user@host/database")
     if not path.exists():
         raise TargetsError(f"no file or folder {str(path)!r} to attach; check the path")
     return _SQLITE * (is_database or (path.suffix.lower() in _SQLITE_SUFFIXES and path.is_file())) + str(path)
@@ -34,16 +43,36 @@ def public(url: str) -> str:
     scheme, found, rest = url.partition("://")
     if not found or url.startswith(_SQLITE):
         return url
-    login, at, rest = rest.rpartition("@") if ":" in rest.rpartition("@")[0] or scheme != "https" else ("", "", rest)
+    if _is_web(url):
+        return f"{scheme}://{re.split('[?#]', re.sub('^[^/?#]*@', '', rest))[0]}"
+    # An object store's key is of no use without its secret. A database's password may hold any character.
+    rest = re.sub("^[^/]*:[^/]*@", "", rest) if scheme in ("s3", "gs") else _LOGIN.sub(r"\1@", rest)
     rest, _, query = rest.partition("?")
-    is_web = scheme.startswith("http")
-    options = [] if is_web else [(name, value) for name, value in parse_qsl(query) if "password" not in name.lower()]
-    user = "" if is_web else login.partition(":")[0] + at
-    return f"{scheme}://{user}{rest}" + (f"?{urlencode(options)}" if options else "")
+    options = "&".join(each for each in query.split("&") if not _SECRET_OPTION.search(unquote(each)))
+    return f"{scheme}://{rest}" + f"?{options}" * bool(options)
+
+
+def choice(url: str) -> str:
+    """A digest of the part of a web address's query that is no token, and so may choose among tables."""
+    options = parse_qsl(urlsplit(url).query, keep_blank_values=True) if _is_web(url) else []
+    chosen = sorted(each for each in options if not _TOKEN.search(each[0]))
+    return digest(canonical(chosen)) if chosen else ""
+
+
+def edition(url: str) -> str:
+    """A digest that changes when local files are written again."""
+    if "://" in (place := url.removeprefix(_SQLITE)):
+        return ""
+    stats = ((str(each), each.stat()) for each in (Path(place), *Path(place).rglob("*")) if each.is_file())
+    return digest(canonical(sorted([name, stat.st_size, stat.st_mtime_ns] for name, stat in stats)))
+
+
+def _is_web(url: str) -> bool:
+    return url.lower().startswith(("http://", "https://"))
 
 
 def backend_for(address: Address) -> Backend:
-    scheme = urlsplit(public(address.url)).scheme.lower() if "://" in address.url else "folder"
+    scheme = address.url.partition(":")[0].lower() if "://" in address.url else "folder"
     known = entry_points(group="targets.backends")
     for found in known.select(name=scheme):
         backend: Backend = found.load()(address)
@@ -62,7 +91,7 @@ class Backends:
     def adopt(self, attached: Attached, backend: Backend) -> None:
         """The one that this user's `attach` has just used."""
         address = backend.address
-        _given[attached.url, attached.table] = replace(address, table=attached.table)
+        _given[attached.url, attached.table, attached.choice] = replace(address, table=attached.table)
         with self._lock:
             earlier, self._open[attached.origin_id] = self._open.get(attached.origin_id), backend
         if earlier:
@@ -79,11 +108,16 @@ class Backends:
             backend.close()
 
     def _address(self, attached: Attached) -> Address:
-        if given := _given.get((attached.url, attached.table)):
+        if given := _given.get((attached.url, attached.table, attached.choice)):
             return replace(given, hints=attached.hints)
         if not trust.is_trusted(self._store_id):  # a stranger's store could name a server that collects passwords
             raise TargetsError(
                 f"this store would reach {attached.url} with your passwords and rights, and you have not trusted it; "
                 "allow that with `targets trust` or store.trust()"
+            )
+        if attached.choice:
+            raise TargetsError(
+                f"{attached.url} was attached with a query after '?', which is not saved since it may be secret; "
+                "attach the whole address again in this program"
             )
         return Address(attached.url, attached.table, hints=attached.hints)

@@ -47,6 +47,9 @@ class Kept:
         """None if its rows were evicted, or damaged."""
         return next((dict(columns) for _, columns in self._cache.within(key, self._rows, _ONE.span)), None)
 
+    def holds(self, key: str) -> bool:
+        return self._rows.name in self._cache.shelves(key, self._rows.segment, _ONE.span)
+
     def add_piece(self, criterion: Expr, columns: Columns, seconds: float) -> None:
         label = canonical([spelled(criterion), sorted(columns), length(columns)])
         self.add(key := self.key_of(label), columns, seconds)

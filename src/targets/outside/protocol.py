@@ -28,7 +28,7 @@ class TooManyRowsError(TargetsError):
         self.rows = rows
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)  # it may hold secrets
 class Address:
     url: str  # or an absolute path
     table: str | None = None

@@ -16,16 +16,15 @@ from targets.model.populations import MOTION, Population, population
 from targets.planning.passes.split_criteria import runs_users_code
 from targets.planning.relations import by_role
 
-_FASTEST = 11.0  # arcseconds a year; no star is known to move faster
-
 
 @dataclass(frozen=True)
 class Partnered:
     """Only the partners of another catalog's sources matter: those within a radius, or with an equal key."""
 
-    others: Select  # with their positions, or their keys
-    own: tuple[Expr, ...]  # the same here
+    others: Select  # with their keys; or their positions, and proper motions if those count
+    own: tuple[Expr, ...]  # the key or the position here
     radius_arcsec: float | None
+    years: float = 0.0  # over which one of the sides moves
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ def demands(request: Select) -> dict[Attached, Demand]:
 class _Finder:
     def __init__(self) -> None:
         self.found: defaultdict[Attached, Demand] = defaultdict(Demand)
-        self._calculations: dict[Calculate, None] = {}
+        self._calculations: list[Calculate] = []
 
     def visit(self, catalog: Catalog, above: Way) -> None:
         bottom, *steps = ancestry(catalog)
@@ -86,24 +85,21 @@ class _Finder:
             if isinstance(owner := ref.owner, Attached):
                 self.found[owner].names[ref.name] = None
             elif isinstance(owner, Calculate) and owner.parent.attached and owner not in self._calculations:
-                self._calculations[owner] = None
+                self._calculations.append(owner)
                 self.read(owner.inputs)
 
     def add_surroundings(self) -> None:
         """For the calculators that read other rows than their own."""
-        done = 0
-        while done < len(self._calculations):  # a visit may find more
-            wide = [each for each in self._calculations if each.reach != "row"]
-            done = len(self._calculations)
-            for bottom in dict.fromkeys(each.parent for each in wide):
-                own = [each for each in wide if each.parent == bottom]
-                if any(each.reach == "neighbours" for each in own):
-                    self._place(bottom, moves=False)
-                if isinstance(bottom, Attached) and all(each.reach == "neighbours" for each in own):
-                    margin = sum(each.radius_arcsec for each in own) / 3600
-                    self.found[bottom].ways = [_around(way, bottom, margin) for way in self.found[bottom].ways]
-                else:
-                    self.visit(bottom, Way(()))
+        margins: defaultdict[Attached, float] = defaultdict(float)
+        for each in self._calculations:  # a visit may add more
+            if each.reach == "neighbours":
+                self._place(each.parent, moves=False)
+            if each.reach == "neighbours" and isinstance(each.parent, Attached):
+                margins[each.parent] += each.radius_arcsec / 3600
+            elif each.reach != "row":
+                self.visit(each.parent, Way(()))
+        for table, margin in margins.items():
+            self.found[table].ways = [_around(way, table, margin) for way in self.found[table].ways]
 
     def _visit_match(self, match: Matched, criteria: tuple[Expr, ...]) -> None:
         """Criteria go to the left as in `open_combined`, unless the match looks back at all of it."""
@@ -134,15 +130,13 @@ def _partnered(match: Matched, others: Catalog, place: int) -> Partnered | None:
     """For the side in this place."""
     if not isinstance(match.rule, Nearby):
         return Partnered(Select(others, (("key", match.expressions[1 - place]),)), (match.expressions[place],), None)
-    radius = match.rule.radius_arcsec
-    if match.mover:
-        epochs = [part.base.epoch for side in match.sides for part in population(side).parts]
-        if len(years := [each for each in epochs if isinstance(each, float)]) < len(epochs):
-            return None
-        radius += _FASTEST * (max(years) - min(years))
+    epochs = [part.base.epoch for side in match.sides for part in population(side).parts] if match.mover else [0.0]
+    if len(years := [each for each in epochs if isinstance(each, float)]) < len(epochs):
+        return None
     theirs, ours = population(others), population(match.sides[place])
-    position = Select(others, (("ra", theirs.role("ra")), ("dec", theirs.role("dec"))))
-    return Partnered(position, (ours.role("ra"), ours.role("dec")), radius)
+    roles = ["ra", "dec", *(role for role in MOTION if match.mover and role in theirs.roles)]
+    places = Select(others, tuple((role, theirs.role(role)) for role in roles))
+    return Partnered(places, (ours.role("ra"), ours.role("dec")), match.rule.radius_arcsec, max(years) - min(years))
 
 
 def _around(way: Way, table: Attached, margin: float) -> Way:

@@ -11,6 +11,7 @@ from targets.sky.regions import separation
 MOST_OTHERS = 5_000_000
 _CONES, _KEYS = 100, 2000  # to a query
 _FEW_CONES, _MOST_CONES, _MOST_KEYS = 24, 20_000, 400_000
+_FASTEST = 11.0  # arcseconds a year; no star is known to move faster
 _SPARE_ROWS = 100_000  # that may be fetched in vain, to save queries
 
 
@@ -21,9 +22,11 @@ def criteria_for(partnered: Partnered, others: list[Column], size: int | None, m
         if len(keys) > (5 * _KEYS if may_scan else _MOST_KEYS):
             return None
         return [Call("in", (*partnered.own, *map(Literal, keys[at : at + _KEYS]))) for at in range(0, len(keys), _KEYS)]
-    ra, dec = (column.cast(FLOAT).values for column in others)
+    ra, dec, *motion = (column.cast(FLOAT).values for column in others)
+    speed = max(_FASTEST, sum(np.abs(each[np.isfinite(each)]).max(initial=0) for each in motion) / 1000)
+    radius = (partnered.radius_arcsec + speed * partnered.years) / 3600
     placed = np.isfinite(ra) & np.isfinite(dec)
-    found = _cover(ra[placed], dec[placed], partnered.radius_arcsec / 3600, size, may_scan)
+    found = _cover(ra[placed], dec[placed], radius, size, may_scan)
     if found is None:
         return None
     cones: list[Expr] = [Call("cone", (*partnered.own, *map(Literal, each))) for each in found.tolist()]

@@ -26,6 +26,7 @@ from targets.planning.requests import Answer, document
 from targets.sky.coverage import Coverage
 
 Sources = Mapping[int, Array]  # the ascending numbers in some parts of a population
+_LARGE_PRIME = 2**46 - 21
 
 
 def of_sources(catalog: Catalog) -> Population:
@@ -126,9 +127,11 @@ def _samples_in(catalog: Catalog) -> int:
 
 
 def lot(bottom: Population) -> Expr:
-    """A number that no other of its sources has."""
+    """A number that no other of its sources has, or in an attached table hardly any."""
 
     def spaced(number: Expr, step: int, offset: Expr) -> Expr:
+        if bottom.attached:  # keys take all 64 bits
+            number = Call("mod", (number, Literal(_LARGE_PRIME)))
         return Call("+", (Call("*", (number, Literal(step))), offset))
 
     if not isinstance(bottom, Combined):

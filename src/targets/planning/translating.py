@@ -2,6 +2,7 @@
 
 import pyarrow as pa
 
+from targets.columns import FLOAT
 from targets.expressions.signatures import COMPARISONS
 from targets.expressions.tree import Call, Expr, Literal, Ref, conjunction, refs, substitute
 from targets.model.attached import Attached
@@ -58,7 +59,8 @@ class Translator:
         if (factor := dict(attached.factors).get(ref.name)) is None or (ref.name == "ra" and not may_turn):
             return None
         column = self.outline.column(attached.made_from(ref.name)[0])
-        return column if factor == 1 and column.type == ref.type else Call("*", (column, Literal(float(factor))))
+        double = column if column.type == FLOAT else Call("as double", (column,))
+        return double if factor == 1 else Call("*", (double, Literal(float(factor))))
 
 
 def every(parts: list[Expr]) -> Expr:

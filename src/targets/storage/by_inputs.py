@@ -23,7 +23,7 @@ class ByInputs:
         self, cache: Cache, key: str, target_id: str, home: Segment, keys: Array, inputs: list[Column]
     ) -> None:
         self._cache, self._key, self._target_id, self._shelf = cache, key, target_id, Shelf(home, SHELF)
-        self._keys, self._prints = keys, _prints(keys, inputs)
+        self._keys, self._prints = keys, prints(keys, inputs)
 
     def read(self, places: Array) -> list[Part]:
         """The stored values of those among these rows that have them."""
@@ -31,9 +31,9 @@ class ByInputs:
         places = places[np.argsort(self._prints[places])]
         fragments = self._cache.within(self._key, self._shelf, _span(self._keys[places]))
         for _, columns in fragments:
-            prints, keys = columns[_PRINTS].values, columns[_KEYS].values
-            at = np.searchsorted(prints, wanted := self._prints[places]).clip(max=len(prints) - 1)
-            is_found = (prints[at] == wanted) & (keys[at] == self._keys[places])
+            held, keys = columns[_PRINTS].values, columns[_KEYS].values
+            at = np.searchsorted(held, wanted := self._prints[places]).clip(max=len(held) - 1)
+            is_found = (held[at] == wanted) & (keys[at] == self._keys[places])
             if is_found.any():
                 order = np.argsort(found := places[is_found])
                 outputs = {name: each.take(at[is_found][order]) for name, each in columns.items() if name[0] != "\0"}
@@ -70,7 +70,8 @@ def hashes(column: Column) -> Array:
     return np.ascontiguousarray(column.values).view(f"u{column.values.itemsize}").astype(np.uint64)
 
 
-def _prints(keys: Array, inputs: list[Column]) -> Array:
+def prints(keys: Array, inputs: list[Column]) -> Array:
+    """64 bits for each row, from its key and its values."""
     state = _mixed(keys.astype(np.uint64))
     for column in inputs:
         words, known = hashes(column).reshape(len(keys), -1), column.known()
