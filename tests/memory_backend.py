@@ -4,6 +4,7 @@ from importlib.metadata import EntryPoint, EntryPoints, entry_points
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from targets import formats
 from targets.columns import Column, Rows
@@ -15,6 +16,7 @@ from targets.outside import backends
 from targets.outside.protocol import Backend, Fetch, Outline
 
 SITES = {}
+in_order = pc.sort_indices
 
 
 class Site:
@@ -67,7 +69,7 @@ class MemoryBackend(Backend):
                     {str(at): evaluator.values(key, rows).to_arrow() for at, (key, _) in enumerate(query.order)}
                 )
                 order = [(str(at), "descending" if down else "ascending") for at, (_, down) in enumerate(query.order)]
-                first = pa.compute.sort_indices(keys, order).to_numpy() if order else np.arange(len(rows))
+                first = in_order(keys, order).to_numpy() if order else np.arange(len(rows))
                 rows = rows.take(np.sort(first[: query.limit]).astype(int))
             self.site.asked.append(([name for name, _ in query.columns], len(rows)))
             batch = pa.record_batch({name: evaluator.values(expr, rows).to_arrow() for name, expr in query.columns})

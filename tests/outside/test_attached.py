@@ -2,16 +2,19 @@
 
 import memory_backend
 import numpy as np
+import pyarrow as pa
 import pytest
 from astropy import units as u
 from astropy.coordinates import SkyCoord
 from astropy.table import Table
 from counting import PROBE, note
+from file_server import FileServer
 from memory_backend import Site
 
 import targets
 from targets import TargetsError
 from targets.execution import fetching
+from targets.outside import backends
 
 
 @pytest.fixture(autouse=True)
@@ -256,7 +259,8 @@ def test_positions_are_converted_as_an_ingest_converts_them(store, survey, form)
     else:
         table["ra"][::7], table["mag"][::5], options = -99, -99, {"nulls": {"*": -99}}
     far, copy = attach(store, Site(table), **options), store.ingest(table, **options)
-    for where in ("cone(355, 0, 30)", "box(350, 20, -30, 30)", "NOT (ra < 300) OR mag IS NULL", "NOT mag > 16"):
+    regions = "cone(355, 0, 30)", "NOT distance(ra, dec, 355, 9) > 30", "healpix_index(1, ra, dec) IN (16, 18)"
+    for where in (*regions, "box(350, 20, -30, 30)", "NOT (ra < 300) OR mag IS NULL", "NOT mag > 16"):
         names = ["id", "ra", "dec", "mag"]
         assert rows(far.pull(names, where)) == rows(copy.pull(names, where), ["id"])
     assert rows(store.ingest(far), ["id"]) == rows(copy, ["id"])
@@ -267,6 +271,7 @@ def test_a_copy_of_a_selection_keeps_its_roles(store, exact):
     copy = store.ingest(bright, name="copy")
     assert copy.roles == {"ra": "x", "dec": "y", "redshift": "z"}
     assert rows(copy, ["x"]) == rows(bright, ["x"])
+    assert store.start_ingest(bright).result() == copy
 
 
 def test_too_many_rows_are_refused_unless_asked_for_outright(store, exact, monkeypatch):
@@ -316,10 +321,131 @@ def test_a_password_is_not_saved_and_an_untrusted_store_reaches_nothing(store, e
     assert not any(
         b"hun" + each in path.read_bytes() for path in store.folder.glob("*.sqlite*") for each in (b"@", b"ter")
     )
-    monkeypatch.setattr(memory_backend.backends, "_given", {})
+    monkeypatch.setattr(backends, "_given", {})
     with targets.open(store.folder) as again:
         again.trust(False)
         with pytest.raises(TargetsError, match="not trusted"):
             again["far"].count()
         again.trust()
         assert again["far"].count() == 20_000
+
+
+@pytest.mark.parametrize(
+    ("url", "saved"),
+    [
+        ("postgresql://me@host/db?password=a@b&sslmode=require", "postgresql://me@host/db?sslmode=require"),
+        ("postgresql://me:a?b/c#d@host:5/db?SSLpass%77ord=x", "postgresql://me@host:5/db"),
+        ("postgresql:///db?conninfo=password%3Dx&options=-c%20a", "postgresql:///db?options=-c%20a"),
+        ("postgresql://me:x@host/db?application_name=a@b", "postgresql://me@host/db?application_name=a@b"),
+        ("https://token@host/x?sig=a@b", "https://host/x"),
+        ("HTTP://me:x@host:80/data@v1/x#token", "HTTP://host:80/data@v1/x"),
+        ("s3://key:secret@bucket/a@b?region=eu", "s3://bucket/a@b?region=eu"),
+        ("gs://anonymous@bucket/x", "gs://anonymous@bucket/x"),
+    ],
+)
+def test_a_saved_url_has_no_secret_and_names_the_same_place(url, saved):
+    assert backends.public(url) == saved
+
+
+@pytest.mark.parametrize("place", ["host=db password=hunter2", "me:hunter2@db/x", "gopher://me:hunter2@db"])
+def test_a_refusal_does_not_repeat_a_password(store, place):
+    with pytest.raises(TargetsError, match="postgresql://") as refusal:
+        store.attach(place)
+    assert "hunter2" not in str(refusal.value)
+
+
+def test_addresses_that_differ_in_their_query_are_different_tables(store, survey, tmp_path, monkeypatch):
+    def choose(handler):
+        if "part=" in handler.path:
+            handler.path = f"/{handler.path.split('part=')[1][0]}.parquet"
+            return handler.do_GET() or True
+
+    for part in (1, 2):
+        survey[:part].write(tmp_path / f"{part}.parquet")
+    with FileServer(tmp_path) as server, pytest.warns(targets.TargetsWarning, match="without its query"):
+        server.fault = choose
+        one, two, again = (store.attach(f"{server.url}/t.parquet?part={q}") for q in ("1&sig=a", "2", "1&sig=b"))
+        assert (one.count(), two.count(), again.id) == (1, 2, one.id)
+        monkeypatch.setattr(backends, "_given", {})
+        with targets.open(store.folder) as later, pytest.raises(TargetsError, match="whole address again"):
+            later[two.id].count()
+
+
+def test_a_frozen_file_that_is_written_and_attached_again_gives_its_new_rows(store, survey, tmp_path):
+    for count in (5, 3):
+        survey[:count].write(path := tmp_path / "a b.parquet", overwrite=True)
+        far = store.attach(path.as_uri(), "far", frozen=True, replace=True)
+        assert (len(far.to_arrow()), store.attach(path, frozen=True).id) == (count, far.id)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [6 * 10**18 + 2**35 * np.arange(900), 2**63 - 9 + np.arange(900, dtype="u8"), np.arange(900).astype(str)],
+    ids=["gaia", "uint64", "text"],
+)
+def test_matches_and_concatenations_are_sampled_and_picked_whatever_the_key(store, survey, keys):
+    far = attach(store, Site(Table({"id": keys, "ra": survey["ra"][:900], "dec": survey["dec"][:900]})))
+    for both in (far.crossmatch(far, 1, find="all", include_self=True), targets.concatenate([far, far])):
+        ids = rows(both)["id"]
+        assert both.sample(0.3).count() == pytest.approx(0.3 * len(ids), rel=0.15)
+        assert rows(both.take([2, len(ids) - 1]))["id"] == [ids[2], ids[-1]]
+
+
+def test_a_role_in_another_unit_is_compared_in_double_precision(store):
+    site = Site(Table({"id": np.arange(99), "plx": np.linspace(0.01, 0.9, 99, dtype="f4") * u.arcsec}))
+    far, in_mas = attach(store, site, roles={"parallax": "plx"}), site.table["plx"].value.astype(float) * 1000
+    for edge in in_mas[:12].tolist():
+        assert far.pull(where=f"parallax >= {edge + 1e-9}").count() == np.count_nonzero(in_mas > edge)
+
+
+def test_a_whole_frozen_table_is_refused_at_once_though_a_part_is_kept(store, exact):
+    far = attach(store, exact, frozen=True, max_rows=1000)
+    far.pull(where="mag < 14").process()
+    first = far.pull(order_by="dec", limit=3)
+    assert "coalesce" not in first.explain()
+    first.process()
+    assert "no query" in first.explain()
+    exact.take()
+    with pytest.raises(TargetsError, match="about 20,000 rows"):
+        far.to_arrow()
+    assert exact.take() == []
+
+
+def test_a_part_of_a_large_table_is_matched_with_the_table_itself(store, cat, exact):
+    def pairs(whole):
+        both = whole.pull(where="cone(10, 20, 4)").crossmatch(whole, 3600, find="all", prefix="o_")
+        return rows(both.pull(["id", "o_id"]), ["id", "o_id"])
+
+    assert pairs(attach(store, exact, max_rows=1000)) == pairs(cat)
+    assert len(pairs(cat)["id"]) > 20
+
+
+def test_a_join_on_a_calculated_key_fetches_the_table_once(store, cat, exact, monkeypatch):
+    monkeypatch.setattr(fetching, "_SMALL_TABLE", 0)
+    store.calculator(lambda id: id + 1, provides="following")
+    assert cat.pull(where="id < 5000").join(attach(store, exact), ("id", "following")).count() == 4999
+    assert exact.rows_sent() == 20_000
+
+
+def test_the_partner_of_a_source_that_outruns_every_star_is_found(store, survey, exact):
+    ra, dec = survey["ra", "dec"][3]
+    fast = store.ingest(Table({"ra": [ra], "dec": [dec - 0.5], "pmra": [0.0], "pmdec": [180_000.0]}), epoch=2000)
+    far = attach(store, exact, epoch=2010, max_rows=1000)
+    assert rows(fast.crossmatch(far, 2, prefix="o_", propagate=True))["o_id"] == [3]
+
+
+def test_neighbours_are_fetched_for_all_that_a_whole_catalog_calculator_reads(store, cat, exact):
+    store.calculator(lambda neighbours: neighbours.count, provides="crowd", scope="neighbours", radius_arcsec=7200)
+    store.calculator(lambda crowd: 0 * crowd + crowd.sum(), provides="total", scope="catalog")
+
+    def totals(whole):
+        bright = targets.concatenate([whole.pull(["id", "ra", "dec", "crowd"], where="mag < 15")])
+        return rows(bright.pull(["id", "crowd", "total"], where="cone(10, 20, 30)"), ["id"])
+
+    assert totals(attach(store, exact)) == totals(cat)
+
+
+def test_rows_are_picked_rightly_from_a_source_that_sorts_text_its_own_way(store, monkeypatch):
+    far, sort = attach(store, Site(Table({"id": list("aBcD")}))), pa.compute.sort_indices
+    monkeypatch.setattr(memory_backend, "in_order", lambda keys, _: sort(pa.compute.utf8_lower(keys[0])))
+    assert rows(far.take([0]))["id"] == [far.why(0, "id").value] == rows(far)["id"][:1] == ["B"]

@@ -547,3 +547,16 @@ def test_the_first_in_any_order_are_those_of_a_whole_sort(tmp_path, attach):
         ]
         expected = [row for _, row in sorted(known, key=lambda pair: pair[0], reverse=down)]
         assert attached.ids(order=[(name, down), ("id", False)], limit=5) == expected[:5], name
+
+
+@pytest.mark.parametrize("turn", [0, 180], ids=["RA from 0", "RA from -180"])
+def test_a_moc_spares_partitions_and_holds_what_mocpy_finds(store, tmp_path, stars, reads, turn):
+    from mocpy import MOC
+
+    stars = stars.set_column(2, "ra", pa.array((stars["ra"].to_numpy() + turn) % 360 - turn))
+    far = store.attach(write_hats(tmp_path / "stars", stars, 1))
+    moc = MOC.from_cone(357 * units.deg, 12 * units.deg, radius=6 * units.deg, max_depth=7)
+    inside = moc.contains_lonlat(stars["ra"].to_numpy() * units.deg, stars["dec"].to_numpy() * units.deg)
+    reads.clear()
+    assert far.within(moc).to_arrow()["id"].to_pylist() == np.flatnonzero(inside).tolist() != []
+    assert len({name for name, *_ in reads}) <= 6

@@ -12,11 +12,11 @@ from targets.execution.chunks import key_chunks
 from targets.execution.executor import Executor
 from targets.execution.run import Piece
 from targets.expressions.tree import Expr
-from targets.model.catalogs import Ingested, Ordered, Select
+from targets.model.catalogs import Ingested, Select
 from targets.model.graph import Catalog
 from targets.model.populations import Population, population
 from targets.model.views import Aggregate
-from targets.planning.identities import identified, identity
+from targets.planning.identities import identified, identity, leading
 from targets.planning.implication import failing
 from targets.planning.subsets import Sources, among, of_sources
 from targets.storage.by_inputs import prints
@@ -49,7 +49,7 @@ def picked(catalog: Catalog, executor: Executor, rows: Any = None) -> Expr:
     if not own.attached:
         return among(own, sources_of(catalog, executor, own) if rows is None else sources_at(catalog, executor, rows))
     numbers = None if rows is None else _row_numbers(rows)
-    first = catalog if numbers is None else Ordered(catalog, (), int(numbers.max(initial=-1)) + 1)
+    first = catalog if numbers is None else leading(catalog, int(numbers.max(initial=-1)) + 1)
     columns = _identities(first, executor)
     if numbers is not None:
         _require_rows(numbers, len(columns[0]))

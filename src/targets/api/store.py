@@ -58,13 +58,7 @@ class Store(Versioned):
     ) -> Catalog:
         """Copy a catalog into the store, from a path, URL, glob or list of paths, a table in memory, or a Catalog."""
         request = ingesting.Request(roles, units, nulls, epoch, table, append, replace, frame, reason)
-        if isinstance(source, Catalog):
-            from targets.api.attaching import copied
-
-            if source._findings(count=False):
-                warn("the copy is a new catalog, without the caveats on this one; see caveats(), and state them again")
-            source, request = copied(source._session, source._node, request)
-        return as_ingested(self._session, ingesting.ingest(self._storage, source, name, request), name)
+        return as_ingested(self._session, _ingest(self._storage, source, name, request), name)
 
     def attach(
         self,
@@ -102,7 +96,7 @@ class Store(Versioned):
 
         request = ingesting.Request(**options)
         return Ingestion(
-            self._session, partial(ingesting.ingest, self._storage, source, name, request), name, appends=request.append
+            self._session, partial(_ingest, self._storage, source, name, request), name, appends=request.append
         )
 
     def define(
@@ -247,6 +241,16 @@ class Store(Versioned):
 
     def __repr__(self) -> str:
         return f"<Store {self.folder}>"
+
+
+def _ingest(storage: Storage, source: Any, name: str | None, request: ingesting.Request, *feed: Any) -> Any:
+    if isinstance(source, Catalog):
+        from targets.api.attaching import copied
+
+        if source._findings(count=False):
+            warn("the copy is a new catalog, without the caveats on this one; see caveats(), and state them again")
+        source, request = copied(source._session, source._node, request)
+    return ingesting.ingest(storage, source, name, request, *feed)
 
 
 def _close(*steps: Callable[[], None]) -> None:

@@ -8,7 +8,9 @@ from targets.columns import Column
 from targets.expressions.crossing import BRANCH, LEFT
 from targets.expressions.tree import Call, Expr, Literal, Ref
 from targets.model.attached import Attached
+from targets.model.catalogs import Ordered
 from targets.model.combined import RANK, Combined, Matched
+from targets.model.graph import Catalog
 from targets.model.populations import Population, population
 from targets.model.segments import INPUT_ROW
 from targets.planning.translating import either, every
@@ -34,6 +36,13 @@ def identified(exprs: list[Expr], columns: list[Column]) -> Expr:
         equal: list[Expr] = [Call("=", (expr, Literal(value))) for expr, value in zip(exprs[1:], others, strict=True)]
         options.append(every([Call("in", (exprs[0], *map(Literal, firsts))), *equal]))
     return either(options)
+
+
+def leading(catalog: Catalog, rows: int) -> Catalog:
+    """At least its first rows. With a limit, an archive would choose among keys of text by its own collation."""
+    bottom = population(catalog)
+    has_text_key = isinstance(bottom, Attached) and identity(bottom)[0].type.is_text
+    return catalog if has_text_key else Ordered(catalog, (), rows)
 
 
 def _numbers(bottom: Population) -> list[Expr]:

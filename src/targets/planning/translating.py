@@ -8,10 +8,10 @@ from targets.expressions.tree import Call, Expr, Literal, Ref, conjunction, refs
 from targets.model.attached import Attached
 from targets.model.segments import INPUT_ROW
 from targets.outside.protocol import Outline
+from targets.outside.translation.regions import MARGIN, covering
 
 TRUE, FALSE = Literal(True), Literal(False)
 _STRICT = (*COMPARISONS, "in", "like", "ilike", "cone", "polygon")  # null where an argument is
-_ROUNDING = 1e-9  # degrees
 
 
 class Translator:
@@ -36,16 +36,21 @@ class Translator:
                 return self.wider(inner, not want)
             case Call("and" | "or" as op, parts):
                 return (every if (op == "and") == want else either)([self.wider(part, want) for part in parts])
-            case Call("cone", (Ref() as ra, dec, *centre, Literal(float() | int() as radius))) if want:
-                if (turning := self._column(ra, may_turn=True)) and (
-                    other := isinstance(dec, Ref) and self._column(dec)
-                ):
-                    return Call("cone", (turning, other, *centre, Literal(min(radius + _ROUNDING, 180.0))))
+            case Call() if cones := self._around(criterion, want):
+                return cones
             case Call(op, args) if op in _STRICT and not any(arg.args for arg in args):
                 unmasked = [self._column(arg) if isinstance(arg, Ref) else arg for arg in args]
                 if len(known := tuple(filter(None, unmasked))) == len(args):
                     return Call(op, known) if want else Call("not", (Call(op, known),))
         return TRUE
+
+    def _around(self, call: Call, want: bool) -> Expr | None:
+        """Cones that hold a region, since they do not mind from where the source counts RA."""
+        match covering(call, want):
+            case Ref() as x, Ref() as y, cones if (ra := self._column(x, may_turn=True)) and (dec := self._column(y)):
+                circles = ((cone.ra, cone.dec, min(cone.radius + MARGIN, 180.0)) for cone in cones)
+                return either([Call("cone", (ra, dec, *(Literal(float(n)) for n in each))) for each in circles])
+        return None
 
     def _column(self, ref: Ref, may_turn: bool = False) -> Expr | None:
         """But for declared nulls; with `may_turn`, also but for whole turns."""

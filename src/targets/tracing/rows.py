@@ -11,10 +11,10 @@ from targets.errors import TargetsError
 from targets.execution.chunks import Chunk
 from targets.execution.run import Piece
 from targets.expressions.tree import Call, Expr, Literal
-from targets.model.catalogs import Filter, Ordered
+from targets.model.catalogs import Filter
 from targets.model.graph import Catalog
 from targets.model.populations import population
-from targets.planning.identities import identified, identity
+from targets.planning.identities import identified, identity, leading
 from targets.tracing.lookout import Lookout, holding
 from targets.tracing.marker import Marker
 from targets.tracing.marks import Marked, Marks, both, flag, unconditional
@@ -68,9 +68,7 @@ def source_at(lookout: Lookout, catalog: Catalog, row: int) -> Source:
     exprs = identity(bottom) if bottom.attached else []
     # Without a limit, calculators in the criteria would run ahead
     is_limited = bottom.attached or row < 1 << 20
-    pieces = lookout.results(
-        Ordered(catalog, (), row + 1) if is_limited else catalog, exprs, lambda p: p, in_order=True
-    )
+    pieces = lookout.results(leading(catalog, row + 1) if is_limited else catalog, exprs, lambda p: p, in_order=True)
     with closing(cast(Generator[Piece, None, None], pieces)) as stream:
         for piece in stream:
             if (place := row - passed) < len(piece):
