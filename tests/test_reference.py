@@ -3,10 +3,12 @@
 import ast
 import inspect
 import re
+import tomllib
 from pathlib import Path
 
 import click
 import pytest
+from click.testing import CliRunner
 
 import targets
 from targets.cli import main
@@ -49,6 +51,11 @@ def entry(value):
     return arguments(value) if inspect.isfunction(value) else ""
 
 
+def test_the_package_completes_its_names_and_tells_its_version():
+    assert dir(targets) == sorted(PUBLIC)
+    assert targets.__version__ == tomllib.loads((DOCS.parent / "pyproject.toml").read_text())["project"]["version"]
+
+
 def test_the_package_is_listed():
     assert listed("targets") == {name: entry(each) for name, each in PUBLIC.items() if name not in CLASSES}
 
@@ -80,6 +87,12 @@ def test_every_command_is_listed_with_its_options():
     commands = {row[0].split()[0].strip("`"): set(re.findall(r"--[\w-]+", row[2])) for row in rows(page) if row[2:]}
     assert commands == {name: options(main.get_command(context, name)) for name in main.list_commands(context)}
     assert set(re.findall(r"--[\w-]+", re.search(r"targets \[.*", page)[0])) == options(main)
+
+
+def test_help_gives_each_command_a_whole_sentence():
+    commands = CliRunner().invoke(main, ["--help"]).stdout.split("Commands:")[1]
+    assert "a TAP service, or a HATS or Parquet folder." in " ".join(commands.split())
+    assert "..." not in commands
 
 
 def test_every_environment_variable_is_listed():

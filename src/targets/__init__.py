@@ -82,7 +82,13 @@ def open(
     return Store(folder, database or None, broker or None)
 
 
+def __dir__() -> list[str]:
+    return __all__
+
+
 def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return importlib.import_module("importlib.metadata").version("astro-targets")
     if name not in _MODULES:
         raise AttributeError(f"module 'targets' has no attribute {name!r}")
     return getattr(importlib.import_module(f"targets.{_MODULES[name]}"), name)

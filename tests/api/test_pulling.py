@@ -189,6 +189,7 @@ def test_odd_column_names_are_all_usable(store):
         ({"attributes": ["magg"]}, "no attribute 'magg'; did you mean 'mag'"),
         ({"attributes": ["abs_magg"]}, "did you mean 'abs_mag'"),
         ({"attributes": ["mag - 1"]}, "needs a name, as in 'mag - 1 AS name'"),
+        ({"attributes": "id, mag"}, r"give several as a list, as in \['id', 'mag'\]"),
         ({"attributes": ["id", "id"]}, "'id' is asked for twice"),
         ({"attributes": []}, "attributes is empty"),
         ({"attributes": [3]}, "as text"),

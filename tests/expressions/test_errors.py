@@ -10,6 +10,7 @@ from targets.expressions.parser import MOST_CHARACTERS, MOST_DEPTH
 MISTAKES = {
     "magg < 1": "no attribute 'magg'; did you mean 'mag'?",
     '"MAG" < 1': "no attribute 'MAG'; did you mean 'mag'?",
+    'mag = "NGC 224"': "(text goes in single quotes)",
     "kmag < 1": "'kmag' could be 'Kmag' or 'kMAG'",
     "sqr(x) < 1": "no function 'sqr'; did you mean 'sqrt'?",
     "sqrt(x, 2) < 1": "takes 1 argument(s), not 2",

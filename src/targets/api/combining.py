@@ -43,7 +43,7 @@ def renaming(names: Any) -> combining.Rename:
 
 def node_of(other: Any, beside: "Catalog") -> graph.Catalog:
     if not (isinstance(other, Target) and isinstance(other._node, graph.Catalog)):
-        cure = "; look a name up with store[name]" if isinstance(other, str) else ""
+        cure = "; look a name up with store[name], or ingest a file" if isinstance(other, str) else ""
         raise TargetsError(f"a catalog is needed here, not {other!r:.200}{cure}")
     if other._session is not beside._session and not beside._session.storage.registry.holds(
         first_ingested(other._node)

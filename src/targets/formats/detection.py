@@ -47,7 +47,7 @@ _SIGNATURES: list[tuple[bytes, Reader]] = [
     (rb"(.{512}|.{1024}|.{2048}|.{4096}|.{8192})?" + _HDF5, _read_hdf5),
     (rb"ARROW1\0", _refusal("an Arrow file", "read it with pyarrow.feather and pass the table")),
     (rb"\xd0\xcf\x11\xe0", _refusal("a workbook", "save it as CSV")),
-    (rb"SQLite format 3\0", _refusal("an SQLite database", "read a table with pandas and pass the DataFrame")),
+    (rb"SQLite format 3\0", _refusal("an SQLite database", "attach it as sqlite:///PATH, and ingest that")),
     (rb"\s*(?=<).*?<([\w.-]+:)?VOTABLE[\s>]|\s*<([\w.-]+:)?VOTABLE", read_votable),
     (rb"(?i)\s*(<\?xml[^>]*>\s*)?<(!doctype html|html|table|head|body)\b", _WEB_PAGE),
     (rb"\s*<(\?xml|!)", read_votable),

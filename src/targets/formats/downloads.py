@@ -32,7 +32,9 @@ def download(url: str, path: Path) -> None:
     import requests
 
     if not re.match(r"(?i)https?://", url := url.strip()):
-        raise TargetsError("only http and https URLs are read; download the file and give its path")
+        raise TargetsError(
+            "only http and https URLs are read; download the file and give its path, or attach a database or a bucket"
+        )
     # Compression in transit could hide that the end is missing.
     headers = {"Accept-Encoding": "identity"}
     try:

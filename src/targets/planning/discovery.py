@@ -155,7 +155,7 @@ class Discovery:
             return next(iter(self.derive(builtins.absolute_magnitude(attribute)).values()))
         if rest := self._right(name):
             return cast(Matched, self._population).on(RIGHT, self._sides[1].resolve(rest))
-        raise TargetsError(self._missing(text))
+        raise TargetsError(self._missing(text) + " (text goes in single quotes)" * (name.kind == "quoted"))
 
     def _held(self, name: str) -> Expr:
         held = self._catalog.scope[name]

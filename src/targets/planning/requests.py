@@ -190,6 +190,9 @@ def _unnamed(entry: str, discovery: Discovery) -> tuple[str, Expr]:
     try:
         parsed = parse(entry)
     except TargetsError:
+        if "," in entry and all(discovery.knows(Name(each.strip())) for each in entry.split(",")):
+            names = [each.strip() for each in entry.split(",")]
+            raise TargetsError(f"no attribute {entry!r}; give several as a list, as in {names}") from None
         parsed = Name(entry)
     if isinstance(parsed, Name):
         return parsed.text, discovery.resolve(parsed)
