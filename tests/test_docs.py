@@ -15,7 +15,7 @@ FILES = {
     "gaia.fits": "gaia_ngc188.fits",
     "2mass.ecsv": "2mass_ngc188.ecsv",
 }
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
