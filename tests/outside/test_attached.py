@@ -359,6 +359,7 @@ def test_addresses_that_differ_in_their_query_are_different_tables(store, survey
         if "part=" in handler.path:
             handler.path = f"/{handler.path.split('part=')[1][0]}.parquet"
             return handler.do_GET() or True
+        return False
 
     for part in (1, 2):
         survey[:part].write(tmp_path / f"{part}.parquet")

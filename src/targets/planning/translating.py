@@ -8,7 +8,6 @@ from targets.expressions.tree import Call, Expr, Literal, Ref, conjunction, refs
 from targets.model.attached import Attached
 from targets.model.segments import INPUT_ROW
 from targets.outside.protocol import Outline
-from targets.outside.translation.regions import MARGIN, covering
 
 TRUE, FALSE = Literal(True), Literal(False)
 _STRICT = (*COMPARISONS, "in", "like", "ilike", "cone", "polygon")  # null where an argument is
@@ -46,6 +45,8 @@ class Translator:
 
     def _around(self, call: Call, want: bool) -> Expr | None:
         """Cones that hold a region, since they do not mind from where the source counts RA."""
+        from targets.outside.translation.regions import MARGIN, covering  # it loads the translation to SQL
+
         match covering(call, want):
             case Ref() as x, Ref() as y, cones if (ra := self._column(x, may_turn=True)) and (dec := self._column(y)):
                 circles = ((cone.ra, cone.dec, min(cone.radius + MARGIN, 180.0)) for cone in cones)
