@@ -65,15 +65,18 @@ def opening(browser, url):
 
 
 def moving(tab, moves, move):
-    """With pauses as a hand makes them, so that most moves interrupt the frames of the one before."""
+    """With pauses as a hand makes them, so that most moves interrupt the frames of the one before.
+
+    One more comes first and does not count: after an installation, it compiles kernels.
+    """
     rng = np.random.default_rng(1)
     tab.page.evaluate("times.length = 0")
-    for turn in range(moves):
+    for turn in range(moves + 1):
         move(turn, rng)
         tab.page.wait_for_timeout(rng.uniform(200, 500))
         tab.until(f"() => times.length > {turn}")
     tab.settle()
-    return tab.page.evaluate("times")
+    return tab.page.evaluate("times")[1:]
 
 
 def zooming(tab, kind, moves):
