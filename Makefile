@@ -41,7 +41,10 @@ benchmark-teams: $(VENV)/installed
 benchmark-samp benchmark-explorer benchmark-outside benchmark-history: benchmark-%: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.$* $(ARGS)
 
-.PHONY: benchmark-startup test-install kept-store
+.PHONY: benchmark-scale benchmark-startup test-install kept-store
+
+benchmark-scale: $(VENV)/installed
+	$(BIN)/python -m benchmarks.scale $(ARGS)
 
 benchmark-startup: $(VENV)/installed
 	$(BIN)/python -m benchmarks.startup $(ARGS)
