@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 
 .PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-explorer benchmark-in-place benchmark-breadth benchmark-outside benchmark-caveats benchmark-history
 
-demo: $(VENV)/installed
+demo: $(VENV)/bin/targets
 	$(BIN)/targets demo
 
 test: $(VENV)/installed
@@ -44,6 +44,29 @@ benchmark-teams: $(VENV)/installed
 
 benchmark-samp benchmark-explorer benchmark-outside benchmark-history: benchmark-%: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.$* $(ARGS)
+
+.PHONY: benchmark-scale benchmark-startup test-install kept-store
+
+benchmark-scale: $(VENV)/installed
+	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+benchmark-startup: $(VENV)/installed
+	$(BIN)/python -m benchmarks.startup $(ARGS)
+
+# Installs the last commit into clean environments, for each of PYTHONS
+test-install: $(VENV)/installed
+	TARGETS_TEST_PYTHONS='$(or $(PYTHONS),$(PYTHON))' $(BIN)/pytest -v tests/packaging/installed.py $(ARGS)
+
+# Writes the test store of this format, with the working tree's code or with that of COMMIT
+kept-store: $(VENV)/installed
+	code=$$(mktemp -d) && trap 'rm -r "$$code"' EXIT && \
+	$(if $(COMMIT),git archive $(COMMIT) src | tar -xf - -C "$$code" &&) \
+	PYTHONPATH="$$code/src" $(BIN)/python tests/kept_stores.py tests/packaging/stores
+
+# A plain install, as a user's: the pins may have no wheels for the newest Python
+$(VENV)/bin/targets: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
 
 $(VENV)/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv $(VENV)

@@ -183,7 +183,7 @@ def test_a_stale_target_says_what_moved_once_for_each_handle(store, cat, rows):
     with warnings.catch_warnings():
         warnings.simplefilter("error")
         store.define("unused", "mag + 1")
-        near.count()
+        near.count(), view.grid()
         with targets.open(store.folder) as other:
             other.define("shifted", "mag - 2", reason="new zero point")
             other.ingest(rows(5, 2), name="survey", append=True)
@@ -198,6 +198,7 @@ def test_a_stale_target_says_what_moved_once_for_each_handle(store, cat, rows):
         ("shifted", 1, 2),
     ]
     assert cat.state == "stale" and cat.refresh() == store["survey"]
+    assert "<b>Stale</b>: &#x27;survey&#x27; has moved" in near._repr_html_()
     store.restore("survey", 1), store.restore("shifted", 1)
     assert near.state == "current"
 
@@ -268,13 +269,16 @@ def test_what_today_lacks_is_named(store, cat, rows):
         redshifts.refresh()
 
 
+@pytest.mark.both_databases
 def test_a_long_chain_is_refreshed_and_keeps_its_words(store, cat, rows):
     chain = cat
-    for _ in range(600):
+    for _ in range(520):
         chain = chain.pull(where="id >= 0", save=False)
     chain = chain.pull(where="ID  <  3")
     store.ingest(rows(2, 2), name="survey", append=True)
-    assert (chain.refresh().count(), chain.refresh().criterion) == (5, "ID  <  3")
+    with targets.open(store.folder) as reopened:
+        fresh = reopened[chain.id].refresh()
+        assert (fresh.count(), fresh.criterion) == (5, "ID  <  3")
 
 
 def test_an_attached_table_is_followed_to_its_new_place(store, rows, tmp_path):

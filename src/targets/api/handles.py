@@ -190,6 +190,10 @@ class Catalog(Target[graph.Catalog], Viewable):
         sources = numbering.sources_of(other._node, other._session.executor, population(self._node))
         return numbering.rows_with(self._node, self._session.executor, sources)
 
+    def row_keys(self) -> Array | None:
+        """If its rows may change, as an attached table's do, a number for the source that is now in each; else None."""
+        return numbering.row_keys(self._node, self._executor)
+
     def aggregate(
         self,
         reductions: str | Iterable[str] | Mapping[str, str],
@@ -279,12 +283,7 @@ class Catalog(Target[graph.Catalog], Viewable):
 
     def _corrected(self, change: editing.Change) -> "Catalog":
         answer, start = editing.changed(self._session, self._node, change), self._start
-        if self._node.parent:  # its steps are moved onto the new catalog, and so are no longer in the graph
-            is_next = start.link and start.link.operation == "edit" and start.link.result == self.id
-            is_next = is_next and not any(each.step == self.id for each in start.anchors)
-            operands = start.link.operands if start.link and is_next else [Operand(self.id, start, self._node)]
-            start = Basis.linking(answer.target.id, "edit", operands).merged(start)
-        return self._derived(Catalog, answer, True, start)
+        return self._derived(Catalog, answer, True, start.edited(self._node, answer.target.id))
 
     def _subset(self, answer: requests.Answer, save: bool) -> "Catalog":
         return self._derived(Catalog, answer, save)
@@ -319,6 +318,7 @@ class Groups(Catalog):
 
     @property
     def _made(self) -> tuple[pa.Table, Report]:
+        self._note_state()
         if cast(Aggregate, self._node).is_volatile:
             vars(self).pop("_kept", None)
         return self._kept

@@ -9,6 +9,7 @@ from numba.extending import intrinsic
 
 from targets.columns.column import Array
 from targets.columns.prefetch import prefetch
+from targets.compiling import kernel
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _AHEAD = 16  # rows
@@ -25,7 +26,7 @@ class Texts(NamedTuple):
     end: int = 0
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def measure_texts(data: Array, starts: Array, offsets: Array) -> None:
     """Of stored texts, each of which follows its length."""
     base, total = np.intp(data.ctypes.data) - 4, np.int64(0)
@@ -36,7 +37,7 @@ def measure_texts(data: Array, starts: Array, offsets: Array) -> None:
     offsets[-1] = total
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def gather_texts(data: Array, starts: Array, offsets: Array, gathered: Array) -> None:
     """Goes up to 16 bytes beyond the ends of both `data` and the texts in `gathered`."""
     for row in range(len(starts)):
@@ -50,7 +51,7 @@ def gather_texts(data: Array, starts: Array, offsets: Array, gathered: Array) ->
                 break
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def hash_texts(texts: Texts, words: Array) -> None:
     for row in range(len(words)):
         start, size = _item(texts, row)
@@ -62,7 +63,7 @@ def hash_texts(texts: Texts, words: Array) -> None:
         words[row] = word ^ (word >> np.uint64(32))
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def match_texts(texts: Texts, pattern: Texts, is_whole: bool, flags: Array) -> None:
     """The pattern's three items are what a text starts with, holds after that, and ends in."""
     (first, first_size), (middle, middle_size), (last, last_size) = (
@@ -96,7 +97,7 @@ def match_texts(texts: Texts, pattern: Texts, is_whole: bool, flags: Array) -> N
             )
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def encode(
     words: Array,
     known: Array,
@@ -142,7 +143,7 @@ def encode(
     state[0], state[1], state[2] = row, count, null
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def fill_sieve(distinct: Array, sieve: Array) -> None:
     """A bit for each word's hash. Small enough for the processor's cache, it spares most searches that would fail."""
     for word in distinct:
@@ -150,7 +151,7 @@ def fill_sieve(distinct: Array, sieve: Array) -> None:
         sieve[bit >> np.uint64(3)] |= np.uint8(1) << np.uint8(bit & np.uint64(7))
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def find(words: Array, texts: Texts, sieve: Array, slots: Array, distinct: Array, others: Texts, codes: Array) -> None:
     """Each value's number in a table from `encode`, or -1."""
     mask, likely = np.uint64(len(slots) - 1), np.empty(_BATCH + 1, np.uint64)
@@ -174,7 +175,7 @@ def find(words: Array, texts: Texts, sieve: Array, slots: Array, distinct: Array
             codes[at] = slots[slot]
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def sort_by_digit(pairs: Array, shift: int, ordered: Array) -> None:
     """One pass of a radix sort, by the first of each pair."""
     nexts, mask, total = np.zeros(1 << DIGIT_BITS, np.uint64), np.uint64((1 << DIGIT_BITS) - 1), np.uint64(0)

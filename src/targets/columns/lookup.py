@@ -1,10 +1,10 @@
 """Finding equal values by hashing, and text by a pattern. It loads Numba."""
 
 import numpy as np
-import pyarrow as pa
 
 from targets.columns import kernels
 from targets.columns.column import Array, Column, pooled
+from targets.columns.literals import text_array
 from targets.errors import TargetsError
 from targets.memo import cached_property
 
@@ -48,7 +48,7 @@ class Lookup:
 def matches(column: Column, parts: list[str]) -> Column:
     """Which texts are made of up to three parts, with anything between them."""
     first, *middle, last = parts if len(parts) > 1 else [*parts, ""]
-    pattern = Column(column.type, pa.array([first, "".join(middle), last], pa.large_string()))
+    pattern = Column(column.type, text_array([first, "".join(middle), last]))
     kernels.match_texts(_texts(column), _texts(pattern), len(parts) == 1, flags := pooled(len(column), bool))
     return Column.of(flags, column.known())
 

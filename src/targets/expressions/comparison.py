@@ -6,10 +6,10 @@ from functools import lru_cache, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.columns import TEXT, Array, Column, Type, kernels_pay
+from targets.columns.literals import text_array, text_scalar
 
 if TYPE_CHECKING:
     from targets.columns.lookup import Lookup
@@ -52,7 +52,7 @@ def compare_with_literal(op: str, column: Column, literal: Any) -> Array:
     if column.type.is_text:
         if op in ("=", "!=") and (found := _matching(column, [literal])) is not None:
             return holds(found, op == "=")
-        flags = pc.call_function(_ARROW[op], [column.values, pa.scalar(literal, pa.large_string())])
+        flags = pc.call_function(_ARROW[op], [column.values, text_scalar(literal)])
         return holds(Column.from_arrow(flags))
     exact_op, near = in_type(op, literal, column.type.dtype)
     if exact_op is None:
@@ -115,9 +115,7 @@ def _lookup(options: Column) -> "Lookup":
 
 @lru_cache(maxsize=16)
 def _listed(literals: tuple[Any, ...], dtype: str) -> Column:
-    return (
-        Column(TEXT, pa.array(literals, pa.large_string())) if dtype == "text" else Column.of(members(literals, dtype))
-    )
+    return Column(TEXT, text_array(set(literals) - {None})) if dtype == "text" else Column.of(members(literals, dtype))
 
 
 def is_like(column: Column, pattern: str, ignore_case: bool) -> Column:

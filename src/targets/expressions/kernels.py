@@ -9,6 +9,7 @@ from numba.extending import intrinsic
 
 from targets.columns import Array
 from targets.columns.prefetch import prefetch
+from targets.compiling import kernel
 from targets.expressions.membership import STEP, scrambled
 
 _PIECE = 256  # rows tested together, in a loop that vectorises
@@ -20,7 +21,7 @@ INPUT, CONSTANT, _ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _NEGATE, _ABSOLUTE, _ROOT,
 CODES = dict(zip(("+", "-", "*", "/", "neg", "abs", "sqrt", "floor"), range(_ADD, _FLOOR + 1), strict=True))
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def keep_between(values: Array, low: float, high: float, words: Array, fresh: bool) -> int:
     """Clear the bits of the rows outside, and count those that remain. `fresh` words count as all set."""
     flags, kept = np.zeros(_PIECE, np.uint8), 0
@@ -32,7 +33,7 @@ def keep_between(values: Array, low: float, high: float, words: Array, fresh: bo
     return kept
 
 
-@njit(nogil=True, cache=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel(error_model="numpy")
 def run_formula(
     steps: Array,
     constants: Array,
@@ -140,13 +141,13 @@ def _pointer(_: Any, address: Any = None) -> Any:
 _scrambled = njit(scrambled)  # it is part of the stored format, so Numba's cache will miss no change
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def draw(places: Array, start: np.uint64, limit: np.uint64, flags: Array) -> None:
     for row in range(len(places)):
         flags[row] = _scrambled(places[row] * STEP + start) < limit
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def list_positions(words: Array, start: int, positions: Array) -> None:
     """Words are first sifted without a branch, since sparse ones would mislead the processor's guesses."""
     filled, busy = 0, np.empty(_GROUP + 1, np.int64)
@@ -162,7 +163,7 @@ def list_positions(words: Array, start: int, positions: Array) -> None:
                 filled, bits = filled + 1, bits & (bits - 1)
 
 
-@njit(nogil=True, cache=True)  # type: ignore[untyped-decorator]
+@kernel()
 def search_groups(values: Array, low: float, high: float, groups: Array, start: int, positions: Array) -> int:
     """List the rows within the interval in these groups of 16, and count them."""
     filled = 0
