@@ -19,7 +19,7 @@ from targets.ingest.angles import limit_of
 from targets.ingest.description import Description, Planned
 from targets.ingest.feed import Feed
 from targets.ingest.positions import POSITION, Extent
-from targets.ingest.runs import SortedRun
+from targets.ingest.runs import SortedRun, pooled
 from targets.ingest.sorting import Stretch, stretches, write_sorted
 from targets.ingest.zones import zones
 from targets.model.segments import INPUT_ROW, MOST_ROWS, Segment, StoredColumn
@@ -120,8 +120,7 @@ def _spill(folder: Path, description: Description, start: int, batches: list[pa.
         extent = Extent.of(given["ra"].cast(FLOAT).values, dec)
         cells = healpix.cells(ra, dec)
         unplaced = int(np.count_nonzero(cells == healpix.NO_CELL))
-    numbers = Column.of(np.arange(start, start + rows, dtype=np.uint32))
-    run = write_sorted(folder / f"{start}.run", [*columns.values(), numbers], cells)
+    run = write_sorted(folder / f"{start}.run", list(columns.values()), cells, start)
     return _Spilled(run, converted, unplaced, extent)
 
 
@@ -178,7 +177,7 @@ def _merge(
                 if role:
                     column = description.roles.assigned[role].convert(role, column).cast(FLOAT)
                 elif planned[place].attribute.name == INPUT_ROW:
-                    column = Column.of(np.add(column.values, first_row, dtype=np.int64))
+                    column = Column.of(np.add(column.values, np.int64(first_row), pooled(len(column), "int64")))
                 writers[place].append(column)
                 return column if place in position else None
 

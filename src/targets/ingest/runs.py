@@ -1,5 +1,6 @@
 """Sorted runs on disk. They are read, not mapped: the pages of hundreds of runs would pile up in the process."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.columns import Array, Column, Type
+from targets.storage.files import mapped
 
 CELLS = -1  # the last column
 
@@ -48,8 +50,8 @@ class SortedRun:
         return SortedRun(path, rows, places)
 
     def cells(self) -> Array:
-        cells: Array = read_column([(self, 0, self.rows)], CELLS).values
-        return cells
+        """Mapped while they are held, so that a search reads only a few of them."""
+        return np.frombuffer(mapped(self.path), np.int64, self.rows, self.columns[CELLS].values)
 
 
 Slice: TypeAlias = tuple[SortedRun, int, int]
@@ -58,7 +60,7 @@ Slice: TypeAlias = tuple[SortedRun, int, int]
 def read_column(slices: list[Slice], place: int) -> Column:
     type_, rows = slices[0][0].columns[place].type, sum(stop - start for _, start, stop in slices)
     shape = (rows,) if type_.width is None else (rows, type_.width)
-    values = np.zeros(rows + 1, np.int64) if type_.is_text else np.empty(shape, type_.dtype)
+    values = np.zeros(rows + 1, np.int64) if type_.is_text else pooled(math.prod(shape), type_.dtype).reshape(shape)
     valid = np.ones(shape, bool) if any(run.columns[place].valid is not None for run, _, _ in slices) else None
     texts, at = [], 0
     for run, start, stop in slices:
@@ -78,6 +80,11 @@ def read_column(slices: list[Slice], place: int) -> Column:
     bits = None if valid is None else Column.of(valid).to_arrow().buffers()[1]
     buffers = [bits, pa.py_buffer(values), pa.py_buffer(np.concatenate(texts))]
     return Column(type_, pa.Array.from_buffers(pa.large_string(), rows, buffers))
+
+
+def pooled(count: int, dtype: str) -> Array:
+    """An empty array from Arrow's pool, which uses memory again. NumPy would have the system clear new pages."""
+    return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
 
 
 def _put(file: BinaryIO, array: Array) -> int:

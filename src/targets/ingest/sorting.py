@@ -9,9 +9,11 @@ import numpy as np
 
 from targets.columns import Array, Column
 from targets.compiling import kernel
-from targets.ingest.runs import CELLS, Slice, SortedRun, read_column
+from targets.ingest.runs import CELLS, Slice, SortedRun, pooled, read_column
 
 _SAMPLES_PER_STRETCH = 4096
+_MOST_BUCKETS = 4096  # their ends stay in the processor's cache
+_FEW = 24  # rows of a bucket that is not dealt again
 
 
 @dataclass(frozen=True)
@@ -23,15 +25,17 @@ class Stretch:
 
     @staticmethod
     def merge(slices: list[Slice]) -> "Stretch":
-        return Stretch(slices, stable_order(read_column(slices, CELLS).values))
+        return Stretch(slices, stably_sorted(read_column(slices, CELLS).values)[1])
 
     def column(self, place: int) -> Column:
         return read_column(self.slices, place).take(self.order)
 
 
-def write_sorted(path: Path, columns: list[Column], cells: Array) -> SortedRun:
-    order = stable_order(cells)
-    return SortedRun.write(path, (column.take(order) for column in [*columns, Column.of(cells)]))
+def write_sorted(path: Path, columns: list[Column], cells: Array, first_row: int) -> SortedRun:
+    """After the columns come each row's number in the input, and its cell."""
+    ordered, order = stably_sorted(cells)
+    added = Column.of(order + np.uint32(first_row)), Column.of(ordered)
+    return SortedRun.write(path, itertools.chain((column.take(order) for column in columns), added))
 
 
 def stretches(runs: list[SortedRun], rows: int) -> Iterator[list[Slice]]:
@@ -57,34 +61,44 @@ def stretches(runs: list[SortedRun], rows: int) -> Iterator[list[Slice]]:
             yield slices
 
 
-def stable_order(cells: Array) -> Array:
-    """As a stable argsort, several times quicker: NumPy's vectorised sort orders the cells' leading bits."""
-    place_bits = max(len(cells) - 1, 1).bit_length()
-    low = int(cells.min())
-    dropped = max((int(cells.max()) - low).bit_length() + place_bits - 63, 0)
-    packed: Array = _pack(cells, low, dropped, place_bits, np.empty_like(cells))
-    packed.sort()
-    _unpack(packed, cells, place_bits)
-    return packed
+def stably_sorted(cells: Array) -> tuple[Array, Array]:
+    """The cells in order, and the place that each had."""
+    ordered, places = pooled(len(cells), "int64"), pooled(len(cells), "uint32")
+    _radix_sort(cells, ordered, places)
+    return ordered, places
 
 
 @kernel()
-def _pack(cells: Array, low: int, dropped: int, place_bits: int, packed: Array) -> Array:
-    for place in range(len(cells)):
-        packed[place] = (((cells[place] - low) >> dropped) << place_bits) | place
-    return packed
-
-
-@kernel()
-def _unpack(packed: Array, cells: Array, place_bits: int) -> None:
-    """Leave only the places, settling by the whole cell those whose leading bits are equal."""
-    start = 0
-    while start < len(packed):
-        leading, stop = packed[start] >> place_bits, start
-        while stop < len(packed) and packed[stop] >> place_bits == leading:
-            packed[stop] &= (1 << place_bits) - 1
-            stop += 1
-        if stop - start > 1:
-            tied = packed[start:stop].copy()
-            packed[start:stop] = tied[np.argsort(cells[tied], kind="mergesort")]
-        start = stop
+def _radix_sort(cells: Array, ordered: Array, places: Array) -> None:
+    """Deal the rows into buckets by their leading bits, and each large bucket again by the bits that differ in it."""
+    pending = [(0, len(cells))]
+    while pending:
+        start, stop = pending.pop()
+        is_all, into_keys, into_places = stop - start == len(cells), ordered[start:stop], places[start:stop]
+        keys = cells if is_all else into_keys.copy()
+        origins = np.arange(len(cells), dtype=np.uint32) if is_all else into_places.copy()
+        low = high = keys[0]
+        for row in range(len(keys)):
+            low, high = min(low, keys[row]), max(high, keys[row])
+        shift = 0
+        while (high - low) >> shift >= min(4 * len(keys), _MOST_BUCKETS):
+            shift += 1
+        ends = np.zeros(((high - low) >> shift) + 1, np.uint32)
+        for key in keys:
+            ends[np.uint64((key - low) >> shift)] += 1
+        total = 0
+        for bucket in range(len(ends)):
+            count, ends[bucket] = ends[bucket], total
+            if count > _FEW and shift:
+                pending.append((start + total, start + total + count))
+            total += count
+        for row in range(len(keys)):
+            own = np.uint64((keys[row] - low) >> shift)
+            place = ends[own]
+            into_keys[place], into_places[place], ends[own] = keys[row], origins[row], place + 1
+    for row in range(1, len(cells)):  # within the small buckets, by insertion
+        key, origin, to = ordered[row], places[row], row
+        while to > 0 and ordered[to - 1] > key:
+            ordered[to], places[to] = ordered[to - 1], places[to - 1]
+            to -= 1
+        ordered[to], places[to] = key, origin
