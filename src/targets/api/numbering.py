@@ -33,7 +33,7 @@ def share_sources(first: Catalog, second: Catalog) -> bool:
 def sources_of(catalog: Catalog, executor: Executor, within: Population) -> Sources:
     """Numbered as in another population: its own, or an ingested one that its sources stem from."""
     own = of_sources(catalog)
-    found = _by_part(own, np.concatenate(list(_keys(catalog, executor, keep_order=False))))
+    found = _by_part(own, np.concatenate([piece.keys() for piece in _pieces(catalog, executor, keep_order=False)]))
     if own == within:
         return found
     places, stems = {part.segment.id: place for place, part in enumerate(within.parts)}, dict[int, Array]()
@@ -77,10 +77,10 @@ def rows_passing(catalog: Catalog, executor: Executor, criterion: Expr) -> Array
 def sources_at(catalog: Catalog, executor: Executor, rows: Any) -> Sources:
     own, numbers = of_sources(catalog), _row_numbers(rows)
     found, start = [np.zeros(0, np.int64)], 0
-    for keys in _keys(catalog, executor, keep_order=True) if len(numbers) else ():
-        first, last = np.searchsorted(numbers, [start, start + len(keys)])
-        found.append(keys[numbers[first:last] - start])
-        start += len(keys)
+    for piece in _pieces(catalog, executor, keep_order=True) if len(numbers) else ():
+        first, last = np.searchsorted(numbers, [start, start + len(piece)])
+        found.append(piece.keys_at(numbers[first:last] - start))
+        start += len(piece)
     _require_rows(numbers, start)
     return _by_part(own, np.concatenate(found))
 
@@ -95,15 +95,15 @@ def rows_with(catalog: Catalog, executor: Executor, sources: Sources) -> Array:
     first_keys = of_sources(catalog).first_keys
     wanted = np.concatenate([[-1], *(numbers + first_keys[part] for part, numbers in sorted(sources.items()))])
     found, start = [], 0
-    for keys in _keys(catalog, executor, keep_order=True):
-        found.append(np.flatnonzero(wanted[np.searchsorted(wanted, keys, "right") - 1] == keys) + start)
-        start += len(keys)
+    for piece in _pieces(catalog, executor, keep_order=True):
+        found.append(piece.places_of(wanted) + start)
+        start += len(piece)
     return np.concatenate(found)
 
 
-def _keys(catalog: Catalog, executor: Executor, keep_order: bool) -> Iterator[Array]:
+def _pieces(catalog: Catalog, executor: Executor, keep_order: bool) -> Iterator[Piece]:
     """With no attributes, so only the criteria and the order are processed."""
-    return executor.run(Select(catalog, ()), keep_order=keep_order).results(Piece.keys)
+    return executor.run(Select(catalog, ()), keep_order=keep_order).results(lambda piece: piece)
 
 
 def _by_part(own: Population, keys: Array) -> Sources:

@@ -48,6 +48,20 @@ class Piece:
     def keys(self) -> Array:
         return self.sources.keys() if isinstance(self.sources, Chunk) else self.sources
 
+    def keys_at(self, places: Array) -> Array:
+        """For ascending places."""
+        if isinstance(chunk := self.sources, Chunk):
+            return chunk.rows.take(places).positions() + chunk.first_key
+        return np.take(chunk, places)
+
+    def places_of(self, keys: Array) -> Array:
+        """Where those of these ascending keys stand that it holds. A range of rows is not listed for that."""
+        if isinstance(chunk := self.sources, Chunk) and isinstance(chunk.rows.index, slice):
+            start, stop = (end + chunk.first_key for end in chunk.rows.span)
+            return keys[np.searchsorted(keys, start) : np.searchsorted(keys, stop)] - start
+        own = self.keys()
+        return np.flatnonzero(keys[np.searchsorted(keys, own, "right") - 1] == own) if len(keys) else keys
+
 
 @dataclass(frozen=True)
 class Report:

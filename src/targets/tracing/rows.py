@@ -8,7 +8,6 @@ import numpy as np
 
 from targets.columns import Column
 from targets.errors import TargetsError
-from targets.execution.chunks import Chunk
 from targets.execution.run import Piece
 from targets.expressions.tree import Call, Expr, Literal
 from targets.model.catalogs import Filter
@@ -74,16 +73,10 @@ def source_at(lookout: Lookout, catalog: Catalog, row: int) -> Source:
             if (place := row - passed) < len(piece):
                 if bottom.attached:
                     return Source(identified(exprs, [column.take(np.array([place])) for column in piece.columns]))
-                key = _key(piece, place)
+                key = int(piece.keys_at(np.array([place]))[0])
                 return Source(holding(bottom, np.array([key])), key)
             passed += len(piece)
     raise TargetsError(f"no row {row}: this catalog has {passed:,} row{'s' * (passed != 1)}, counted from 0")
-
-
-def _key(piece: Piece, place: int) -> int:
-    if isinstance(chunk := piece.sources, Chunk):
-        return int(chunk.rows.part(place, place + 1).positions()[0]) + chunk.first_key
-    return int(chunk[place])
 
 
 def _first(column: Column) -> Any:
