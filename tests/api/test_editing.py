@@ -46,6 +46,16 @@ def test_criteria_and_views_see_new_values_that_the_statistics_did_not_allow(sto
     assert np.array_equal(*(each.histogram("mag", 50, (-2, 25)).grid() for each in (fixed, copy)))
 
 
+@pytest.mark.parametrize("where", ["id < 3", "id % 3 = 0"])
+def test_dropped_rows_are_in_no_view_and_fail_no_criterion(store, cat, survey, where):
+    rest = survey[survey["id"] >= 3] if where == "id < 3" else survey[survey["id"] % 3 != 0]
+    fewer, copy = cat.edit("id", -3 * 2**61, "id = 0", "garbled").drop(where, reason="ghosts"), store.ingest(rest)
+    for criterion in (None, "mag < 18", "id * 2 < 100"):
+        grids = [each.pull(where=criterion).density("ra", "dec", 9, 9, (0, 360), (-90, 90)) for each in (fewer, copy)]
+        assert np.array_equal(grids[0].grid(), grids[1].grid())
+        assert np.array_equal(list(grids[0].zoom((0, 99)).frames())[-1].grid, grids[1].zoom((0, 99)).grid())
+
+
 @pytest.mark.both_executors
 def test_only_the_edited_rows_are_computed_again_and_only_where_they_are_read(store, cat, counted):
     @store.calculator

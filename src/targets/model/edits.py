@@ -91,6 +91,11 @@ class Edited(Ingested):
         own = sorted(places)
         return Ref(self, _IS_DROPPED if own == [DROPPED] else _MARK + ",".join(map(str, own)))
 
+    @cached_property
+    def is_kept(self) -> Expr | None:
+        """The criterion that dropped rows fail, if there are any."""
+        return Call("not", (self.mark([DROPPED]),)) if DROPPED in self.changes else None
+
     @property
     def position(self) -> frozenset[int]:
         return frozenset(self.places[role] for role in ("ra", "dec") if role in self.roles)

@@ -1,7 +1,8 @@
 """Reading the segments of an edited catalog: its patches, merged for each column, over the stored files."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from targets.storage.column_reader import ColumnReader
 from targets.storage.overlays import ColumnSource, PatchedColumn, Unmarked, zones_around
 from targets.storage.patches import read_patch
 
-_MOST_PATCHES = 8192
+_MOST_PATCHES, _SHORTEST_RUN = 8192, 2048
 _MOST_COLUMNS = 96  # each may hold descriptors, and copies of the pages that it changes
 
 
@@ -44,6 +45,19 @@ class EditedSegments:
         below = Unmarked(self._stored(segment.stored, segment.places[INPUT_ROW]).block_rows, segment.rows, type_)
         versions = self._merged(segment.catalog, places)[1][own]
         return PatchedColumn(below, positions, Column.of(versions.astype(type_.dtype, copy=False)))
+
+    def without_dropped(self, segment: Segment, runs: list[Rows]) -> Iterator[Rows]:
+        """A range with few holes is cut at them, so that it is still read without a copy."""
+        if not (isinstance(segment, Patched) and segment.catalog.is_kept):
+            yield from runs
+            return
+        dropped = self.marks(segment, frozenset([DROPPED]))
+        for run in runs:
+            holes = dropped.among(run)[0]
+            if isinstance(run.index, slice) and len(holes) * _SHORTEST_RUN <= len(run):
+                yield from (run.part(a + 1, b) for a, b in pairwise([-1, *holes.tolist(), len(run)]) if b > a + 1)
+            elif len(holes) < len(run):
+                yield run.take(np.delete(np.arange(len(run)), holes))
 
     def moved(self, segment: Patched) -> Array:
         """The positions of the sources that are no longer where sky order has them."""

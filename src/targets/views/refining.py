@@ -114,10 +114,14 @@ class Refinement:
     def _begin(self, first_rows: int) -> None:
         self._candidates, criteria = self._run.candidates()
         self._unit = min(self._run.chunk_rows, UNIT_ROWS)
-        self._criteria, self._total = self._worth_testing(criteria), len(self._candidates)
+        is_kept = getattr(self._run.space.population, "is_kept", None)
+        tested = self._worth_testing([each for each in criteria if each != is_kept])
+        self._criteria, self._total = list(tested), len(self._candidates)
+        if is_kept in criteria:
+            self._criteria.insert(criteria.index(is_kept), is_kept)
         self._is_costly = not self._run.space.is_plain or any(expr.costly for expr in (*criteria, *self._exprs))
         stored = [expr for expr in self._exprs if isinstance(expr, Ref) and isinstance(expr.owner, Ingested)]
-        self._stored = stored if len(stored) == len(self._exprs) and not self._criteria else []  # all that it reads
+        self._stored = stored if len(stored) == len(self._exprs) and not tested else []  # all that it reads
         cells = cells_of(self._view)
         affordable = _LANE_BYTES // (32 * len(self._view.reductions) * max(math.prod(cells.shape), 1))
         lanes = max(min(core_count(), self._total // self._unit, affordable), 1)
@@ -273,7 +277,7 @@ class Refinement:
         for task in tasks:
             segment = self._run.space.population.parts[task.part].segment
             readers = [(self._storage.segments.column(segment, ref.name).read, ref.type) for ref in self._stored]
-            for run in task.runs:
+            for run in self._storage.segments.edited.without_dropped(segment, task.runs):
                 tally.add([read(run).cast(type_) for read, type_ in readers], len(run), lane)
 
     def _hold(self, piece: Piece) -> _Held:
