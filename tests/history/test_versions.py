@@ -273,3 +273,42 @@ def test_the_commands(store, command, rows, tmp_path):
     command("invalidate", "x", "--revoke"), command("restore", "near", 1)
     assert values(store["near"], "x") == [1, 2, 3, 4, 5]
     assert "only one version" in command("diff", "dr1", status=1).stderr
+
+
+def test_versions_keep_their_numbers_when_others_are_removed(store, cat, rows):
+    ids = [cat.id, *(store.ingest(rows(9, seed), name="survey", replace=True).id for seed in (2, 3, 4))]
+    store.remove(ids[0])
+    store.remove(ids[2])
+    fifth = store.ingest(rows(9, 5), name="survey", replace=True)
+    assert [(each.number, each.target.id) for each in store.history("survey")] == [
+        (2, ids[1]),
+        (4, ids[3]),
+        (5, fifth.id),
+    ]
+    assert store["survey@4"].id == ids[3]
+    with pytest.raises(targets.TargetsError, match="version 3 of 'survey' has been removed"):
+        store["survey@3"]
+    store.remove("survey")
+    store.ingest(rows(9, 6), name="survey")
+    assert [each.number for each in store.history("survey")] == [1]
+
+
+def test_a_correction_of_an_earlier_version_does_not_undo_a_colleagues(store, cat):
+    with targets.open(store.folder) as theirs:
+        theirs["survey"] = theirs["survey"].edit("mag", 1, where="id = 1", reason="theirs")
+    mine = cat.edit("mag", 2, where="id = 2", reason="mine")
+    with pytest.raises(targets.TargetsError, match=r"would undo that; name its refresh\(\)"):
+        store["survey"] = mine
+    store["survey"] = mine.refresh()
+    assert sorted(store["survey"].pull(["mag"], where="id IN (1, 2)").to_table()["mag"]) == [1, 2]
+
+
+def test_one_edit_on_either_side_gives_each_its_own_values(store, cat):
+    @store.calculator
+    def gain(mag, r_mag):
+        return mag - r_mag
+
+    fixed = cat.edit("mag", "mag + 5", where="id < 3", reason="blend")
+    for left, right, change in (fixed, cat, 5), (cat, fixed, -5):
+        found = left.join(right, "id", prefix="r_").pull(["gain"], where="id < 4", order_by="id").to_table()
+        assert list(found["gain"]) == pytest.approx([change] * 3 + [0])

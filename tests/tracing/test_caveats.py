@@ -182,9 +182,37 @@ def test_a_caveat_holds_for_appended_rows_too(store, far, survey):
     }
 
 
-def test_a_copy_says_that_it_loses_them(store, far):
-    with pytest.warns(targets.TargetsWarning, match="without the caveats"):
-        store.ingest(far.pull(limit=3))
+def test_a_copy_keeps_them_on_its_rows(store, far, survey):
+    original = far.drop("id < 4", reason="trail").caveat(where="id = 9", message="ghost")
+    original = original.pull(["id", "ra", "dec", "redshift", "redshift * 2 AS twice"], order_by="id DESC")
+    is_far = np.count_nonzero((survey["redshift"] > 0.4) & (survey["id"] >= 4))
+    expected = {("redshift", FAR): is_far, ("twice", FAR): is_far, (ROWS, "ghost"): 1, (LEFT_OUT, "trail"): 4}
+    copy = store.ingest(original, name="copy")
+    assert listed(copy) == expected
+    assert copy == store["copy"] == store.ingest(original, name="copy") == store.ingest(original)
+    both = store.ingest(original, name="copy", append=True)
+    rows, flags = both.to_table(), both.caveat_flags()
+    assert len(rows) == 2 * (len(survey) - 4)
+    assert list(flags["twice"]) == list((rows["redshift"] > 0.4) | (rows["id"] == 9))
+    assert listed(copy.aggregate({"n": "count(*)"})) == {("n", "ghost"): 1, ("n", "trail"): 1, (LEFT_OUT, "trail"): 4}
+    assert listed((copy.pull(where="id = 5") | copy.pull(where="id = 6")).pull(["id"])) == {(LEFT_OUT, "trail"): 4}
+
+
+def test_a_caveat_on_a_side_has_nothing_computed_again(store, cat, other):
+    @store.calculator
+    def wide(separation):
+        return separation * 2
+
+    @store.calculator(scope="catalog")
+    def centred(separation):
+        return separation - separation.mean()
+
+    def computed(left, right):
+        match = left.crossmatch(right.pull(limit=400), prefix="o_")
+        return sum(match.pull(["wide", "centred"]).process().computed.values())
+
+    assert computed(cat, other) > 0
+    assert computed(cat.caveat("redshift", "id < 9", "m"), other.caveat(message="m")) == 0
 
 
 def test_a_doubtful_position_on_the_right_could_be_anyones_partner(cat, other):

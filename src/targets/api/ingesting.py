@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from targets.errors import TargetsError, warn
 from targets.model.attached import Attached
 from targets.model.catalogs import Ingested
-from targets.model.caveats import without_caveats
+from targets.model.caveats import Caveat, without_caveats
 from targets.model.edits import Edited
-from targets.model.graph import Target
+from targets.model.graph import Catalog, Target
 from targets.model.segments import Role, Segment
 from targets.planning.rebasing import rebased
 from targets.storage.folder import Storage
@@ -120,8 +120,12 @@ def ingest(
     origin: Target | None = None,
     onto: Ingested | None = None,
     check: Callable[[Segment], None] = lambda _: None,
+    with_caveats: Callable[[Catalog], Catalog] = lambda catalog: catalog,
 ) -> Ingested:
-    """`onto` is a catalog to append to, in place of a name's. `check` may refuse the new segment."""
+    """`onto` is a catalog to append to, in place of a name's. `check` may refuse the new segment.
+
+    `with_caveats` adds those of a copy to the Target that takes the name.
+    """
     from targets import formats
     from targets.ingest.description import Description
     from targets.ingest.feed import Feed
@@ -135,7 +139,8 @@ def ingest(
         raise TargetsError("choose one of append and replace")
     reason = check_reason(request.reason)
     existing = None if name is None else storage.registry.named(check_name(name))
-    extended = _extensible(existing and without_caveats(existing), name) if append else onto
+    plain = existing and without_caveats(existing)
+    extended = _extensible(plain, name) if append else onto
     words = partial(null_words, options.nulls, extended)
     reading = source if isinstance(source, formats.Reading) else formats.read(source, request.table, words)
     batches = Lookahead(reading)
@@ -144,7 +149,7 @@ def ingest(
     epoch, nulls = description.epoch, tuple(description.nulls.items())
     taken = TargetsError(f"the name {name!r} is in use for other content; choose another, or ask to replace or append")
     guarded = existing is not None and not (append or replace)
-    if guarded and not (isinstance(existing, Ingested) and reading.rows in (None, existing.rows)):
+    if guarded and not (isinstance(plain, Ingested) and reading.rows in (None, plain.rows)):
         raise taken
 
     def settle(segment: Segment) -> Ingested:
@@ -156,16 +161,19 @@ def ingest(
         if extended:
             return Ingested((*extended.segments, segment), extended.epoch, nulls)
         catalog = Ingested((segment,), epoch, nulls, origin)
-        if guarded and catalog != existing:
+        if guarded and catalog != plain:
             raise taken
         return catalog
 
     def commit(catalog: Ingested) -> None:
         def unchanged_meanwhile(current: str | None) -> None:
-            if not replace and current not in (catalog.id, existing and existing.id):
+            if not replace and current not in (named.id, existing and existing.id):
                 raise TargetsError(f"the name {name!r} was changed by another program during this ingest; try again")
 
-        named = rebased(existing, {extended: catalog}) if existing and extended and append else catalog  # its caveats
+        named: Catalog = catalog
+        if isinstance(existing, Caveat) and isinstance(plain, Ingested) and not replace:
+            named = rebased(existing, {plain: catalog})
+        named = with_caveats(named)
         storage.registry.add_catalog(catalog, name, unchanged_meanwhile, reason, _inputs(reading, request), named)
 
     feed.begin(description, reading.rows)

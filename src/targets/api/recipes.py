@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 from targets.expressions.text import render
 from targets.expressions.tree import Ref
@@ -28,18 +28,28 @@ _FOLDERS = re.compile(
 
 def recipe(root: Target, names: Callable[[str], list[str]]) -> str:
     """A step for each Target of the graph. `names` gives those that an id has in the store."""
-    steps = {target: number for number, target in enumerate(dependencies_first(root, history=True), 1)}
+    steps = list(dependencies_first(root, history=True))
+    numbers = {target.id: str(number) for number, target in enumerate(steps, 1)}
+    parameters = {(name, repr(value)) for target in steps for name, value in target.parameter_values.items()}
+    secrets = frozenset(f"{name}={value}" for name, value in parameters if re.search(_SECRET, name, re.IGNORECASE))
     lines = [f"Target {root.id}"]
-    for target, number in steps.items():
-        inputs = ", ".join(str(steps[each]) for each in target.dependencies)
-        lines.append(f"{number}. {target.label}" + (f" (from {inputs})" if inputs else ""))
+    for target in steps:
+        label, *rest = _told(target, secrets)
+        inputs = ", ".join([numbers[each.id] for each in target.dependencies])
+        lines.append(f"{numbers[target.id]}. {label}" + (f" (from {inputs})" if inputs else ""))
         if not inputs:
             called = "".join(f", named {name!r}" for name in names(target.id))
-            lines.append(f"   id {target.id}{called}")
-        lines += [f"   {detail}" for detail in details(target)]
-    parameters = {(name, repr(value)) for target in steps for name, value in target.parameter_values.items()}
-    secrets = [f"{name}={value}" for name, value in parameters if re.search(_SECRET, name, re.IGNORECASE)]
-    return "\n".join(publishable(line, secrets) for line in lines)
+            lines.append(publishable(f"   id {target.id}{called}", secrets))
+        lines += rest
+    return "\n".join(lines)
+
+
+def _told(target: Target, secrets: frozenset[str]) -> list[str]:
+    """Its label and details. They are kept with it, since every file from an edited catalog tells all its edits."""
+    if secrets not in (known := vars(target).setdefault("_told", {})):
+        lines = [target.label, *(f"   {detail}" for detail in details(target))]
+        known[secrets] = [publishable(line, secrets) for line in lines]
+    return cast(list[str], known[secrets])
 
 
 def details(target: Target) -> Iterator[str]:

@@ -12,7 +12,7 @@ from targets.api.session import Session
 from targets.api.target import Target
 from targets.api.values import stored_object
 from targets.api.versioned import Versioned
-from targets.errors import TargetsError, user_path, warn
+from targets.errors import TargetsError, user_path
 from targets.model.definitions import Definition
 from targets.model.parameters import StoredFile, StoredObject
 from targets.storage import foreign, trust
@@ -244,13 +244,15 @@ class Store(Versioned):
 
 
 def _ingest(storage: Storage, source: Any, name: str | None, request: ingesting.Request, *feed: Any) -> Any:
-    if isinstance(source, Catalog):
-        from targets.api.attaching import copied
+    if not isinstance(source, Catalog):
+        return ingesting.ingest(storage, source, name, request, *feed)
+    from targets.api.attaching import copied
+    from targets.tracing.copies import CopiedCaveats
 
-        if source._findings(count=False):
-            warn("the copy is a new catalog, without the caveats on this one; see caveats(), and state them again")
-        source, request = copied(source._session, source._node, request)
-    return ingesting.ingest(storage, source, name, request, *feed)
+    caveats = CopiedCaveats(source._node, source._executor, storage)
+    reading, request = copied(source._session, source._node, request)
+    catalog = ingesting.ingest(storage, reading, name, request, *feed, with_caveats=caveats.onto)  # type: ignore[misc]
+    return caveats.onto(catalog) if name is None else catalog
 
 
 def _close(*steps: Callable[[], None]) -> None:

@@ -9,7 +9,7 @@ from targets.errors import TargetsError
 from targets.expressions.tree import Literal, refs
 from targets.model.calculations import criteria_of
 from targets.model.catalogs import Filter, Select
-from targets.model.caveats import Caveat, checked_message
+from targets.model.caveats import Caveat, LeftOut, checked_message
 from targets.model.graph import Catalog, ancestry, relink
 from targets.model.populations import population
 from targets.planning.caveating import AddCaveat
@@ -72,6 +72,9 @@ def keeping_caveats(answer: Answer, *used: "Handle[Any]") -> Answer:
     for other in (each._node for each in used if each._node not in own and may_have_caveats(each._node)):
         below = population(other)
         if is_beneath := bool(lifted(Literal(True), below, bottom)):
+            extra += [
+                each.with_parent(bottom) for each in ancestry(other) if isinstance(each, LeftOut) and each not in own
+            ]
             for subject, gate, message, _ in findings.marker_for(other, executor).stated:
                 extra.append(
                     Caveat(bottom, message, subject and lifted(subject, below, bottom), lifted(gate, below, bottom))
@@ -80,7 +83,7 @@ def keeping_caveats(answer: Answer, *used: "Handle[Any]") -> Answer:
             # Its sources were listed once and for all, so whatever decided among them concerns every row
             found = findings.findings(Select(other, ()), executor)
             extra += [Caveat(bottom, message) for message in dict.fromkeys(each.message for each in found)]
-    return replace(answer, target=relink([bottom, *extra, *steps])) if extra else answer
+    return replace(answer, target=relink([bottom, *dict.fromkeys(extra), *steps])) if extra else answer
 
 
 def _has_criteria_of(target: Catalog, other: Catalog) -> bool:

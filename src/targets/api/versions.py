@@ -59,11 +59,13 @@ def history(session: Session, name: str, definition: bool = False) -> list[Entry
 
 
 def version(session: Session, name: str, number: Any, definition: bool = False) -> Entry:
-    entries = history(session, name, definition)
-    if isinstance(number, bool) or not hasattr(number, "__index__") or not 1 <= number <= len(entries):
-        raise TargetsError(f"{name!r} has the versions 1 to {len(entries)}, and no {number!r}; see its history")
-    entry: Entry = entries[number - 1]
-    return entry
+    last = (entries := history(session, name, definition))[-1].number
+    if isinstance(number, bool) or not hasattr(number, "__index__") or not 1 <= number <= last:
+        raise TargetsError(f"{name!r} has the versions 1 to {last}, and no {number!r}; see its history")
+    for entry in entries:
+        if entry.number == number:
+            return entry
+    raise TargetsError(f"version {number} of {name!r} has been removed; see its history")
 
 
 def looked_up(session: Session, name: str, number: int | None = None) -> Any:
@@ -119,8 +121,26 @@ def set_name(session: Session, name: str, target: Any, reason: str | None) -> No
     old = registry.named(check_name(name))
     reason = check_reason(reason) or _own_reasons(target._node, old, registry)
     basis = Standing(registry).as_named(name, target._node, target._own_basis)
-    registry.set_name(name, target._node, basis, reason)
+    is_correction = isinstance(target._node, Edited | Caveat) and name in {a.name for a in target._own_basis.anchors}
+
+    def keeps_others_work(current: str | None) -> None:
+        if is_correction and current not in (target.id, old and old.id):
+            raise TargetsError(f"the name {name!r} was just changed by another program; refresh this, and name that")
+
+    if is_correction and old and session.namings.get(name) != old.id:
+        _require_latest(registry, name, target)
+    registry.set_name(name, target._node, basis, reason, keeps_others_work)
     target._was_named(name, basis)
+
+
+def _require_latest(registry: Registry, name: str, target: Target[Any]) -> None:
+    """A correction of an earlier version would silently undo all that was done to the name since."""
+    if any(each.name == name for each in registry.history.namings_of(target.id)):
+        return  # it moves back on purpose
+    for move in Standing(registry).moves(target._node, target._own_basis):
+        if (move.now.kind, move.name) == ("name", name):
+            cure = f"name its refresh() instead, or first restore version {move.was.number}"
+            raise TargetsError(f"{move}. This was made from the earlier one, and would undo that; {cure}")
 
 
 def restore(session: Session, name: str, number: Any, reason: str | None, definition: bool) -> None:

@@ -34,7 +34,7 @@ def touched(calculation: Calculate, reader: Reader, rows: Rows) -> Touched:
         return found
 
     reads = calculation.edited_reads
-    growths = [Growth(read.catalog.versions(read.places), partial(last, read.mark)) for read in reads]
+    growths = [Growth(read.versions, partial(last, read.mark)) for read in reads]
     if reads[0].path or not isinstance(segment := reader.part.segment, Patched):
         return Touched.by(growths, rows)
     marks = reader.space.host.storage.segments.edited.marks(segment, reads[0].places)  # so that few need no pass

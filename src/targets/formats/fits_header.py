@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
 from io import BufferedIOBase
 from typing import Any
 
@@ -66,9 +67,14 @@ def header_bytes(values: Mapping[str, str | float], history: Iterable[str] = ())
     cards = [card for keyword, value in values.items() for card in _spelled(keyword, value)]
     if len(cards) > len(values):
         cards += _spelled("LONGSTRN", "OGIP 1.0")
-    pieces = (piece for line in history for piece in textwrap.wrap(printable(line), 72, subsequent_indent=" " * 6))
+    pieces = (piece for line in history for piece in _wrapped(line))
     text = "".join(card.ljust(_CARD) for card in [*cards, *(f"HISTORY {piece}" for piece in pieces), "END"])
     return (text + " " * (-len(text) % BLOCK)).encode()
+
+
+@lru_cache(maxsize=4096)  # every file from an edited catalog repeats the lines of its edits
+def _wrapped(line: str) -> list[str]:
+    return textwrap.wrap(printable(line), 72, subsequent_indent=" " * 6)
 
 
 def _spelled(keyword: str, value: str | float) -> list[str]:

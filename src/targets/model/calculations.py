@@ -11,6 +11,7 @@ from targets.expressions.crossing import is_crossing
 from targets.expressions.tree import Call, Expr, Literal, Name, Ref, substitute
 from targets.memo import cached_property
 from targets.model.catalogs import Filter, Ingested, Ordered
+from targets.model.caveats import plain_id
 from targets.model.definitions import Builtin, Calculator, Definition, Formula
 from targets.model.edits import Edited, EditedRead, Path, membership_id, placing
 from targets.model.graph import Catalog, Target, ancestry, dependencies_first, owners, parameters_of
@@ -211,9 +212,8 @@ def is_row_by_row(catalog: Catalog) -> bool:
 def signature(catalog: Catalog) -> Any:
     """What decides its sources and their positions, beside the segments."""
     if not is_row_by_row(catalog):
-        return next(
-            step for step in reversed(ancestry(catalog)) if not step.parent or isinstance(step, Filter | Ordered)
-        ).id
+        steps = reversed(ancestry(catalog))
+        return plain_id(next(step for step in steps if not step.parent or isinstance(step, Filter | Ordered)))
     bottom = population(catalog)
     edits = filter(None, [placing(bottom, moves=True, dropped=True)])
     return (bottom.parts[0].base.epoch, *sorted(map(anonymous, criteria_of(catalog) or ())), *edits)

@@ -9,8 +9,8 @@ from targets.expressions.binding import require_condition
 from targets.expressions.text import render
 from targets.expressions.tree import Expr
 from targets.memo import cached_property
-from targets.model.graph import Catalog, Target
-from targets.model.identity import record
+from targets.model.graph import Catalog, Target, dependencies_first
+from targets.model.identity import digest, record
 from targets.model.parameters import Value
 
 MOST_CHARACTERS = 1000
@@ -50,6 +50,18 @@ class Caveat(Catalog):
         return f"caveat on {render(self.subject) if self.subject else 'rows'}{where}: {self.message}"
 
 
+@record
+@dataclass(frozen=True, eq=False)
+class LeftOut(Caveat):
+    """On rows that a copy lacks, and that might have belonged in it."""
+
+    rows: int | None = None  # at most, if that is known
+
+    @property
+    def label(self) -> str:
+        return f"caveat on rows left out: {self.message}"
+
+
 def checked_message(message: object) -> str:
     """On one line."""
     if not isinstance(message, str) or not message.strip():
@@ -64,3 +76,15 @@ def without_caveats(target: Target) -> Target:
     while isinstance(target, Caveat):
         target = target.parent
     return target
+
+
+def plain_id(target: Target) -> str:
+    """The id that it would have with no caveat anywhere beneath it. Values are filed under this one."""
+    for step in dependencies_first(target, lambda each: "_plain_id" in vars(each)):
+        # Equal Targets are visited once, so a dependency may be a twin of the one that was
+        below = {each.id: plain_id(each) for each in step.dependencies if not step.is_settled}
+        document = step.document
+        for own, plain in below.items():
+            document = document.replace(f'{{"target":"{own}"}}', f'{{"target":"{plain}"}}')
+        vars(step)["_plain_id"] = below[step.parent.id] if isinstance(step, Caveat) else digest(document)
+    return str(vars(target)["_plain_id"])

@@ -11,6 +11,7 @@ from targets.expressions.text import render
 from targets.expressions.tree import Call, Expr, Literal, Ref
 from targets.memo import cached_property
 from targets.model.catalogs import Ingested
+from targets.model.caveats import plain_id
 from targets.model.graph import Target, owners
 from targets.model.identity import digest, record
 from targets.model.populations import MOTION, Part, Population
@@ -133,7 +134,7 @@ def placing(catalog: Population, *, moves: bool = False, dropped: bool = False) 
 
 def membership_id(catalog: Population) -> str:
     """Its id, but for corrections that leave it the same sources."""
-    return catalog.unedited_id + catalog.version([DROPPED]) if isinstance(catalog, Edited) else catalog.id
+    return catalog.unedited_id + catalog.version([DROPPED]) if isinstance(catalog, Edited) else plain_id(catalog)
 
 
 Path = tuple[tuple[Call, int], ...]  # crossings, from the outside in, each with the place of the argument
@@ -152,6 +153,15 @@ class EditedRead(NamedTuple):
         for crossing, place in reversed(self.path):
             expr = Call(crossing.op, (*crossing.args[:place], expr, *crossing.args[place + 1 :]))
         return expr
+
+    @property
+    def versions(self) -> list[str]:
+        """They name the path too: one correction gives other values on the left of a match than on its right."""
+        own = self.catalog.versions(self.places)
+        if not self.path:
+            return own
+        way = "".join(f"{crossing.op}{place}-" for crossing, place in self.path)
+        return [way + version for version in own]
 
     def behind(self, crossing: Call, place: int) -> "EditedRead":
         others = [Literal(None)] * len(crossing.args) if crossing.op == BRANCH else [Literal(None), *crossing.args[1:]]

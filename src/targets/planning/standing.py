@@ -171,7 +171,7 @@ class Standing:
         if not (above and anchor in basis.anchors):
             return basis
         was = self._last_version("name", anchor.name, anchor.version)
-        later = {each.id for each in self.present.versions(anchor.name)[was.number if was else 0 :]}
+        later = {each.id for each in self.present.versions(anchor.name) if not was or each.number > was.number}
         of_spine, everything = self.inside(anchor.name)
         if above[0].id in everything and above[0].id not in later:
             return basis.without({anchor.name})

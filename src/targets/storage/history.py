@@ -11,6 +11,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cache
+from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import Select, Table, bindparam, func, select
@@ -19,6 +20,7 @@ from dbschema import tables
 from dbschema.statements import InsertNew, Link
 from targets.memo import cached_property
 from targets.model.basis import Basis
+from targets.model.identity import digest
 from targets.storage.database import Database
 
 Result = TypeVar("Result")
@@ -41,8 +43,9 @@ def _versions(names: Table, pointer: str) -> Select[Any]:
 
 
 _names, _defined, _invalid = tables.target_names.c, tables.definition_names.c, tables.invalid.c
-_LAST_CHANGE = select(tables.settings.c.value).where(tables.settings.c.name == _CHANGE)
 _NOTE_CHANGE = tables.settings.update().where(tables.settings.c.name == _CHANGE)
+_SETTING = select(tables.settings.c.value).where(tables.settings.c.name == bindparam("of"))
+_UNSET = tables.settings.delete().where(tables.settings.c.name == bindparam("of"))
 _VERSIONS = {
     "name": _versions(tables.target_names, "target_id"),
     "definition": _versions(tables.definition_names, "definition_id"),
@@ -123,7 +126,8 @@ class Present:
 
     def versions(self, name: str, kind: str = "name") -> list[Version]:
         if (kind, name) not in self._versions:
-            rows = enumerate(self._database.rows(_VERSIONS[kind], name=name), 1)
+            gaps = _gaps(self._database, name) if kind == "name" else []
+            rows = zip(_numbers(gaps), self._database.rows(_VERSIONS[kind], name=name), strict=False)
             self._versions[kind, name] = [
                 Version(kind, name, number, id, who, moment(when), why) for number, (id, who, when, why) in rows
             ]
@@ -159,7 +163,7 @@ class History:
         now, known = time.monotonic(), self._present
         if lately and known and _changed_at < self._read_at > now - _MOMENT_SECONDS:
             return known
-        change = self._database.value(_LAST_CHANGE)
+        change = self._database.value(_SETTING, of=_CHANGE)
         if known is None or known.change != change:
             known = Present(self._database, change)
         self._present, self._read_at = known, now
@@ -182,7 +186,12 @@ class History:
     def naming(self, name: str, number: int | None = None, link: Link | None = None) -> Naming | None:
         """The last, unless a version's number is given."""
         read = (link or self._database).rows
-        rows = read(_NTH_NAMING, name=name, skipped=number - 1) if number else read(_LAST_NAMING, name=name)
+        if not number:
+            rows = read(_LAST_NAMING, name=name)
+        elif number in (gaps := _gaps(link or self._database, name)):
+            rows = []
+        else:
+            rows = read(_NTH_NAMING, name=name, skipped=number - 1 - sum(gap < number for gap in gaps))
         return Naming(*rows[0]) if rows else None
 
     def namings_of(self, target_id: str) -> list[Naming]:
@@ -212,6 +221,31 @@ class History:
         return pair not in self._introduced and bool(
             self._database.write(lambda link: link.change(InsertNew(tables.introductions), row))
         )
+
+
+def note_removal(link: Link, name: str | None, target_ids: set[str]) -> None:
+    """Before a name goes, and all versions that stand for these Targets."""
+    for other in {row[0] for id in target_ids for row in link.rows(_NAMINGS_OF_TARGET, id=id)} - {name}:
+        gaps = _gaps(link, other)
+        versions = zip(_numbers(gaps), link.rows(_VERSIONS["name"], name=other), strict=False)
+        gone = [number for number, (id, *_) in versions if id in target_ids]
+        link.change(_UNSET, {"of": _gaps_key(other)})
+        link.change(InsertNew(tables.settings), {"name": _gaps_key(other), "value": json.dumps(gaps + gone)})
+    if name:
+        link.change(_UNSET, {"of": _gaps_key(name)})
+
+
+def _gaps_key(name: str) -> str:
+    """Of the setting that lists a name's removed versions, so that the others keep their numbers."""
+    return digest(f"removed versions of {name}")
+
+
+def _gaps(reader: Database | Link, name: str) -> list[int]:
+    return list(json.loads(reader.value(_SETTING, of=_gaps_key(name)) or "[]"))
+
+
+def _numbers(gaps: list[int]) -> Iterator[int]:
+    return (number for number in count(1) if number not in gaps)
 
 
 @contextmanager

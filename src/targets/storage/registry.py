@@ -120,7 +120,7 @@ class Registry:
         """
 
         def first(link: Link) -> None:
-            check(naming.id if name and (naming := self.history.naming(name, link=link)) else None)
+            check(self._current(name, link))
             _insert(link, list(catalog.segments))
             if inputs:
                 row = {"segment_id": catalog.segments[-1].id, "document": canonical(inputs)}
@@ -132,8 +132,14 @@ class Registry:
         named = named or catalog
         self._point(name, named, Basis.of_name(name or "", named.id), reason, nodes, first)
 
-    def set_name(self, name: str, target: Target, basis: Basis, reason: str | None) -> None:
-        self._point(name, target, basis, reason, _derived, lambda _: None)
+    def set_name(
+        self, name: str, target: Target, basis: Basis, reason: str | None, check: Callable[[str | None], None]
+    ) -> None:
+        """`check` is as for a catalog."""
+        self._point(name, target, basis, reason, _derived, lambda link: check(self._current(name, link)))
+
+    def _current(self, name: str | None, link: Link) -> str | None:
+        return naming.id if name and (naming := self.history.naming(name, link=link)) else None
 
     def _point(
         self,

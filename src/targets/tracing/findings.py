@@ -32,20 +32,25 @@ def findings(target: Target, executor: Executor | None) -> list[Finding]:
     if not may_have_caveats(target):
         return []
     marker, found = marker_for(target, executor), list[Finding]()
-    for name, counts in marker.lookout.counts(marker.catalog, _marks(marker)).items():
+    for name, counts in marker.lookout.counts(marker.catalog, marks_by_attribute(marker)).items():
         found += [Finding(name, message, rows if executor else None) for message, rows in _most_first(counts)]
-    left_out: dict[str, int | None] = {}
+    return found + [Finding(LEFT_OUT, message, rows) for message, rows in _most_first(left_out(marker))]
+
+
+def left_out(marker: Marker) -> dict[str, int | None]:
+    """For each message, the most rows that it may have kept out."""
+    totals: dict[str, int | None] = {}
     for absent in marker.presence.absent:
         for message, rows in marker.lookout.count_beyond(absent).items():
-            earlier = left_out.get(message, 0)
-            left_out[message] = None if rows is None or earlier is None else rows + earlier
-    return found + [Finding(LEFT_OUT, message, rows) for message, rows in _most_first(left_out)]
+            earlier = totals.get(message, 0)
+            totals[message] = None if rows is None or earlier is None else rows + earlier
+    return totals
 
 
 def flags(catalog: Catalog, executor: Executor) -> pa.Table:
     """A boolean for each value, and one for each row."""
     marker = marker_for(catalog, executor)
-    marks = _marks(marker)
+    marks = marks_by_attribute(marker)
     whole = [each for each in marks[ROWS] if each.is_whole]
     gates = {name: flag(any_of([*own, *whole])) for name, own in marks.items()}
     distinct = list(dict.fromkeys(gates.values()))
@@ -87,7 +92,7 @@ def _sources_in(view: Reducing) -> Catalog:
     return Select(rows_in_view(view).parent, tuple(columns.items()))
 
 
-def _marks(marker: Marker) -> dict[str, Marks]:
+def marks_by_attribute(marker: Marker) -> dict[str, Marks]:
     values = {name: marker.of(expr) for name, expr in marker.catalog.outputs.items()}
     return values | {ROWS: union(marker.presence.doubts, marker.order)}
 

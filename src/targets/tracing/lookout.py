@@ -7,8 +7,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow.compute as pc
+from pyroaring import BitMap
 
-from targets.columns import Array, Column, concatenate
+from targets.columns import Array, Column, Rows, concatenate
 from targets.errors import CalculatorError, TargetsError
 from targets.execution.chunks import key_chunks
 from targets.execution.executor import Executor
@@ -75,11 +76,29 @@ class Lookout:
                     total.update(own)
         return {name: totals.get(own, Counter()) for name, own in marks.items()}
 
+    def row_numbers(self, catalog: Catalog, marks: Mapping[str, Marks]) -> dict[str, dict[str, BitMap]]:
+        """For each name, the rows of the result that have each message."""
+        found = {own: defaultdict[str, BitMap](BitMap) for own in marks.values()}
+        exprs, start = list(dict.fromkeys(_column(mark) for own in found for mark in own)), 0
+
+        def finish(piece: Piece) -> tuple[int, list[Hits]]:
+            columns = dict(zip(exprs, piece.columns, strict=True))
+            return len(piece), [_hits(own, columns) for own in found]
+
+        for rows, hits in self.results(catalog, exprs, finish, in_order=True) if exprs else ():
+            for numbers, own in zip(found.values(), hits, strict=True):
+                for message, places in own.items():
+                    numbers[message] |= Rows(places + start).bitmap()
+            start += rows
+        return {name: found[own] for name, own in marks.items()}
+
     def count(self, marked: Marked) -> Counter[str]:
         return self.counts(marked.catalog, {"": marked.marks})[""]
 
     def count_beyond(self, marked: Marked) -> Mapping[str, int | None]:
         """Of rows that the user did not ask for. An attached table may have too many to fetch, and gives None."""
+        if marked.counts and self.executor:
+            return dict(marked.counts)
         try:
             return self.count(marked) if self.executor else dict.fromkeys(messages_of(marked.marks))
         except TargetsError:

@@ -10,7 +10,7 @@ from targets.expressions.tree import Call, Expr, Literal, Ref, conjuncts
 from targets.memo import cached_property
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Filter, Ingested, Ordered
-from targets.model.caveats import Caveat
+from targets.model.caveats import Caveat, LeftOut
 from targets.model.combined import Combined, Matched, Nearby
 from targets.model.definitions import Calculator
 from targets.model.edits import Edited
@@ -67,7 +67,7 @@ class Marker:
                 criteria.append(step.criterion)
             elif is_limit(step):
                 criteria, limited = [], step
-            elif isinstance(step, Caveat):
+            elif isinstance(step, Caveat) and not isinstance(step, LeftOut):
                 criteria, limited = [self.lookout.members(limited), *criteria] if limited else criteria, None
                 found.append(Stated(step.subject, both(*criteria, step.criterion or TRUE), step.message))
         return [*found, *self._given]

@@ -63,6 +63,7 @@ class Marked(NamedTuple):
     catalog: Catalog
     marks: Marks
     is_anywhere: bool = False  # they only stand for others, which could be anywhere
+    counts: tuple[tuple[str, int | None], ...] = ()  # for each message, where the rows themselves are gone
 
     @property
     def rows(self) -> Catalog:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from targets.expressions.tree import Expr, conjuncts
 from targets.model.calculations import expand
 from targets.model.catalogs import Filter, Ordered
+from targets.model.caveats import LeftOut
 from targets.model.combined import Combined, Matched
 from targets.model.edits import Edited
 from targets.model.graph import Catalog, Target, ancestry
@@ -18,6 +19,7 @@ from targets.tracing.marks import (
     either,
     gated,
     is_costly,
+    on_all,
     restricted,
     unconditional,
     union,
@@ -45,6 +47,8 @@ def presence_in(marker: "Marker") -> Presence:
     for step in [*marker.steps, None]:
         if isinstance(step, Filter):
             parts += conjuncts(step.criterion)
+        elif isinstance(step, LeftOut):
+            absent += (Marked(marker.population, on_all([step.message]), True, ((step.message, step.rows),)),)
         elif step is None or is_limit(step):
             doubts = union(doubts, *(marker.of(part, True) for part in parts))
             absent += (_kept_out(marker, below, parts, step.limit if step and not _keys_below(step) else None),)

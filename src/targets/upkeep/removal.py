@@ -18,6 +18,7 @@ from targets.model.graph import dependencies_first
 from targets.storage.cache import delete_rows
 from targets.storage.database import MissingRowError
 from targets.storage.folder import Storage
+from targets.storage.history import note_removal
 from targets.storage.leases import Lease
 
 _ATTEMPTS = 5
@@ -92,6 +93,7 @@ def _commit(storage: Storage, name: str | None, target_id: str, lease: Lease) ->
         found = [link.rows(_OF_SEGMENT, of=each) for each in segments]
         found += [link.rows(_OF_KEY, of=key) for key in _useless_keys(storage, link, doomed)]
         delete_rows(link, fragments := {fragment for rows in found for (fragment,) in rows})
+        note_removal(link, name, doomed)
         link.change(_DROP_NAME, {"of": name})
         for statement in _DROP_TARGET:
             link.change(statement, *({"of": each} for each in doomed))

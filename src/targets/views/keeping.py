@@ -11,6 +11,7 @@ from targets.columns import Column, Rows
 from targets.errors import TargetsError
 from targets.execution.invocation import versions
 from targets.model.calculations import software_of
+from targets.model.caveats import plain_id
 from targets.model.identity import canonical, digest
 from targets.model.populations import population
 from targets.model.views import Binned, Reducing, first_ingested
@@ -31,7 +32,7 @@ class Keeper:
     def __init__(self, view: Reducing, storage: Storage) -> None:
         self._view, self._cache, self._shelf = view, storage.cache, Shelf(first_ingested(view).segments[0])
         self._shelf = self._shelf._replace(is_passing=population(view).is_volatile)
-        self._key = digest(canonical([view.id, VERSION, versions(software_of(view))]))
+        self._key = digest(canonical([plain_id(view), VERSION, versions(software_of(view))]))
 
     def is_stored(self) -> bool:
         return bool(self._cache.covered(self._key, self._shelf, _ROW.span))
