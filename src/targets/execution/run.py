@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial as bound
 from typing import Any, TypeVar, cast
 
@@ -48,11 +48,19 @@ class Piece:
     def keys(self) -> Array:
         return self.sources.keys() if isinstance(self.sources, Chunk) else self.sources
 
-    def take(self, places: Array) -> "Piece":
+    def keys_at(self, places: Array) -> Array:
         """For ascending places."""
-        own = self.sources
-        sources = replace(own, rows=own.rows.take(places)) if isinstance(own, Chunk) else own[places]
-        return Piece(sources, [column.take(places) for column in self.columns])
+        if isinstance(chunk := self.sources, Chunk):
+            return chunk.rows.take(places).positions() + chunk.first_key
+        return np.take(chunk, places)
+
+    def places_of(self, keys: Array) -> Array:
+        """Where those of these ascending keys stand that it holds. A range of rows is not listed for that."""
+        if isinstance(chunk := self.sources, Chunk) and isinstance(chunk.rows.index, slice):
+            start, stop = (end + chunk.first_key for end in chunk.rows.span)
+            return keys[np.searchsorted(keys, start) : np.searchsorted(keys, stop)] - start
+        own = self.keys()
+        return np.flatnonzero(keys[np.searchsorted(keys, own, "right") - 1] == own) if len(keys) else keys
 
 
 @dataclass(frozen=True)
@@ -270,7 +278,7 @@ class Run:
 
             def finish(piece: Piece) -> list[Column]:
                 if (places := ordering.contenders(piece.columns, descending, limit)) is not None:
-                    piece = piece.take(places)
+                    return [*(column.take(places) for column in piece.columns), Column.of(piece.keys_at(places))]
                 return [*piece.columns, Column.of(piece.keys())]
 
             return ordering.ranked(self._stream(ordered.parent, ordered.expressions, finish), descending, limit)
