@@ -66,9 +66,14 @@ def requests_on_edits(store, rows, count):
     def cone(turn):
         return f"cone({turn * 37 % 360}, {turn * 13 % 120 - 60}, 0.5)"
 
+    def written(cat, turn):
+        cat.pull(where=cone(turn)).write(store.folder.parent / "cone.fits", overwrite=True)
+        return 0
+
     works = {
         "a cone": (41, lambda cat, turn: cat.pull(where=cone(turn)).to_arrow()),
         "a cone of a stored attribute": (41, lambda cat, turn: cat.pull(["slow"], where=cone(turn)).to_arrow()),
+        "a cone, written to FITS": (41, written),
         "count of a cut": (11, lambda cat, turn: cat.pull(where=f"mag_g - mag_r > {1 + turn / 99}").count()),
         "a stored attribute of a tenth": (
             11,

@@ -137,7 +137,7 @@ def test_numbers_that_fill_the_range_of_hours_or_radians_need_a_unit(store):
             store.ingest(source)
     assert_at(store.ingest(hours, units={"ra": "h"}))
     assert positions(store.ingest(hours, units={"ra": "deg"}))[0] == SKY.ra.hour.tolist()
-    with pytest.warns(TargetsWarning, match="if it is in hours"):
+    with pytest.raises(TargetsError, match="like hours"):
         store.ingest(table({"ra": SKY.ra.hour / 2, "dec": SKY.dec.deg}))
 
 

@@ -1,10 +1,8 @@
-"""Making an outside table a Target, and copying a catalog's rows into the store."""
+"""Making an outside table a Target."""
 
-import json
-from collections.abc import Mapping
 from concurrent.futures import Future
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -12,16 +10,13 @@ import pyarrow as pa
 from targets.api import ingesting
 from targets.api.session import Session
 from targets.errors import TargetsError, suggestion, warn
-from targets.expressions.tree import Expr, Ref
+from targets.expressions.tree import Expr
 from targets.formats import Reading
 from targets.model.attached import Attached
-from targets.model.graph import Catalog
 from targets.model.identity import canonical
-from targets.model.populations import population
 from targets.model.segments import Segment
 from targets.outside.backends import backend_for, choice, edition, located, public
 from targets.outside.protocol import Address, Backend, Outline, Query
-from targets.planning.relations import by_role
 
 _PEEKED = 1000
 
@@ -121,36 +116,3 @@ def _key(outline: Outline, given: str | None) -> str:
     if (key := column_named(given, attributes, "the key")) not in fit:
         raise TargetsError(f"a key is an integer or text, and {key!r} is {attributes[key].type}")
     return key
-
-
-def copied(session: Session, catalog: Catalog, request: ingesting.Request) -> tuple[Reading, ingesting.Request]:
-    """Its rows, and what it knows of them where the request is silent. A whole attached table is streamed."""
-    bottom = population(catalog)
-    known: dict[str, Any] = {}
-    if isinstance(catalog, Attached):
-        table = session.executor.fetcher.table(catalog)
-        schema = pa.schema(each.to_field() for each in catalog.originals.values())
-        declared = {field.name: field for field in table.backend.outline().schema}  # frames and epochs too
-        schema = pa.schema(declared.get(field.name, field).with_type(field.type) for field in schema)
-        fetch = table.backend.plan(Query(tuple((name, table.translator.outline.column(name)) for name in schema.names)))
-        batches = (pa.RecordBatch.from_arrays(batch.columns, schema=schema) for batch in table.stream(fetch))
-        known = {**json.loads(catalog.declared), "nulls": dict(catalog.nulls), "epoch": catalog.epoch}
-        reading = Reading(schema, None, batches, ())
-    else:
-        schema, rows = session.executor.batches(catalog)
-        reading = Reading(schema, None, rows, ())
-        names = {by_role(expr): name for name, expr in reversed(catalog.outputs.items())}
-        found = {role: names.get(by_role(bottom.role(role))) for role in bottom.roles}
-        known["roles"] = {role: name for role, name in found.items() if name}
-        if (found.get("ra") is None) != (found.get("dec") is None):
-            known["roles"] = {role: name for role, name in known["roles"].items() if role not in ("ra", "dec")}
-        if len(epochs := {part.base.epoch for part in (bottom.parts if bottom.roles else ())}) == 1:
-            epoch = epochs.pop()
-            is_kept = isinstance(epoch, str) and isinstance(catalog.outputs.get(epoch), Ref)
-            known["epoch"] = epoch if is_kept or isinstance(epoch, float) else None
-    merged: dict[str, Any] = {
-        option: {**value, **(given or {})} if isinstance(value, Mapping) else value if given is None else given
-        for option, value in known.items()
-        for given in [getattr(request, option)]
-    }
-    return reading, replace(request, **merged)

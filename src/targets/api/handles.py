@@ -32,7 +32,6 @@ from targets.planning.view_requests import Group, Reduce
 
 if TYPE_CHECKING:
     import astropy.table
-    import pandas as pd
 
     from targets.tracing.accounts import Account
 
@@ -249,16 +248,6 @@ class Catalog(Target[graph.Catalog], Viewable):
     def to_batches(self) -> pa.RecordBatchReader:
         """For results too large to hold."""
         return pa.RecordBatchReader.from_batches(*self._batches())
-
-    def to_table(self) -> "astropy.table.Table":
-        from targets import formats
-
-        return formats.to_astropy(self.to_arrow())
-
-    def to_pandas(self) -> "pd.DataFrame":
-        from targets import formats
-
-        return formats.to_pandas(self.to_arrow())
 
     def write(
         self,

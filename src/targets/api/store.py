@@ -243,16 +243,13 @@ class Store(Versioned):
         return f"<Store {self.folder}>"
 
 
-def _ingest(storage: Storage, source: Any, name: str | None, request: ingesting.Request, *feed: Any) -> Any:
+def _ingest(storage: Storage, source: Any, name: str | None, request: ingesting.Request, feed: Any = None) -> Any:
     if not isinstance(source, Catalog):
-        return ingesting.ingest(storage, source, name, request, *feed)
-    from targets.api.attaching import copied
-    from targets.tracing.copies import CopiedCaveats
+        return ingesting.ingest(storage, source, name, request, feed)
+    from targets.api.copying import ingest_copy
 
-    caveats = CopiedCaveats(source._node, source._executor, storage)
-    reading, request = copied(source._session, source._node, request)
-    catalog = ingesting.ingest(storage, reading, name, request, *feed, with_caveats=caveats.onto)  # type: ignore[misc]
-    return caveats.onto(catalog) if name is None else catalog
+    source._note_state()
+    return ingest_copy(storage, source._session, source._node, name, request, feed)
 
 
 def _close(*steps: Callable[[], None]) -> None:

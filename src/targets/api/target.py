@@ -18,6 +18,8 @@ from targets.storage.history import Invalid, Present
 
 if TYPE_CHECKING:
     import astropy.table
+    import pandas as pd
+    import pyarrow as pa
 
     from targets.api.differences import Difference
     from targets.tracing.findings import Finding
@@ -128,6 +130,19 @@ class Target(Generic[Node]):
         from targets.api.reproducing import export
 
         export(self, path, overwrite)
+
+    def to_arrow(self) -> "pa.Table":
+        raise NotImplementedError
+
+    def to_table(self) -> "astropy.table.Table":
+        from targets import formats
+
+        return formats.to_astropy(self.to_arrow())
+
+    def to_pandas(self) -> "pd.DataFrame":
+        from targets import formats
+
+        return formats.to_pandas(self.to_arrow())
 
     def caveats(self, count: bool = True) -> "astropy.table.Table":
         """Those that touch this result: a table of attribute, message and rows.

@@ -24,7 +24,6 @@ from targets.planning.explanation import Explanation
 from targets.views.tempo import FRAME_SECONDS
 
 if TYPE_CHECKING:
-    import astropy.table
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
@@ -161,11 +160,6 @@ class View(Target[Reducing]):
             field = replace(attribute, type=key.type).to_field()
             points = points.set_column(list(columns).index(attribute.name), field, points[attribute.name])
         return points
-
-    def to_table(self) -> "astropy.table.Table":
-        from targets import formats
-
-        return formats.to_astropy(self.to_arrow())
 
     def write(
         self,

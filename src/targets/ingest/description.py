@@ -104,7 +104,7 @@ class Description:
 
     def check_extent(self, extent: Extent) -> None:
         if self.roles.position and self.roles.position.frame == ICRS and not self._extended:
-            check_degrees(self.roles.position, extent, self.roles.notes)
+            check_degrees(self.roles.position, extent)
 
     def _inputs(self, batches: list[pa.RecordBatch]) -> dict[str, Column]:
         columns = {}

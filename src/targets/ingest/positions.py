@@ -191,18 +191,15 @@ def _ends(values: Any) -> tuple[float, float]:
     return float(np.fmin.reduce(values, None, initial=np.nan)), float(np.fmax.reduce(values, None, initial=np.nan))
 
 
-def check_degrees(position: Position, extent: Extent, notes: list[str]) -> None:
-    """Numbers without a unit are degrees, unless they fill just the range of hours or of radians."""
+def check_degrees(position: Position, extent: Extent) -> None:
+    """Numbers without a unit are degrees, unless they lie as hours or radians would."""
     ra, dec = position.angles.values()
     if extent.rows < 20 or not ra.is_assumed_in_degrees:
         return
     (low, high), (south, north), name = extent.ra, extent.dec, ra.attribute.name
     said = f"{name!r} has no unit, and runs only from {low:.4g} to {high:.4g}"
-    like_hours = low >= 0 and high <= 24 and high - low > 3 and north - south > 45
-    if like_hours and high - low > 20:
+    if low >= 0 and high <= 24 and high - low > 3 and north - south > 45:
         raise TargetsError(f"{said}, like hours; say which it is with units={{{name!r}: 'h'}} or 'deg'")
-    if like_hours:
-        notes.append(f"{said}; it is taken as degrees, so if it is in hours, ingest again with units={{{name!r}: 'h'}}")
     fills_a_turn = high - low > 6 and ((low >= 0 and high <= 6.2832) or max(-low, high) <= 3.1416)
     if fills_a_turn and dec.is_assumed_in_degrees and max(-south, north) <= 1.5708:
         cure = f"units={{{name!r}: 'rad', {dec.attribute.name!r}: 'rad'}} or 'deg'"

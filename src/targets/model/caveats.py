@@ -86,5 +86,6 @@ def plain_id(target: Target) -> str:
         document = step.document
         for own, plain in below.items():
             document = document.replace(f'{{"target":"{own}"}}', f'{{"target":"{plain}"}}')
-        vars(step)["_plain_id"] = below[step.parent.id] if isinstance(step, Caveat) else digest(document)
+        plain = step.id if document == step.document else digest(document)
+        vars(step)["_plain_id"] = below[step.parent.id] if isinstance(step, Caveat) else plain
     return str(vars(target)["_plain_id"])

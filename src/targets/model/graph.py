@@ -111,6 +111,13 @@ def relink(chain: Iterable[Target]) -> Top:  # type: ignore[type-var]
     return cast(Top, top)
 
 
+def with_ids(top: Top) -> Top:
+    """They are worked out from the bottom up, so that a long chain needs no recursion."""
+    for step in ancestry(top):
+        _ = step.id
+    return top
+
+
 def dependencies_first(
     root: Target, skip: Callable[[Target], bool] = lambda _: False, *, history: bool = False
 ) -> Iterator[Target]:

@@ -15,7 +15,7 @@ from targets.model.calculations import Calculate
 from targets.model.catalogs import Filter, Ingested, Ordered, Select
 from targets.model.combined import Combined
 from targets.model.definitions import Definition, Formula
-from targets.model.graph import Catalog, Target, ancestry, dependencies_first, parameters_of, relink
+from targets.model.graph import Catalog, Target, ancestry, dependencies_first, parameters_of, relink, with_ids
 from targets.model.identity import encode
 from targets.model.parameters import Value, same
 from targets.model.populations import Population, population
@@ -151,10 +151,7 @@ def _again(target: Target, given: Mapping[str, Value], accepted: set[str], moves
         else:
             changed.append(step.with_expressions(discovery.rederive))
         accepted |= discovery.accepted
-    result: Target = relink(changed)
-    for step in ancestry(result):
-        _ = step.id  # from the bottom up, which needs no recursion
-    return result
+    return with_ids(relink(changed))
 
 
 def document(start: Target, given: Mapping[str, Value], details: dict[str, Any]) -> dict[str, Any]:

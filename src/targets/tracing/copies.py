@@ -10,7 +10,7 @@ from targets.execution.executor import Executor
 from targets.expressions.tree import Call, Literal
 from targets.model.catalogs import Ingested
 from targets.model.caveats import Caveat, LeftOut
-from targets.model.graph import Catalog, ancestry, relink
+from targets.model.graph import Catalog, ancestry, relink, with_ids
 from targets.model.segments import INPUT_ROW, Segment
 from targets.planning.subsets import among
 from targets.storage.folder import Storage
@@ -41,10 +41,7 @@ class CopiedCaveats:
         """The copy is its last segment. It gains none that it has already."""
         bottom, *steps = ancestry(catalog)
         held = {step.with_parent(bottom) for step in steps}
-        top: Catalog = relink([catalog, *(each for each in self._caveats(bottom) if each not in held)])
-        for step in ancestry(top):
-            _ = step.id  # from the bottom up, which needs no recursion
-        return top
+        return with_ids(relink([catalog, *(each for each in self._caveats(bottom) if each not in held)]))
 
     def _caveats(self, bottom: Ingested) -> Iterator[Caveat]:
         segment, input_row = bottom.segments[-1], bottom.scope[INPUT_ROW]
