@@ -15,7 +15,7 @@ _MIX = np.uint64(0x9E3779B97F4A7C15)
 _AHEAD = 16  # rows
 DIGIT_BITS = 11
 _BATCH = 512  # rows whose memory is asked for together
-ROOMY = 1 << 16  # slots; up to here a table stays nearly empty, so that the processor foresees each search
+CACHED_SLOTS = 1 << 19  # so many fit in the processor's cache
 
 
 class Texts(NamedTuple):
@@ -119,9 +119,16 @@ def encode(
         while slots[slot] >= 0:
             slot = (slot + np.uint64(1)) & mask
         slots[slot] = -1 if old == null else old
+    is_plain = not (len(known) or texts.offsets)
     while row < len(words) and count < room:
+        while is_plain and row < len(words) - 1:  # the usual case, in a loop of its own
+            seen = slots[_slot(words[np.uint64(row)], mask)]
+            if seen < 0 or distinct[np.uint32(seen)] != words[np.uint64(row)]:
+                break
+            codes[np.uint64(row)] = seen
+            row += 1
         word = words[np.uint64(row)]
-        if len(slots) > ROOMY:
+        if len(slots) > CACHED_SLOTS:
             prefetch(np.intp(slots.ctypes.data) + 4 * np.intp(_slot(words[min(row + _AHEAD, len(words) - 1)], mask)))
         if len(known) and not known[np.uint64(row)]:
             code = null = count if null < 0 else null

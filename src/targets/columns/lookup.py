@@ -22,10 +22,10 @@ class Lookup:
         self.places, firsts, distinct = pooled(rows, np.int32), np.empty(rows, np.int64), np.empty(rows, np.uint64)
         done, count = 0, 0
         while True:
-            # Where hardly any has come twice, all may differ
-            size = max(min(kernels.ROOMY, 32 * rows), 3 * (rows if count > 0.9 * done else 2 * count), 64)
-            self._slots = np.full(1 << (size - 1).bit_length(), -1, np.int32)
-            room = len(self._slots) // 2
+            # A small table stays nearly empty. Where hardly any value has come twice, all may differ.
+            small = min(max(min(32 * rows, 1 << 16), 16 * count, 64), kernels.CACHED_SLOTS)
+            size = 1 << (max(small, 3 * (rows if count > 0.9 * done else 2 * count)) - 1).bit_length()
+            self._slots, room = np.full(size, -1, np.int32), size // (8 if size < kernels.CACHED_SLOTS else 2)
             kernels.encode(words, known, _texts(column), self.places, firsts, distinct, self._slots, room, state)
             done, count, _ = state.tolist()
             if done == rows:

@@ -114,8 +114,11 @@ class Codes:
     def of(self, column: Column, first: int = 0) -> Array:
         if column.type.width is not None:
             raise TargetsError("cannot group by a vector; pick an element, such as flux[0]")
-        own = Lookup(column)
-        distinct = Column(column.type, own.distinct.values + 0.0) if column.type.is_float else own.distinct  # no -0.0
+        # Floats go by their bits at first, which spares a search for NaN and -0.0 in all rows
+        own = Lookup(Column.of(column.values.view(f"i{column.values.itemsize}")) if column.type.is_float else column)
+        distinct = own.distinct
+        if column.type.is_float:
+            distinct = Column(column.type, distinct.values.view(column.values.dtype) + 0.0)
         with self._lock:
             known, both = len(self.values), concatenate([self.values, distinct])
             merged = Lookup(both)
