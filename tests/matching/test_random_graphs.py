@@ -5,12 +5,13 @@ import os
 import random
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from plain_views import pixels, reduced
 from random_combinations import EPOCHS, MOST_SOURCES, Combinations, Version, again, define_everything, sources, steps
 
 import targets
-from targets.execution import chunks, local, shelving
+from targets.execution import chunks, fetching, local, shelving
 from targets.execution.matching import astrometry, searching, surroundings
 from targets.storage import layout
 from targets.views import refining
@@ -138,6 +139,32 @@ class History:
                 assert CLAIMS[claim](set(request.plain.keys()), set(other.plain.keys())), f"{claim} of {other}"
 
 
+class AttachedHistory(History):
+    """Its catalogs are mostly files in place. Those that are not frozen are written anew in place of an append."""
+
+    def _ingest(self, name, count, earlier):
+        table = sources(self._numbers, name, len(self._positions), count, self._centre, self._positions)
+        pq.write_table(table, path := self.store.folder.parent / f"{name}.parquet", row_group_size=8)
+        if earlier:
+            real = self.latest[name].real
+        elif self.rng.random() < 0.25:
+            real = self.store.ingest(table, name, epoch=EPOCHS[name])
+        else:
+            real = self.store.attach(path, name, epoch=EPOCHS[name], frozen=self.rng.random() < 0.4)
+        self.latest[name] = Version(name, real, [table])
+        self.versions = list(self.latest.values())
+
+    def append(self):
+        for version in [each for each in self.versions if each.real.row_keys() is not None]:
+            self._ingest(version.name, self.rng.randint(15, 45), version.tables)
+        earlier, self.asked = self.asked[-3:], []
+        for request in earlier:
+            self._keep(again(request, self.latest))
+
+    def _check_work(self, real, plain, _):
+        assert real.process().rows == len(plain.rows)
+
+
 def _agree(got, expected):
     if isinstance(got, float) and expected is not None:
         return math.isclose(got, expected, rel_tol=1e-8, abs_tol=1e-7)
@@ -179,6 +206,13 @@ def test_requests_on_several_catalogs_equal_the_plain_ones(tmp_path, monkeypatch
         monkeypatch.setattr(surroundings, "_PORTION_PAIRS", rng.choice([30, 10**6]))
 
     run(History(tmp_path / "store", seed), 12, resize)
+
+
+@pytest.mark.parametrize("seed", SEEDS[::8])
+def test_attached_tables_give_the_same(tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(fetching, "_SMALL_TABLE", 0)
+    monkeypatch.setattr(local, "probe", lambda *_: True)
+    run(AttachedHistory(tmp_path / "store", seed), 12)
 
 
 @pytest.mark.team

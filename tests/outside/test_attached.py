@@ -450,3 +450,11 @@ def test_rows_are_picked_rightly_from_a_source_that_sorts_text_its_own_way(store
     far, sort = attach(store, Site(Table({"id": list("aBcD")}))), pa.compute.sort_indices
     monkeypatch.setattr(memory_backend, "in_order", lambda keys, _: sort(pa.compute.utf8_lower(keys[0])))
     assert rows(far.take([0]))["id"] == [far.why(0, "id").value] == rows(far)["id"][:1] == ["B"]
+
+
+def test_a_table_is_cut_down_to_the_sources_that_a_match_or_concatenation_stems_from(store, survey):
+    far, near = attach(store, Site(survey[:6])), store.ingest(survey[4:9])
+    both = targets.concatenate([far.pull(where="id < 2"), near.pull(where="id IN (5, 7)")])
+    assert (rows(far.within(both))["id"], rows(near.within(both), ["id"])["id"]) == ([0, 1], [5, 7])
+    assert rows(far.difference(far.crossmatch(near)))["id"] == [0, 1, 2, 3]
+    assert rows(near.within(far.crossmatch(near, how="outer")), ["id"])["id"] == [6, 7, 8]

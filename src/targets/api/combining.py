@@ -13,6 +13,7 @@ from targets.api.tracing import keeping_caveats
 from targets.errors import TargetsError
 from targets.expressions.tree import Expr, Literal
 from targets.model import graph
+from targets.model.attached import Attached
 from targets.model.basis import Basis
 from targets.model.catalogs import Ingested
 from targets.model.combined import EqualKeys, Nearby
@@ -87,6 +88,8 @@ def membership(other: Any, catalog: "Catalog") -> Expr:
     if subsets.lifted(Literal(True), below, bottom):
         criterion = subsets.described(node, catalog._node) or numbering.picked(node, executor)
         return cast(Expr, subsets.lifted(criterion, below, bottom))
+    if isinstance(bottom, Attached) and (stems := numbering.stemming(node, executor, bottom)):
+        return stems
     if bottom.attached or not (isinstance(bottom, Ingested) and _segments(bottom) & _segments(below)):
         raise unrelated(catalog, other)
     return subsets.among(bottom, numbering.sources_of(node, executor, bottom))

@@ -11,12 +11,13 @@ from targets.errors import TargetsError
 from targets.execution.chunks import key_chunks
 from targets.execution.executor import Executor
 from targets.execution.run import Piece
-from targets.expressions.tree import Expr
-from targets.model.catalogs import Ingested, Select
+from targets.expressions.tree import Call, Expr
+from targets.model.attached import Attached
+from targets.model.catalogs import Filter, Ingested, Select
 from targets.model.graph import Catalog
 from targets.model.populations import Population, population
 from targets.model.views import Aggregate
-from targets.planning.identities import identified, identity, leading
+from targets.planning.identities import identified, identity, leading, stem_key
 from targets.planning.implication import failing
 from targets.planning.subsets import Sources, among, of_sources
 from targets.storage.by_inputs import prints
@@ -32,8 +33,9 @@ def share_sources(first: Catalog, second: Catalog) -> bool:
 
 def sources_of(catalog: Catalog, executor: Executor, within: Population) -> Sources:
     """Numbered as in another population: its own, or an ingested one that its sources stem from."""
-    own = of_sources(catalog)
-    found = _by_part(own, np.concatenate(list(_keys(catalog, executor, keep_order=False))))
+    own, run = of_sources(catalog), executor.run(Select(catalog, ()), keep_order=False)
+    own = run.space.population if own.attached else own  # the fetched rows have numbers too
+    found = _by_part(own, np.concatenate(list(run.results(Piece.keys))))
     if own == within:
         return found
     places, stems = {part.segment.id: place for place, part in enumerate(within.parts)}, dict[int, Array]()
@@ -57,6 +59,14 @@ def picked(catalog: Catalog, executor: Executor, rows: Any = None) -> Expr:
     return identified(identity(own), columns)
 
 
+def stemming(catalog: Catalog, executor: Executor, table: Attached) -> Expr | None:
+    """The criterion that holds the sources of the table that its own stem from. None if they cannot."""
+    if not (key := stem_key(of_sources(catalog), table)):
+        return None
+    known = Filter(catalog, Call("not", (Call("is null", (key,)),)))
+    return identified(identity(table), executor.columns(Select(known, (("key", key),))))
+
+
 def row_keys(catalog: Catalog, executor: Executor) -> Array | None:
     if isinstance(own := population(catalog), Aggregate) or not own.is_volatile:
         return None
@@ -77,7 +87,7 @@ def rows_passing(catalog: Catalog, executor: Executor, criterion: Expr) -> Array
 def sources_at(catalog: Catalog, executor: Executor, rows: Any) -> Sources:
     own, numbers = of_sources(catalog), _row_numbers(rows)
     found, start = [np.zeros(0, np.int64)], 0
-    for keys in _keys(catalog, executor, keep_order=True) if len(numbers) else ():
+    for keys in _keys(catalog, executor) if len(numbers) else ():
         first, last = np.searchsorted(numbers, [start, start + len(keys)])
         found.append(keys[numbers[first:last] - start])
         start += len(keys)
@@ -95,15 +105,15 @@ def rows_with(catalog: Catalog, executor: Executor, sources: Sources) -> Array:
     first_keys = of_sources(catalog).first_keys
     wanted = np.concatenate([[-1], *(numbers + first_keys[part] for part, numbers in sorted(sources.items()))])
     found, start = [], 0
-    for keys in _keys(catalog, executor, keep_order=True):
+    for keys in _keys(catalog, executor):
         found.append(np.flatnonzero(wanted[np.searchsorted(wanted, keys, "right") - 1] == keys) + start)
         start += len(keys)
     return np.concatenate(found)
 
 
-def _keys(catalog: Catalog, executor: Executor, keep_order: bool) -> Iterator[Array]:
+def _keys(catalog: Catalog, executor: Executor) -> Iterator[Array]:
     """With no attributes, so only the criteria and the order are processed."""
-    return executor.run(Select(catalog, ()), keep_order=keep_order).results(Piece.keys)
+    return executor.run(Select(catalog, ())).results(Piece.keys)
 
 
 def _by_part(own: Population, keys: Array) -> Sources:

@@ -38,6 +38,16 @@ def identified(exprs: list[Expr], columns: list[Column]) -> Expr:
     return either(options)
 
 
+def stem_key(below: Population, table: Attached) -> Expr | None:
+    """The key of the source of the table that each source stems from, or null. None if none does."""
+    if not isinstance(below, Combined):
+        return identity(table)[0] if below == table else None
+    sides = [stem_key(population(side), table) for side in below.sides]
+    if isinstance(below, Matched) and below.how != "outer":
+        return sides[0] and Call(LEFT, (sides[0],))
+    return Call(BRANCH, tuple(each or Literal(None) for each in sides)) if any(sides) else None
+
+
 def leading(catalog: Catalog, rows: int) -> Catalog:
     """At least its first rows. With a limit, an archive would choose among keys of text by its own collation."""
     bottom = population(catalog)
