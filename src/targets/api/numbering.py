@@ -87,10 +87,10 @@ def rows_passing(catalog: Catalog, executor: Executor, criterion: Expr) -> Array
 def sources_at(catalog: Catalog, executor: Executor, rows: Any) -> Sources:
     own, numbers = of_sources(catalog), _row_numbers(rows)
     found, start = [np.zeros(0, np.int64)], 0
-    for keys in _keys(catalog, executor) if len(numbers) else ():
-        first, last = np.searchsorted(numbers, [start, start + len(keys)])
-        found.append(keys[numbers[first:last] - start])
-        start += len(keys)
+    for piece in _pieces(catalog, executor) if len(numbers) else ():
+        first, last = np.searchsorted(numbers, [start, start + len(piece)])
+        found.append(piece.keys_at(numbers[first:last] - start))
+        start += len(piece)
     _require_rows(numbers, start)
     return _by_part(own, np.concatenate(found))
 
@@ -105,15 +105,15 @@ def rows_with(catalog: Catalog, executor: Executor, sources: Sources) -> Array:
     first_keys = of_sources(catalog).first_keys
     wanted = np.concatenate([[-1], *(numbers + first_keys[part] for part, numbers in sorted(sources.items()))])
     found, start = [], 0
-    for keys in _keys(catalog, executor):
-        found.append(np.flatnonzero(wanted[np.searchsorted(wanted, keys, "right") - 1] == keys) + start)
-        start += len(keys)
+    for piece in _pieces(catalog, executor):
+        found.append(piece.places_of(wanted) + start)
+        start += len(piece)
     return np.concatenate(found)
 
 
-def _keys(catalog: Catalog, executor: Executor) -> Iterator[Array]:
+def _pieces(catalog: Catalog, executor: Executor) -> Iterator[Piece]:
     """With no attributes, so only the criteria and the order are processed."""
-    return executor.run(Select(catalog, ())).results(Piece.keys)
+    return executor.run(Select(catalog, ())).results(lambda piece: piece)
 
 
 def _by_part(own: Population, keys: Array) -> Sources:

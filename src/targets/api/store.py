@@ -12,7 +12,7 @@ from targets.api.session import Session
 from targets.api.target import Target
 from targets.api.values import stored_object
 from targets.api.versioned import Versioned
-from targets.errors import TargetsError, user_path, warn
+from targets.errors import TargetsError, user_path
 from targets.model.definitions import Definition
 from targets.model.parameters import StoredFile, StoredObject
 from targets.storage import foreign, trust
@@ -243,14 +243,13 @@ class Store(Versioned):
         return f"<Store {self.folder}>"
 
 
-def _ingest(storage: Storage, source: Any, name: str | None, request: ingesting.Request, *feed: Any) -> Any:
-    if isinstance(source, Catalog):
-        from targets.api.attaching import copied
+def _ingest(storage: Storage, source: Any, name: str | None, request: ingesting.Request, feed: Any = None) -> Any:
+    if not isinstance(source, Catalog):
+        return ingesting.ingest(storage, source, name, request, feed)
+    from targets.api.copying import ingest_copy
 
-        if source._findings(count=False):
-            warn("the copy is a new catalog, without the caveats on this one; see caveats(), and state them again")
-        source, request = copied(source._session, source._node, request)
-    return ingesting.ingest(storage, source, name, request, *feed)
+    source._note_state()
+    return ingest_copy(storage, source._session, source._node, name, request, feed)
 
 
 def _close(*steps: Callable[[], None]) -> None:

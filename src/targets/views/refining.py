@@ -30,7 +30,7 @@ from targets.views.cells import Cells, Pixels, cells_of
 from targets.views.framing import in_ranges, rows_in_view
 from targets.views.summary import Summary
 from targets.views.tally import Tally
-from targets.views.tempo import Tempo
+from targets.views.tempo import FRAME_SECONDS, Tempo
 
 UNIT_ROWS = 1 << 19  # lanes take these in turn
 BOUNDS_ROWS, BOUNDS_LEVEL = 8192, 3  # ranges come from the first sample with these rows, down to one row in 4**3
@@ -96,6 +96,8 @@ class Refinement:
         tempo = Tempo(_FIRST_ROWS, first_seconds)
         with self._run.working():
             self._begin(first_rows=_FIRST_ROWS)
+            if first_seconds < FRAME_SECONDS and not self._is_costly:  # no time to feel the way up from a few rows
+                self._level, tempo.rows = self._level_for(4 * BOUNDS_ROWS), 8 * BOUNDS_ROWS
             while min(self._cursors) < self._total:
                 was_sampling = self._is_sampling()
                 self._step(tempo, was_sampling)
@@ -112,17 +114,24 @@ class Refinement:
     def _begin(self, first_rows: int) -> None:
         self._candidates, criteria = self._run.candidates()
         self._unit = min(self._run.chunk_rows, UNIT_ROWS)
-        self._criteria, self._total = self._worth_testing(criteria), len(self._candidates)
+        is_kept = getattr(self._run.space.population, "is_kept", None)
+        tested = self._worth_testing([each for each in criteria if each != is_kept])
+        self._criteria, self._total = list(tested), len(self._candidates)
+        if is_kept in criteria:
+            self._criteria.insert(criteria.index(is_kept), is_kept)
         self._is_costly = not self._run.space.is_plain or any(expr.costly for expr in (*criteria, *self._exprs))
         stored = [expr for expr in self._exprs if isinstance(expr, Ref) and isinstance(expr.owner, Ingested)]
-        self._stored = stored if len(stored) == len(self._exprs) and not self._criteria else []  # all that it reads
+        self._stored = stored if len(stored) == len(self._exprs) and not tested else []  # all that it reads
         cells = cells_of(self._view)
         affordable = _LANE_BYTES // (32 * len(self._view.reductions) * max(math.prod(cells.shape), 1))
         lanes = max(min(core_count(), self._total // self._unit, affordable), 1)
         self._cursors, self._waiting = [0] * lanes, [[] for _ in range(lanes)]
-        self._level = max((((self._total - 1) // first_rows).bit_length() + 1) // 2, 1)
+        self._level = self._level_for(first_rows)
         if all(axis.range for axis in self._axes):
             self._tally = Tally(self._view, cells, lanes)
+
+    def _level_for(self, most_rows: int) -> int:
+        return max((((self._total - 1) // most_rows).bit_length() + 1) // 2, 1)
 
     def _worth_testing(self, criteria: list[Expr]) -> list[Expr]:
         """Without the ranges, where they would spare nothing: pixels leave those rows out anyway."""
@@ -268,7 +277,7 @@ class Refinement:
         for task in tasks:
             segment = self._run.space.population.parts[task.part].segment
             readers = [(self._storage.segments.column(segment, ref.name).read, ref.type) for ref in self._stored]
-            for run in task.runs:
+            for run in self._storage.segments.edited.without_dropped(segment, task.runs):
                 tally.add([read(run).cast(type_) for read, type_ in readers], len(run), lane)
 
     def _hold(self, piece: Piece) -> _Held:
