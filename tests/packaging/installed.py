@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import urllib.request
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from websockets.sync.client import connect
 
 ROOT = Path(__file__).parents[2]
 PYTHONS = os.environ.get("TARGETS_TEST_PYTHONS", sys.executable).split()
-MISSING_EXTRA = "import targets; targets.open('survey')['galaxies'].write('out.h5')"
+MISSING_EXTRA = "import targets; targets.open('own')['galaxies'].write('out.h5')"
 
 
 def execute(*command, cwd, status=0):
@@ -65,13 +66,16 @@ def test_the_demo_the_readme_and_the_explorer_run(python, source, sources, tmp_p
     example = re.search(r"^```python\n(.*?)^```", (ROOT / "README.md").read_text(), re.MULTILINE | re.DOTALL)[1]
     (tmp_path / "example.py").write_text(example)
     execute(programs / "python", "example.py", cwd=tmp_path)
+
+    run = partial(execute, programs / "targets", "--store=own", cwd=tmp_path)
+    run("ingest", "galaxies.fits", "--name=galaxies")
     for name in ("out.fits", "out.parquet", "out.csv", "out.vot"):
-        execute(programs / "targets", "--store=survey", "pull", "galaxies", "-a", "mag_r", "-o", name, cwd=tmp_path)
-        execute(programs / "targets", "ingest", name, "--name", "back", "--replace", cwd=tmp_path)
+        run("pull", "galaxies", "-a", "22.5 - 2.5 * log10(MODELFLUX[2]) AS mag_r", "-o", name)
+        run("ingest", name, "--name=back", "--replace")
         assert Table.read(tmp_path / name)["mag_r"].tolist() == [17.5] * 1000
     assert "pip install 'h5py" in execute(programs / "python", "-c", MISSING_EXTRA, cwd=tmp_path, status=1)
 
-    command = [programs / "targets", "--store=survey", "explore", "galaxies", "--port=0", "--no-browser"]
+    command = [programs / "targets", "--store=own", "explore", "galaxies", "--port=0", "--no-browser"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert_explorer_runs(server.stdout.readline().strip())
