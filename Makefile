@@ -3,6 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 
 .PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-explorer benchmark-in-place benchmark-outside benchmark-caveats benchmark-history
+.PHONY: benchmark-startup test-install kept-store
 
 demo: $(VENV)/bin/targets
 	$(BIN)/targets demo
@@ -32,19 +33,14 @@ benchmark-in-place: $(VENV)/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
 	$(BIN)/python -m benchmarks.in_place $(ARGS)
 
-benchmark-caveats: $(VENV)/installed
-	$(BIN)/python -m benchmarks.caveats $(ARGS)
+benchmark-caveats benchmark-startup: benchmark-%: $(VENV)/installed
+	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 benchmark-teams: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.teams $(ARGS)
 
 benchmark-samp benchmark-explorer benchmark-outside benchmark-history: benchmark-%: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.$* $(ARGS)
-
-.PHONY: benchmark-startup test-install kept-store
-
-benchmark-startup: $(VENV)/installed
-	$(BIN)/python -m benchmarks.startup $(ARGS)
 
 # Installs the last commit into clean environments, for each of PYTHONS
 test-install: $(VENV)/installed

@@ -10,6 +10,7 @@ import socket
 import sys
 import tarfile
 import tempfile
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -98,6 +99,7 @@ def write(folder):
         with targets.open("kept/store", database="", broker="") as store:
             fill(store, REVISION)
             Path("kept/ids.json").write_text(json.dumps({name: store[name].id for name in store}, indent=1))
+        Path("kept/libraries.json").write_text(json.dumps({name: version(name) for name in ("numpy", "astropy")}))
         with tarfile.open(folder / f"{REVISION}.tar.xz", "w:xz") as archive:
             archive.add("kept", ".", filter=without_owner)
 

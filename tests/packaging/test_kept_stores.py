@@ -3,6 +3,7 @@
 import json
 import sys
 import tarfile
+from importlib import metadata
 from pathlib import Path
 
 import kept_stores
@@ -13,6 +14,7 @@ from kept_stores import CORRECTIONS, FIRST_RELEASE, ROWS
 
 import targets
 from dbschema.engines import REVISION
+from targets.snapshots import library_version
 
 ARCHIVES = {path.name[:4]: path for path in sorted(Path(__file__).with_name("stores").glob("*.tar.xz"))}
 GALAXIES = kept_stores.galaxies()
@@ -28,6 +30,11 @@ def kept(request, tmp_path, monkeypatch):
     monkeypatch.setenv("LOGNAME", "keeper")
     with tarfile.open(ARCHIVES[request.param]) as archive:
         archive.extractall(tmp_path, **{"filter": "data"} if sys.version_info >= (3, 11, 4) else {})
+    # Stored values are reused only under the libraries that made them
+    then, now = json.loads((tmp_path / "libraries.json").read_text()), metadata.version
+    monkeypatch.setattr(metadata, "version", lambda name: then.get(name) or now(name))
+    library_version.cache_clear()
+    request.addfinalizer(library_version.cache_clear)
     with targets.open(tmp_path / "store") as store:
         store.trust()
         yield store
