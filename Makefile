@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 
 .PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-explorer benchmark-in-place benchmark-outside benchmark-caveats benchmark-history
-.PHONY: benchmark-startup test-install kept-store
+.PHONY: benchmark-scale benchmark-startup test-install kept-store
 
 demo: $(VENV)/bin/targets
 	$(BIN)/targets demo
@@ -33,7 +33,7 @@ benchmark-in-place: $(VENV)/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
 	$(BIN)/python -m benchmarks.in_place $(ARGS)
 
-benchmark-caveats benchmark-startup: benchmark-%: $(VENV)/installed
+benchmark-caveats benchmark-scale benchmark-startup: benchmark-%: $(VENV)/installed
 	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 benchmark-teams: $(VENV)/installed

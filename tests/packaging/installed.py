@@ -44,7 +44,7 @@ def sources(tmp_path_factory):
     execute("git", "clone", "--quiet", ROOT, "clone", cwd=folder)
     execute(sys.executable, "-m", "hatchling", "build", cwd=folder / "clone")
     (wheel,), (sdist,) = folder.glob("clone/dist/*.whl"), folder.glob("clone/dist/*.tar.gz")
-    return {"wheel": wheel, "sdist": sdist, "git": f"astro-targets @ git+{(folder / 'clone').as_uri()}"}
+    return {"wheel": wheel, "sdist": sdist, "git": f"git+{(folder / 'clone').as_uri()}"}
 
 
 @pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
