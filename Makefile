@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 
 .PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-explorer benchmark-in-place benchmark-outside benchmark-caveats benchmark-history
-.PHONY: benchmark-scale benchmark-startup test-install kept-store
+.PHONY: benchmark-breadth benchmark-scale benchmark-startup test-install kept-store
 
 demo: $(VENV)/bin/targets
 	$(BIN)/targets demo
@@ -35,6 +35,10 @@ benchmark-in-place: $(VENV)/installed
 
 benchmark-caveats benchmark-scale benchmark-startup: benchmark-%: $(VENV)/installed
 	$(BIN)/python -m benchmarks.$* $(ARGS)
+
+benchmark-breadth: $(VENV)/installed
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.breadth $(ARGS)
 
 benchmark-teams: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.teams $(ARGS)

@@ -25,9 +25,9 @@ COMMANDS = """
 KERNELS = """
     import numpy as np, targets, tempfile
     from numba.core import event
-    from targets.expressions import selection
+    from targets.columns import loading
 
-    selection.ROWS_BEFORE_KERNELS = 0
+    loading.ROWS_BEFORE_KERNELS = 0
     row = np.arange(500.0)
     with event.install_recorder("numba:compile") as recorder, tempfile.TemporaryDirectory() as folder:
         import pyarrow as pa

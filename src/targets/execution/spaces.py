@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from targets.columns import Array, Column, Rows, Type, concatenate
+from targets.columns import Array, Column, Rows, Type, concatenate, stable_order
 from targets.errors import TargetsError
 from targets.execution.chunks import Chunk, key_chunks
 from targets.execution.invocation import Outputs
@@ -140,7 +140,7 @@ class Scattered:
     def __init__(self, space: Space, keys: Array) -> None:
         sample = keys[:256][keys[:256] >= 0]
         is_nearly_sorted = np.count_nonzero(np.diff(sample) < 0) * 4 < len(sample)  # as partners by position are
-        order = np.argsort(keys, kind="stable" if is_nearly_sorted else None)
+        order = np.argsort(keys, kind="stable") if is_nearly_sorted else stable_order(keys)
         ascending = keys[order]
         is_new = np.diff(ascending, prepend=-1) > 0
         distinct, self._index = ascending[is_new], np.empty(len(keys), np.int64)
@@ -173,7 +173,7 @@ class IngestedSpace(Space):
 class _SegmentReader(Reader):
     def admit(self, runs: list[Rows], criteria: Sequence[Expr]) -> Rows:
         if criteria and not criteria[0].costly:
-            runs, criteria = [passing(criteria[0], run, self.evaluator, self._extremes) for run in runs], criteria[1:]
+            runs, criteria = [passing(criteria[0], runs, self.evaluator, self._extremes)], criteria[1:]
         return self.passing(Rows.join(runs), criteria)
 
     def read(self, expr: Expr, rows: Rows) -> Column:
