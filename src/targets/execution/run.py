@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from targets.columns import Array, Column, Rows, concatenate
+from targets.columns import Array, Column, Rows, concatenate, stable_order
 from targets.errors import TargetsError
 from targets.execution import chunks, ordering
 from targets.execution.chunks import Chunk, Task
@@ -277,7 +277,9 @@ class Run:
         if descending and limit != 0:
 
             def finish(piece: Piece) -> list[Column]:
-                return ordering.contenders([*piece.columns, Column.of(piece.keys())], descending, limit)
+                if (places := ordering.contenders(piece.columns, descending, limit)) is not None:
+                    return [*(column.take(places) for column in piece.columns), Column.of(piece.keys_at(places))]
+                return [*piece.columns, Column.of(piece.keys())]
 
             return ordering.ranked(self._stream(ordered.parent, ordered.expressions, finish), descending, limit)
         found: list[Array] = []
@@ -294,13 +296,15 @@ def _piece(reader: Reader, rows: Rows, exprs: Sequence[Expr]) -> Piece:
 
 
 def _process_in_order(space: Space, keys: Array, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
-    order, pieces = np.argsort(keys), []
+    order, pieces = stable_order(keys), []
     ascending = keys[order]
     for chunk in chunks.key_chunks(ascending, space.population.first_keys):
         reader = space.reader(chunk.part)
         pieces.append(_piece(reader, reader.passing(chunk.rows, criteria), exprs))
     kept = np.concatenate([piece.keys() for piece in pieces])
-    back = np.argsort(order[np.searchsorted(ascending, kept)])
+    back = np.full(len(keys), -1)
+    back[order if len(kept) == len(keys) else order[np.searchsorted(ascending, kept)]] = np.arange(len(kept))
+    back = back[back >= 0]
     columns = zip(*(piece.columns for piece in pieces), strict=True)
     return Piece(kept[back], [concatenate(parts).take(back) for parts in columns])
 

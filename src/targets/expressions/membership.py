@@ -13,10 +13,11 @@ from functools import lru_cache
 import numpy as np
 from pyroaring import BitMap
 
-from targets.columns import FLOAT, Array, Column, Rows
+from targets.columns import FLOAT, Array, Column, Rows, kernels_pay, pooled
 from targets.expressions.tree import Call, Expr, Literal, constants
 from targets.sky.coverage import CELLS, Coverage
 
+STEP = np.uint64(0x9E3779B97F4A7C15)  # of SplitMix64
 _NONE = np.zeros(0, np.uint32)
 _SPARSE = 64  # with rows further apart, a search for each is cheaper than a flag for every position
 
@@ -67,8 +68,19 @@ def where(call: Call, rows: Rows, want: bool, values: Callable[[Expr, Rows], Col
     if call.op == "sampled":
         inside = _drawn(values(call.args[0], rows).values, *call.options or ())
     else:
-        inside = _among(rows, picked_positions(call, int(values(call.args[0], rows.part(0, 1)).values[0])))
+        inside = _among(rows, _picked_near(call, rows, values))
     return inside if want else ~inside
+
+
+def picked_within(call: Call, run: Rows, values: Callable[[Expr, Rows], Column]) -> Rows:
+    near = _picked_near(call, run, values)
+    return run if len(near) == len(run) else Rows(near.astype(np.int64))
+
+
+def _picked_near(call: Call, rows: Rows, values: Callable[[Expr, Rows], Column]) -> Array:
+    """The positions within their span."""
+    positions = picked_positions(call, int(values(call.args[0], rows.part(0, 1)).values[0]))
+    return positions[slice(*np.searchsorted(positions, np.array(rows.span, np.uint32)))]
 
 
 def summary(call: Call) -> str:
@@ -89,30 +101,35 @@ def picks(call: Call) -> list[tuple[range, Array]]:
     ]
 
 
-def _among(rows: Rows, positions: Array) -> Array:
+def _among(rows: Rows, near: Array) -> Array:
     start, stop = rows.span
-    first, last = np.searchsorted(positions, np.array([start, stop], np.uint32))
-    if first < last and stop - start > _SPARSE * len(rows):
-        near = positions[first:last]
+    if len(near) and stop - start > _SPARSE * len(rows):
         found: Array = near.take(np.searchsorted(near, rows.positions().astype(np.uint32)), mode="clip") == rows.index
         return found
     flags = np.zeros(stop - start, bool)
-    flags[positions[first:last] - start] = True
+    flags[near - start] = True
     return flags if isinstance(rows.index, slice) else flags[rows.index - start]
 
 
 def _drawn(input_rows: Array, fraction: float, seed: int, round_: int) -> Array:
     """Each source draws one number, from SplitMix64 at its place, so a larger fraction only adds sources."""
-    state = input_rows.astype(np.uint64)
-    state *= np.uint64(0x9E3779B97F4A7C15)
-    state += np.uint64(int.from_bytes(hashlib.sha256(f"{seed} {round_}".encode()).digest()[:8], "little"))
-    return scrambled(state) < np.uint64(int(fraction * 2**64)) if fraction < 1 else np.ones(len(state), bool)
+    if fraction >= 1:
+        return np.ones(len(input_rows), bool)
+    start = np.uint64(int.from_bytes(hashlib.sha256(f"{seed} {round_}".encode()).digest()[:8], "little"))
+    limit, places = np.uint64(int(fraction * 2**64)), Column.of(input_rows.astype(np.int64, copy=False).view(np.uint64))
+    if not kernels_pay(len(input_rows)):
+        return scrambled(places.values * STEP + start) < limit
+    from targets.expressions.kernels import draw
+
+    draw(places.frozen(), start, limit, flags := pooled(len(places), bool))
+    return flags
 
 
 def scrambled(state: Array) -> Array:
     """SplitMix64's last step, in place. No two numbers give the same."""
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
-        state ^= state >> np.uint64(shift)
-        state *= np.uint64(factor)
+    state ^= state >> np.uint64(30)
+    state *= np.uint64(0xBF58476D1CE4E5B9)
+    state ^= state >> np.uint64(27)
+    state *= np.uint64(0x94D049BB133111EB)
     state ^= state >> np.uint64(31)
     return state

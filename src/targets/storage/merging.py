@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pyroaring import BitMap
 from sqlalchemy import bindparam, select
@@ -12,7 +12,7 @@ from dbschema.tables import fragments
 from targets.columns import Rows, assemble
 from targets.errors import TargetsError
 from targets.storage import by_inputs
-from targets.storage.cache import delete_rows, fragment_row
+from targets.storage.cache import ON_SHELF_IN_SPAN, Shelf, delete_rows, fragment_row
 from targets.storage.files import sync
 from targets.storage.folder import Storage
 from targets.storage.fragments import deserialized, serialized
@@ -42,13 +42,21 @@ _SMALL = (
     .where(fragments.c.bytes < _SMALL_BYTES, fragments.c.shelf != by_inputs.SHELF)  # those merge as they are read
     .order_by(fragments.c.key, fragments.c.segment_id, fragments.c.shelf, fragments.c.start)
 )
+_SMALL_WITHIN = _SMALL.where(*ON_SHELF_IN_SPAN)
 _SOURCES = select(fragments.c.sources).where(fragments.c.id == bindparam("id"))
 
 
 def merge_small(storage: Storage) -> int:
     """Counts the fragments that were replaced."""
-    small = itertools.starmap(_Small, storage.database.rows(_SMALL))
-    alike = itertools.groupby(small, lambda each: (each.key, each.segment_id, each.shelf))
+    return _merge_all(storage, storage.database.rows(_SMALL))
+
+
+def merge_within(storage: Storage, key: str, shelf: Shelf, span: tuple[int, int]) -> None:
+    _merge_all(storage, storage.database.rows(_SMALL_WITHIN, **shelf.overlapping(key, span)))
+
+
+def _merge_all(storage: Storage, small: Iterable[Any]) -> int:
+    alike = itertools.groupby(itertools.starmap(_Small, small), lambda each: (each.key, each.segment_id, each.shelf))
     return sum(_merge(storage, group) for _, found in alike for group in _groups(found) if len(group) > 1)
 
 
