@@ -2,7 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-explorer benchmark-in-place benchmark-breadth benchmark-outside benchmark-caveats benchmark-history
+.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-explorer benchmark-in-place benchmark-outside benchmark-caveats benchmark-history
+.PHONY: benchmark-breadth benchmark-scale benchmark-startup test-install kept-store
 
 demo: $(VENV)/bin/targets
 	$(BIN)/targets demo
@@ -32,8 +33,8 @@ benchmark-in-place: $(VENV)/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
 	$(BIN)/python -m benchmarks.in_place $(ARGS)
 
-benchmark-caveats: $(VENV)/installed
-	$(BIN)/python -m benchmarks.caveats $(ARGS)
+benchmark-caveats benchmark-scale benchmark-startup: benchmark-%: $(VENV)/installed
+	$(BIN)/python -m benchmarks.$* $(ARGS)
 
 benchmark-breadth: $(VENV)/installed
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
@@ -44,14 +45,6 @@ benchmark-teams: $(VENV)/installed
 
 benchmark-samp benchmark-explorer benchmark-outside benchmark-history: benchmark-%: $(VENV)/installed
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.$* $(ARGS)
-
-.PHONY: benchmark-scale benchmark-startup test-install kept-store
-
-benchmark-scale: $(VENV)/installed
-	$(BIN)/python -m benchmarks.scale $(ARGS)
-
-benchmark-startup: $(VENV)/installed
-	$(BIN)/python -m benchmarks.startup $(ARGS)
 
 # Installs the last commit into clean environments, for each of PYTHONS
 test-install: $(VENV)/installed
