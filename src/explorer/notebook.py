@@ -3,13 +3,13 @@
 from html import escape
 from typing import Any, Self
 
-from explorer.catalogs import Catalogs
+from pydantic import ValidationError
+
+from explorer.catalogs import AS_GIVEN, Catalogs
 from explorer.messages import Choice
 from explorer.selections import Selection
 from explorer.server import Server
 from targets import Catalog, Store, TargetsError, View
-
-_PLAIN = (bool, int, float, str)
 
 
 class Exploration:
@@ -19,12 +19,13 @@ class Exploration:
         if type(height) is not int or height < 1:
             raise TargetsError(f"height is a number of pixels, not {height!r}")
         self._store, self._height, state = store, height, dict[str, Any]()
-        if isinstance(view := target, View):
-            plain = {name: value for name, value in view.parameters.items() if isinstance(value, _PLAIN)}
-            target, state = store[view.dependencies[0].id], {"panels": _panels(view), "parameters": plain}
+        view = target if isinstance(target, View) else None
+        if view is not None:
+            shown = {name: value if _can_travel(value) else AS_GIVEN for name, value in view.parameters.items()}
+            target, state = store[view.dependencies[0].id], {"panels": _panels(view), "parameters": shown}
         name = next((each.name for each in store.listing() if each.id == target.id), target.id[:12])
         self._first = Choice(catalog=name)
-        self._server = Server(Catalogs(store), port, embedded=True)
+        self._server = Server(Catalogs(store, view=view), port, embedded=True)
         self.url = self._server.url({"catalog": name, **state})
 
     @property
@@ -50,6 +51,15 @@ class Exploration:
             f'<iframe src="{escape(self.url)}" title="Targets explorer" width="100%" height="{self._height}" '
             'allow="clipboard-write" style="border: 0; border-radius: 8px"></iframe>'
         )
+
+
+def _can_travel(value: object) -> bool:
+    """Whether it comes back from a page as it went. A browser rounds long integers."""
+    try:
+        Choice.model_validate({"catalog": "", "parameters": {"": value}})
+    except ValidationError:
+        return False
+    return isinstance(value, str | float) or (isinstance(value, int) and abs(value) < 2**53)
 
 
 def _panels(view: View) -> list[dict[str, Any]]:

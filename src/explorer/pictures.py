@@ -45,7 +45,7 @@ def frames(selection: Selection, figure: Figure, list_sources: Callable[[Catalog
         for frame in running:
             answer = _progress(frame) | (_bars(frame, figure) if has_bars else _cells(frame, figure))
             if figure.colour and not has_bars:
-                answer |= {"means": frame.evened("mean").astype(np.float64), "unit": unit}
+                answer |= {"means": frame.evened("mean").astype(np.float64), "colour": figure.colour, "unit": unit}
             if frame.exact and len(figure.axes) != 1 and 0 < frame.rows <= MOST_DOTS:
                 list_sources(sources := frame.sources(save=False))
                 answer |= _dots(selection, sources, figure)

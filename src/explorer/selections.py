@@ -17,7 +17,8 @@ class Selection:
     """The sources that pass the criterion and lie in all the brushes."""
 
     def __init__(self, catalogs: Catalogs, choice: Choice) -> None:
-        self.choice, self.opened, self._folder = choice, catalogs.find(choice.catalog), catalogs.store.folder
+        self.choice, self.opened, self._catalogs = choice, catalogs.find(choice.catalog), catalogs
+        self._parameters = catalogs.parameters(choice.parameters)
         typed = choice.where.strip()
         if typed:
             self.describe(typed)  # alone, so that a message about it counts the characters that were typed
@@ -25,7 +26,7 @@ class Selection:
         self.where = " AND ".join([f"({typed})" if parts else typed] * bool(typed) + parts)
         held = self.opened.parameters if isinstance(self.opened, Catalog) else {}
         # Those that the catalog was itself selected or derived with
-        given = choice.parameters.items()
+        given = self._parameters.items()
         self._changed = {name: value for name, value in given if not np.array_equal(held.get(name, value), value)}
 
     @property
@@ -35,7 +36,7 @@ class Selection:
         return self.opened
 
     def describe(self, text: str) -> Description:
-        return self.opened.describe(text, self.choice.parameters)
+        return self.opened.describe(text, self._parameters)
 
     def viewed(self, texts: Iterable[str]) -> tuple[Catalog | Ingestion, dict[str, Any]]:
         """What to ask for a view of these expressions, and the arguments that make it one of the selection."""
@@ -56,12 +57,18 @@ class Selection:
     def python(self) -> str:
         start = f"store[{self.choice.catalog!r}]"
         if self._changed:
-            start += f".with_parameters({', '.join(f'{name}={value!r}' for name, value in self._changed.items())})"
+            start += f".with_parameters(**{self._written(self._changed)})"
         arguments = [f"[*catalog.attributes, {', '.join(map(repr, self._entries(self._added)))}]"] * bool(self._added)
         arguments += [f"where={self.where!r}"] * bool(self.where)
-        arguments += [f"parameters={taken!r}"] if (taken := self._taken([self.where, *self._added])) else []
+        arguments += (
+            [f"parameters={self._written(taken)}"] if (taken := self._taken([self.where, *self._added])) else []
+        )
         pull = "catalog.pull(\n" + "".join(f"    {each},\n" for each in arguments) + ")" if arguments else "catalog"
-        return f"import targets\n\nstore = targets.open({str(self._folder)!r})\ncatalog = {start}\nselection = {pull}\n"
+        folder = str(self._catalogs.store.folder)
+        return f"import targets\n\nstore = targets.open({folder!r})\ncatalog = {start}\nselection = {pull}\n"
+
+    def _written(self, parameters: Iterable[str]) -> str:
+        return self._catalogs.python({name: self.choice.parameters[name] for name in parameters})
 
     @property
     def _added(self) -> list[str]:
@@ -81,7 +88,7 @@ class Selection:
 
     def _taken(self, texts: Iterable[str]) -> dict[str, Any]:
         """The page's parameters are for all its panels, and a request refuses those that it has no use for."""
-        if not (given := self.choice.parameters):
+        if not (given := self._parameters):
             return {}
         taken = {name for text in filter(None, texts) for name in self.describe(text).parameters}
         return {name: value for name, value in given.items() if name in taken}

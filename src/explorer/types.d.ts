@@ -105,6 +105,8 @@ interface FrameAxis {
 interface Frame extends Progress {
   counts: Float32Array | Float64Array;
   means?: Float64Array;
+  /** What they are of. The panel may have been asked for another since. */
+  colour?: string;
   unit?: string | null;
   axes: FrameAxis[];
   order: number;

@@ -218,6 +218,41 @@ def test_the_criterion_completes_and_shows_its_mistakes_in_place(tab, server, st
     assert number(tab.text("#selected")) == np.count_nonzero((crowd["mag"] < 15) & (crowd["dec"] >= 0))
 
 
+def test_what_is_shown_follows_the_state(tab, server, store):
+    store.ingest(Table({"ra": [350.0, 5.0, 200.0], "dec": [0.0, 1.0, 2.0], "mag": [10.0, 11.0, 12.0]}), name="few")
+    store.define("scaled", "mag * factor", parameters={"factor": 1})
+    brush = {"spans": [{"of": "ra", "low": -20, "high": 10, "wraps": True}]}
+    across_zero = {"kind": "density", "x": "ra", "y": "dec", "xRange": [-20, 0], "yRange": [-1, 1], "colour": "mag"}
+    panels = [{"kind": "histogram", "x": "ra", "xRange": [0, 360], "brush": brush}, across_zero]
+    page, state = tab.page, {"catalog": "few", "parameters": {"factor": 100}}
+    tab.open(server.url(state | {"panels": panels}))
+    assert tab.panel("histogram").locator(".brush").get_attribute("d").count("M") == 2  # at both ends
+    box = tab.panel("density").locator("canvas").bounding_box()
+    centre = 0.5 - 9 / box["width"], 0.5 - 19 / box["height"]
+    assert tab.readout("density", *centre)["ra"] == "350 deg"
+
+    page.evaluate("() => { WebSocket.prototype.send = () => {}; }")  # as if the answers were slow
+    tab.panel("density").get_by_role("button", name="Options").click()
+    page.get_by_label("Colour by the mean of").fill("dec + 1")
+    page.keyboard.press("Enter")
+    page.evaluate("""() => {
+        window.texts = [];
+        CanvasRenderingContext2D.prototype.fillText = (text) => texts.push(text);
+    }""")
+    page.click("#theme")
+    assert [text for text in page.evaluate("texts") if "mean" in text] == ["mean mag"]
+    page.click("#export")
+    assert page.get_by_role("button", name="Copy the Python").is_disabled()
+
+    page.goto("about:blank")
+    panels = [panels[0], {"kind": "density", "x": "scaled", "y": "dec"}]
+    tab.open(server.url(state | {"panels": panels}))
+    for chip, sources in (("factor = 100", 2), ("ra from", 3)):  # each leaves sources beyond the bounds before
+        page.get_by_role("button", name=f"Remove {chip}").click()
+        tab.settle()
+        assert tab.tally("density") == sources
+
+
 def test_markup_is_shown_as_text_and_an_empty_store_says_so(tab, server, store):
     tab.open_without_panels(server.url(), "This store has no catalogs yet")
     tab.open_without_panels(server.url({"catalog": "<b>missing</b>"}), "<b>missing</b> cannot be opened")

@@ -8,13 +8,14 @@ import threading
 import time
 from contextlib import closing
 from dataclasses import replace
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import desktop
 import numpy as np
 import psutil
 import pyarrow as pa
 import pytest
+from astropy.cosmology import FlatLambdaCDM
 from astropy.table import Table
 from click.testing import CliRunner
 from counting import note
@@ -143,6 +144,27 @@ def test_frames_hold_numpy_s_values_and_looking_saves_only_calculations(client, 
     brush = {"spans": [{"of": "ra", "low": -20, "high": 10, "wraps": True}]}
     across_zero = np.count_nonzero((survey["ra"] >= 340) | (survey["ra"] <= 10))
     assert client.ask("count", choice=SURVEY | {"brushes": [brush]})["rows"] == across_zero
+
+
+def test_a_view_s_own_objects_hold_on_its_page_and_in_the_copied_python(store, cat, survey, client, connected):
+    cosmology = FlatLambdaCDM(40, 0.3)
+    with cat.histogram("comoving_distance", parameters={"cosmology": cosmology}).explore() as shown:
+        parameters = json.loads(parse_qs(urlsplit(shown.url).fragment)["parameters"][0])
+        choice = SURVEY | {"where": "id < 200 AND comoving_distance < 1500", "parameters": parameters}
+        rows = (page := connected(shown.url)).ask("count", choice=choice)["rows"]
+        exec(page.ask("check", choice=choice)["python"], made := {})
+    distances = cosmology.comoving_distance(survey["redshift"][survey["id"] < 200].value).value
+    with made["store"]:
+        assert rows == np.count_nonzero(distances < 1500) > 0 and made["selection"] == shown.selection
+    assert "another explorer" in client.ask("count", choice=choice)["error"]
+
+
+def test_the_copied_python_takes_a_parameter_that_is_a_keyword(client, store, cat, survey):
+    store.define("scaled", "mag * lambda", parameters={"lambda": 1})
+    store["few"] = cat.pull(where="scaled < 16")
+    exec(client.ask("check", choice={"catalog": "few", "parameters": {"lambda": 0.5}})["python"], made := {})
+    with made["store"]:
+        assert made["selection"].count() == np.count_nonzero(survey["mag"] < 32)
 
 
 def test_cells_travel_as_exact_text(client, store):

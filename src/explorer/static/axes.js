@@ -2,6 +2,8 @@
 
 import { brief, compact, rounded, ticks, titled } from "./numbers.js";
 
+const TURN = 360;
+
 export class Scale {
   /**
    * @param {FrameAxis} axis
@@ -27,6 +29,20 @@ export class Scale {
   value(pixel) {
     const along = this.low + ((pixel - this.start) / (this.end - this.start)) * (this.high - this.low);
     return this.axis.log ? Math.exp(along) : along;
+  }
+
+  /**
+   * The pixels at the ends of a brush's span. One of longitudes shows in each turn that is in view.
+   * @param {{low: number, high: number, wraps?: boolean}} span
+   */
+  stretches({ low, high, wraps }) {
+    const first = Math.floor((this.range[0] - high) / TURN) + 1;
+    const turns = wraps || this.axis.wraps ? [first, first + 1] : [];
+    const shown = turns.filter((turn) => low + turn * TURN < this.range[1]);
+    const isOneTurn = this.range[1] - this.range[0] <= TURN;
+    return (isOneTurn && shown.length ? shown : [0]).map((turn) =>
+      [low, high].map((end) => this.pixel(end + turn * TURN)),
+    );
   }
 
   /**

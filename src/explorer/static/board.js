@@ -15,6 +15,8 @@ export class Board {
   #element = byId("panels");
   #askedAt = 0;
   #pending = 0;
+  #subject = "";
+  #brushes = 0;
 
   /**
    * @param {Page} page
@@ -44,6 +46,7 @@ export class Board {
     for (const spec of specs.slice(this.panels.length)) this.#open(spec);
     Object.assign(this.#element.dataset, { count: specs.length, many: specs.length > 3 });
     if (!this.active || !this.panels.includes(this.active)) this.active = this.panels[0];
+    this.#releaseBounds(specs);
     let urgent = true;
     for (const panel of new Set(this.active ? [this.active, ...this.panels] : []))
       urgent = !panel.sync(urgent) && urgent;
@@ -77,6 +80,17 @@ export class Board {
   remove(panel) {
     this.#page.state.panels = this.#page.state.panels?.filter((spec) => spec !== panel.spec);
     this.#page.sync();
+  }
+
+  /**
+   * Bounds that were found for other values, or within a brush that is gone, would hide sources.
+   * @param {Spec[]} specs
+   */
+  #releaseBounds(specs) {
+    const { where, parameters } = this.#page.state;
+    const [subject, brushes] = [JSON.stringify([where, parameters]), specs.filter((spec) => spec.brush).length];
+    if (subject !== this.#subject || brushes < this.#brushes) for (const { chart } of this.panels) chart.hold(false);
+    [this.#subject, this.#brushes] = [subject, brushes];
   }
 
   /** @param {Spec} spec */

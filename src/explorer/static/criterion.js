@@ -10,18 +10,15 @@ export class Criterion {
   /** @type {State | undefined} */
   #shown;
 
-  /**
-   * @param {Page} page
-   * @param {() => void} onChange
-   */
-  constructor(page, onChange) {
+  /** @param {Page} page */
+  constructor(page) {
     this.#page = page;
     this.input.addEventListener("input", () => this.#complain());
     complete(this.input, page, false, (where) =>
       this.#check(where, () => {
         if (page.state.where === where) return;
         page.state.where = where;
-        onChange();
+        page.sync();
       }),
     );
   }

@@ -76,10 +76,7 @@ const table = new Table(page);
 const board = new Board(page, table.element);
 const summary = new Summary(page, board);
 const lineage = new Lineage(page, board, drawer);
-const criterion = new Criterion(page, () => {
-  for (const panel of board.panels) panel.chart.hold(false);
-  sync();
-});
+const criterion = new Criterion(page);
 offerExport(page, listCatalogs);
 
 function sync() {

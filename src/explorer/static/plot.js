@@ -60,12 +60,12 @@ export class Plot {
     const words = new Uint32Array(pixels.data.buffer);
     for (let cell = 0; cell < words.length; cell++) words[cell] = shading.palette[shading.levels[cell]];
     Object.assign(this.#image, { width: across.bins, height: up.bins }).getContext("2d")?.putImageData(pixels, 0, 0);
-    if (frame.x) {
-      const [low, high] = across.range;
-      if (across.wraps) frame.x = frame.x.map((x) => wrapped(x, low, high));
-      if (up.wraps) frame.y = frame.y?.map((y) => wrapped(y, ...up.range));
-    }
-    this.dots = frame.x && new Dots(frame, shading, (x, y) => this.#cellOf([x, y]));
+    // The frame keeps the sources' own longitudes, for the readout
+    const [x, y] = [frame.x, frame.y].map((values, place) => {
+      const { wraps, range } = frame.axes[place];
+      return wraps ? values?.map((value) => wrapped(value, ...range)) : values;
+    });
+    this.dots = x && new Dots({ ...frame, x, y }, shading, (x, y) => this.#cellOf([x, y]));
     return true;
   }
 
@@ -110,7 +110,7 @@ export class Plot {
       });
     }
     context.restore();
-    const title = frame.means ? titled(`mean ${this.spec.colour}`, frame.unit) : "sources per pixel";
+    const title = frame.means ? titled(`mean ${frame.colour}`, frame.unit) : "sources per pixel";
     if (frame.rows) this.#shading?.drawBar(context, this.area, title, theme);
   }
 
@@ -157,19 +157,21 @@ export class Plot {
     const [x, y] = this.#scales();
     if (!x) return [];
     const chosen = (x.axis.labels ?? []).flatMap((label, place) =>
-      values?.includes(label) ? [[place, place + 1]] : [],
+      values?.includes(label) ? [[x.pixel(place), x.pixel(place + 1)]] : [],
     );
-    const [top, bottom] = spans?.[1] ? [y.pixel(spans[1].low), y.pixel(spans[1].high)] : [y.start, y.end];
-    return (spans ? [[spans[0].low, spans[0].high]] : chosen).map((ends) => {
-      const [left, right] = ends.map((end) => x.pixel(end));
-      return /** @type {Pair[]} */ ([
-        [left, top],
-        [right, top],
-        [right, bottom],
-        [left, bottom],
-        [left, top],
-      ]);
-    });
+    const heights = spans?.[1] ? y.stretches(spans[1]) : [[y.start, y.end]];
+    return (spans ? x.stretches(spans[0]) : chosen).flatMap(([left, right]) =>
+      heights.map(
+        ([top, bottom]) =>
+          /** @type {Pair[]} */ ([
+            [left, top],
+            [right, top],
+            [right, bottom],
+            [left, bottom],
+            [left, top],
+          ]),
+      ),
+    );
   }
 
   /** @type {Chart["readout"]} */
@@ -192,7 +194,7 @@ export class Plot {
       }
       return /** @type {[string, string]} */ ([axis.name, `${text} ${axis.unit ?? ""}`]);
     });
-    return dot === undefined ? [...lines, ...cellValues(frame, cell, this.spec.colour)] : lines;
+    return dot === undefined ? [...lines, ...cellValues(frame, cell)] : lines;
   }
 
   /** @param {((pixel: number) => number)[]} origins */

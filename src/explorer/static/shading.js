@@ -142,15 +142,14 @@ function palette(stops) {
  * What a cell holds, for a readout.
  * @param {Frame} frame
  * @param {number} cell
- * @param {string | undefined} colour
  * @returns {[string, string][]}
  */
-export function cellValues(frame, cell, colour) {
+export function cellValues(frame, cell) {
   if (!(cell >= 0)) return [];
   const count = `${frame.exact ? "" : "about "}${Math.round(frame.counts[cell]).toLocaleString("en")}`;
   const mean = frame.means?.[cell] ?? NaN;
   /** @type {[string, string][]} */
-  const means = Number.isNaN(mean) ? [] : [[`mean ${colour}`, `${brief(mean)} ${frame.unit ?? ""}`]];
+  const means = Number.isNaN(mean) ? [] : [[`mean ${frame.colour}`, `${brief(mean)} ${frame.unit ?? ""}`]];
   return [["sources", count], ...means];
 }
 

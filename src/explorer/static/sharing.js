@@ -40,7 +40,8 @@ export function offerExport(page, onSaved) {
   const send = () => act({ type: "send" }, "Sending…", ({ viewers }) => `Sent to ${viewers.join(" and ")}.`);
 
   const python = make("pre", { id: "python", tabIndex: 0 });
-  const copy = () =>
+  const copy = make("button", { className: "grow" }, "Copy the Python");
+  copy.onclick = () =>
     navigator.clipboard.writeText(python.textContent ?? "").then(
       () => tell("Copied.", "good"),
       () => tell("The browser does not allow copying; select the text, and copy it yourself.", "error"),
@@ -48,24 +49,19 @@ export function offerExport(page, onSaved) {
 
   menu(byId("export"), "export", () => {
     tell("", "");
-    python.textContent = "…";
-    page.link.ask(
-      "python",
-      { type: "check", choice: page.choice() },
-      (answer) => (python.textContent = answer.python ?? answer.error),
-    );
+    [python.textContent, copy.disabled] = ["…", true];
+    page.link.ask("python", { type: "check", choice: page.choice() }, (answer) => {
+      // A message may quote a catalog's text, and must not be taken for code
+      [python.textContent, copy.disabled] = [answer.python ?? "", !answer.python];
+      if (answer.error) tell(answer.error, "error");
+    });
     return [
       make("h3", {}, "Save the selection in the store"),
       make("div", { className: "row" }, name, make("button", { onclick: save }, "Save")),
       make("h3", {}, "Download it"),
       make("div", { className: "row" }, ...downloads),
       make("h3", {}, "Take it elsewhere"),
-      make(
-        "div",
-        { className: "row" },
-        make("button", { className: "grow", onclick: send }, "Send to TOPCAT"),
-        make("button", { className: "grow", onclick: copy }, "Copy the Python"),
-      ),
+      make("div", { className: "row" }, make("button", { className: "grow", onclick: send }, "Send to TOPCAT"), copy),
       python,
       outcome,
     ];

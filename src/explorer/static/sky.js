@@ -91,7 +91,7 @@ export class Sky {
     context.restore();
     const { frame, shading } = shown;
     const title = frame.means
-      ? titled(`mean ${this.spec.colour}`, frame.unit)
+      ? titled(`mean ${frame.colour}`, frame.unit)
       : `sources per ${angle(cellWidth(frame.order), 2)} cell`;
     if (frame.rows) shading.drawBar(context, this.area, title, theme);
   }
@@ -142,7 +142,7 @@ export class Sky {
       const text = dot === undefined ? toStep(value, RADIAN / projection.scale) : brief(Number(value.toFixed(6)), 9);
       return /** @type {[string, string]} */ ([(projection.galactic ? ["l", "b"] : ["RA", "Dec"])[place], `${text}°`]);
     });
-    return dot === undefined ? [...lines, ...cellValues(shown.frame, shown.find(vector), this.spec.colour)] : lines;
+    return dot === undefined ? [...lines, ...cellValues(shown.frame, shown.find(vector))] : lines;
   }
 
   /**
