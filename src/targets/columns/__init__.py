@@ -1,7 +1,9 @@
 """Values in memory: their types, their nulls, and sets of rows."""
 
-from targets.columns.column import Array, Column, assemble, concatenate
+from targets.columns.column import Array, Column, assemble, concatenate, pooled
+from targets.columns.loading import kernels_pay
 from targets.columns.rows import Rows, stretches
+from targets.columns.sorting import stable_order
 from targets.columns.types import BOOL, FLOAT, INTEGER, NULL, TEXT, UNKNOWN, Attribute, Type, promote, same_unit
 
 __all__ = [
@@ -18,7 +20,10 @@ __all__ = [
     "Type",
     "assemble",
     "concatenate",
+    "kernels_pay",
+    "pooled",
     "promote",
     "same_unit",
+    "stable_order",
     "stretches",
 ]

@@ -3,13 +3,16 @@
 import math
 import operator
 from functools import lru_cache, reduce
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow.compute as pc
 
-from targets.columns import Array, Column, Type
+from targets.columns import TEXT, Array, Column, Type, kernels_pay
 from targets.columns.literals import text_array, text_scalar
+
+if TYPE_CHECKING:
+    from targets.columns.lookup import Lookup
 
 OPPOSITE = {"=": "!=", "!=": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}
 MIRRORED = {"=": "=", "!=": "!=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
@@ -47,6 +50,8 @@ def compare_with_literal(op: str, column: Column, literal: Any) -> Array:
     if column.type.is_open or literal is None:
         return np.zeros(len(column), bool)
     if column.type.is_text:
+        if op in ("=", "!=") and (found := _matching(column, [literal])) is not None:
+            return holds(found, op == "=")
         flags = pc.call_function(_ARROW[op], [column.values, text_scalar(literal)])
         return holds(Column.from_arrow(flags))
     exact_op, near = in_type(op, literal, column.type.dtype)
@@ -82,22 +87,54 @@ def is_member(column: Column, literals: tuple[Any, ...], want: bool) -> Array:
     if column.type.is_open or (not want and None in literals):
         return np.zeros(len(column), bool)
     if column.type.is_text:
-        found = holds(Column.from_arrow(pc.is_in(column.values, text_array(set(literals) - {None}))))
+        found = _among(column, _listed(literals, "text"))
     elif len(options := members(literals, column.type.dtype)) <= _SHORT_LIST:
         found = reduce(operator.ior, (column.values == each for each in options), np.zeros(column.values.shape, bool))
     else:
-        zero = column.values.dtype.type(0)  # adding it turns -0.0 into 0.0, which Arrow would tell apart
-        values, listed = (Column.of(each.reshape(-1) + zero).to_arrow() for each in (column.values, options))
-        found = holds(Column.from_arrow(pc.is_in(values, listed))).reshape(column.values.shape)
+        found = _among(Column.of(column.values.reshape(-1)), _listed(literals, column.type.dtype)).reshape(
+            column.values.shape
+        )
     return _known_only(found if want else ~found, "!=", column)
 
 
+def _among(column: Column, options: Column) -> Array:
+    if kernels_pay(8 * len(column)):
+        found: Array = _lookup(options).find(column) >= 0
+        return found
+    if column.type.is_float:  # this turns -0.0 into 0.0, which Arrow would tell apart
+        column, options = (Column.of(each.values + 0.0) for each in (column, options))
+    return holds(Column.from_arrow(pc.is_in(column.to_arrow(), options.to_arrow())))
+
+
+@lru_cache(maxsize=16)
+def _lookup(options: Column) -> "Lookup":
+    from targets.columns.lookup import Lookup
+
+    return Lookup(options)
+
+
+@lru_cache(maxsize=16)
+def _listed(literals: tuple[Any, ...], dtype: str) -> Column:
+    return Column(TEXT, text_array(set(literals) - {None})) if dtype == "text" else Column.of(members(literals, dtype))
+
+
 def is_like(column: Column, pattern: str, ignore_case: bool) -> Column:
+    if not (ignore_case or "_" in pattern) and (found := _matching(column, pattern.split("%"))) is not None:
+        return found
     if "\\" not in pattern:
         return Column.from_arrow(pc.match_like(column.values, pattern, ignore_case=ignore_case))
     # ADQL has no escape character, and Arrow's short cuts misread a doubled one
     regex = "".join({"%": ".*", "_": "."}.get(each) or f"\\x{{{ord(each):x}}}" for each in pattern)
     return Column.from_arrow(pc.match_substring_regex(column.values, f"(?s)^{regex}$", ignore_case=ignore_case))
+
+
+def _matching(column: Column, parts: list[str]) -> Column | None:
+    """None where Arrow is to do it."""
+    if len(parts) > 3 or not kernels_pay(4 * len(column)):
+        return None
+    from targets.columns.lookup import matches
+
+    return matches(column, parts)
 
 
 def in_type(op: str, literal: float, dtype: str) -> tuple[str | None, Any]:

@@ -1,36 +1,150 @@
-"""Testing intervals at the speed of memory, with one bit to a row."""
+"""Arithmetic, and testing intervals, at the speed of memory, with one bit to a row."""
+
+from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import carray, njit, types
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 
 from targets.columns import Array
 from targets.columns.prefetch import prefetch
 from targets.compiling import kernel
+from targets.expressions.membership import STEP, scrambled
 
 _PIECE = 256  # rows tested together, in a loop that vectorises
+_STEP_ROWS = 512
 _BYTES_TO_BITS = np.uint64(0x0102040810204080)  # a product with it gathers eight flags in the top byte
 _AHEAD = 2048  # bytes
 _GROUP = 1024  # words whose set bits are listed together
+INPUT, CONSTANT, _ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _NEGATE, _ABSOLUTE, _ROOT, _FLOOR = range(10)
+CODES = dict(zip(("+", "-", "*", "/", "neg", "abs", "sqrt", "floor"), range(_ADD, _FLOOR + 1), strict=True))
 
 
 @kernel()
 def keep_between(values: Array, low: float, high: float, words: Array, fresh: bool) -> int:
     """Clear the bits of the rows outside, and count those that remain. `fresh` words count as all set."""
-    flags, octets = np.zeros(_PIECE, np.uint8), words.view(np.uint8)
-    eights, kept = flags.view(np.uint64), 0
+    flags, kept = np.zeros(_PIECE, np.uint8), 0
     for start in range(0, len(values), _PIECE):
-        piece, bits = values[start : start + _PIECE], octets[start // 8 : (start + _PIECE) // 8]
+        piece = values[start : start + _PIECE]
         for line in range(0, _PIECE * values.itemsize, 64):
             prefetch(np.intp(piece.ctypes.data) + _AHEAD + line)
-        for row in range(len(piece)):
-            flags[row] = (piece[row] >= low) & (piece[row] <= high)
-        flags[len(piece) :] = 0
-        for octet in range(len(bits)):
-            bits[octet] = (255 if fresh else bits[octet]) & np.uint8((eights[octet] * _BYTES_TO_BITS) >> np.uint64(56))
-        for word in words[start // 32 : (start + _PIECE) // 32]:  # now, while the next values are on their way
-            kept += _bit_count(word)
+        kept += _keep(piece, low, high, flags, np.intp(words.ctypes.data) + start // 8, fresh)
     return kept
+
+
+@kernel(error_model="numpy")
+def run_formula(
+    steps: Array,
+    constants: Array,
+    inputs: Array,
+    rows: int,
+    found: Array,
+    low: float,
+    high: float,
+    words: Array,
+    fresh: bool,
+) -> int:
+    """Each input is the address and the item size of floats. The values go to `found`, or else to `keep_between`."""
+    held, flags, kept = np.empty((len(steps), _STEP_ROWS)), np.zeros(_STEP_ROWS, np.uint8), 0
+    for start in range(0, rows, _STEP_ROWS):
+        count = min(_STEP_ROWS, rows - start)
+        for step in range(len(steps)):
+            code, first, second = steps[step, 0], steps[step, 1], steps[step, 2]
+            if code == INPUT:
+                size = inputs[first, 1]
+                address = inputs[first, 0] + start * size
+                if size == 4:
+                    _copy(carray(_pointer(address), count, np.float32), _row(held, step, count))
+                else:
+                    _copy(carray(_pointer(address), count, np.float64), _row(held, step, count))
+            elif code != CONSTANT:
+                _operate(code, _row(held, first, count), _row(held, second, count), _row(held, step, count), count)
+            elif start == 0:
+                for row in range(count):
+                    held[step, row] = constants[first]
+        result = _row(held, len(steps) - 1, count)
+        if len(found):
+            _copy(result, found[start:])
+        else:
+            kept += _keep(result, low, high, flags, np.intp(words.ctypes.data) + start // 8, fresh)
+    return kept
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _row(held: Array, place: int, count: int) -> Any:
+    """Unlike a slice, it counts no references, which would take longer than the arithmetic."""
+    return carray(_pointer(np.intp(held.ctypes.data) + place * held.strides[0]), count, np.float64)
+
+
+@njit(forceinline=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _operate(code: int, a: Array, b: Array, result: Array, count: int) -> None:
+    if code == _ADD:
+        for row in range(count):
+            result[row] = a[row] + b[row]
+    elif code == _SUBTRACT:
+        for row in range(count):
+            result[row] = a[row] - b[row]
+    elif code == _MULTIPLY:
+        for row in range(count):
+            result[row] = a[row] * b[row]
+    elif code == _DIVIDE:
+        for row in range(count):
+            result[row] = a[row] / (b[row] if b[row] != 0 else np.nan)
+    elif code == _NEGATE:
+        for row in range(count):
+            result[row] = -a[row]
+    elif code == _ABSOLUTE:
+        for row in range(count):
+            result[row] = abs(a[row])
+    elif code == _ROOT:
+        for row in range(count):
+            result[row] = np.sqrt(a[row])
+    else:
+        for row in range(count):
+            result[row] = np.floor(a[row])
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _copy(values: Array, into: Array) -> None:
+    for row in range(len(values)):
+        into[row] = values[row]
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _keep(piece: Array, low: float, high: float, flags: Array, words: int, fresh: bool) -> int:
+    """`words` is the address of the piece's own."""
+    count, kept = (len(piece) + 31) // 32, 0
+    eights, bits = (
+        carray(_pointer(np.intp(flags.ctypes.data)), 4 * count, np.uint64),
+        carray(_pointer(words), 4 * count, np.uint8),
+    )
+    for row in range(len(piece)):
+        flags[row] = (piece[row] >= low) & (piece[row] <= high)
+    for row in range(len(piece), 32 * count):
+        flags[row] = 0
+    for octet in range(len(bits)):
+        bits[octet] = (255 if fresh else bits[octet]) & np.uint8((eights[octet] * _BYTES_TO_BITS) >> np.uint64(56))
+    for word in carray(_pointer(words), count, np.uint32):  # now, while the next values are on their way
+        kept += _bit_count(word)
+    return kept
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _pointer(_: Any, address: Any = None) -> Any:
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
+
+    return types.voidptr(types.intp), emit
+
+
+_scrambled = njit(scrambled)  # it is part of the stored format, so Numba's cache will miss no change
+
+
+@kernel()
+def draw(places: Array, start: np.uint64, limit: np.uint64, flags: Array) -> None:
+    for row in range(len(places)):
+        flags[row] = _scrambled(places[row] * STEP + start) < limit
 
 
 @kernel()
@@ -67,7 +181,7 @@ def search_groups(values: Array, low: float, high: float, groups: Array, start: 
     return filled
 
 
-@njit(inline="always")  # type: ignore[untyped-decorator]
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
 def _bit_count(word: int) -> int:
     word = word - ((word >> 1) & 0x55555555)
     word = (word & 0x33333333) + ((word >> 2) & 0x33333333)

@@ -30,7 +30,8 @@ _IN_SPAN = (
     fragments.c.start < bindparam("stop"),
     fragments.c.stop > bindparam("start"),
 )
-_OVERLAPPING = _FIELDS.where(*_IN_SPAN, fragments.c.shelf == bindparam("shelf"))
+ON_SHELF_IN_SPAN = (*_IN_SPAN, fragments.c.shelf == bindparam("shelf"))
+_OVERLAPPING = _FIELDS.where(*ON_SHELF_IN_SPAN)
 _HELD = select(fragments.c.segment_id, fragments.c.shelf, fragments.c.sources).where(
     fragments.c.key == bindparam("key")
 )
