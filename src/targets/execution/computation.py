@@ -69,7 +69,7 @@ class Computation:
             else:
                 need.parts, need.lacking = need.shelved.read(self.storage.cache, self.stored.key, need.lacking)
                 if len(need.parts) > _MOST_FRAGMENTS:  # so that the next request reads few
-                    with suppress(TargetsError, OSError):
+                    with self.lock, suppress(TargetsError, OSError):  # in turn, as tasks share fragments
                         merge_within(self.storage, self.stored.key, need.shelf, need.rows.span)
             need.lacking = need.lacking - need.spared if need.spared else need.lacking
         if need.lacking and self.calculator.scope == "catalog":
