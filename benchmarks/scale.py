@@ -5,6 +5,7 @@ import os
 import resource
 import statistics
 import tempfile
+from collections import deque
 from concurrent.futures import ProcessPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from targets.storage.files import folder_bytes
 MOST_FILES, MOST_BYTES = 1024, 4e9
 _COPIES, _LISTED, _SEED = 10, 1000, 1
 _DISK_BYTES_A_ROW = 102
+_FIRST_SECONDS = 0.02  # as the explorer asks
 _SKY = {"x_range": (0, 360), "y_range": (-90, 90)}
 
 
@@ -30,8 +32,7 @@ def _place(turn):
 
 
 def _first_frame(view):
-    """As soon as the explorer asks for it."""
-    with view.frames(0.02) as frames:
+    with view.frames(_FIRST_SECONDS) as frames:
         return next(frames).rows
 
 
@@ -46,6 +47,11 @@ def _cone(catalog, turn, radius):
 
 def _whole_map(catalog, turn):
     assert catalog.density("ra", "dec", 1024 + turn, **_SKY).grid().sum() == catalog.count()
+
+
+def _all_frames(catalog, turn):
+    with catalog.density("ra", "dec", 1000 + turn, **_SKY).frames(_FIRST_SECONDS) as frames:
+        assert deque(frames, 1)[0].rows == catalog.count()
 
 
 def _distance(catalog):
@@ -82,6 +88,7 @@ WORKS = {
     "Cone of 1 degree": (40, lambda cat, turn, **_: _cone(cat, turn, 1)),
     "Cone of as many rows": (40, lambda cat, turn, share, **_: _cone(cat, turn + 40, share**0.5)),
     "Whole map": (2, lambda cat, turn, **_: _whole_map(cat, turn)),
+    "The same, frame by frame": (2, lambda cat, turn, **_: _all_frames(cat, turn)),
     "Count of a cut": (2, lambda cat, turn, **_: cat.pull(where=f"mag_g - mag_r > {1 + turn / 99}").count()),
     "A list matched with it": (2, lambda cat, turn, store, **_: _match(store, cat, turn)),
     "It matched with a list": (1, lambda cat, turn, store, **_: _match_all(store, cat, turn)),
@@ -99,14 +106,14 @@ class Usage:
     files: int = 0  # of any one process
     disk: int = 0
 
-    def note(self, folder):
+    def note_processes(self):
         memory = 0
         for process in psutil.Process().children(recursive=True):
             with suppress(psutil.Error):
                 held = process.memory_info()
                 memory += held.rss - getattr(held, "shared", 0)
                 self.files = max(self.files, process.num_fds())
-        self.memory, self.disk = max(self.memory, memory), max(self.disk, folder_bytes(folder))
+        self.memory = max(self.memory, memory)
 
 
 def _limit_files():
@@ -118,17 +125,19 @@ def _watched(work, folder, *args):
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _limit_files) as pool:
         running, usage = pool.submit(work, folder, *args), Usage()
         while wait([running], 0.05).not_done:
-            usage.note(folder)
+            usage.note_processes()
+            if work is _ingest:  # walking a large cache would slow the other works
+                usage.disk = max(usage.disk, folder_bytes(folder))
         return running.result(), usage
 
 
 def _ingest(folder, files, rows):
     with targets.open(folder) as store:
-        seconds, catalog = timed(store.ingest, files, "survey")
-        assert catalog.count() == rows
         small = next(survey_parts(min(rows // len(files), 1_000_000), _SEED))  # the first rows of the file
         store.ingest(small[: 20 * _LISTED], "small")
         store.ingest(small[:_LISTED], "list")
+        seconds, catalog = timed(store.ingest, files, "survey")
+        assert catalog.count() == rows
     return [seconds]
 
 
@@ -177,6 +186,7 @@ def main(rows, folder):
         raise click.ClickException(f"{folder} has room for {free // _DISK_BYTES_A_ROW:,} rows; lower --rows")
     print(f"The whole is one ingest of {_COPIES} Parquet files, which are all the same file; the tenth is that file.")
     print("'first' includes reading and checking blocks; 'later' is the median of the other requests, each a new one.")
+    print("Each process first does its work on a small catalog, so no time includes imports.")
     with tempfile.TemporaryDirectory(dir=folder.absolute()) as home:
         write_survey(source := Path(home, "survey.parquet"), rows // _COPIES, _SEED)
         tenth, whole = (_run(home, source, copies, rows // _COPIES) for copies in (1, _COPIES))
