@@ -14,6 +14,8 @@ class Tempo:
         self._started, self._frames = time.monotonic(), 0
         self._drawing = 0.0  # seconds that the last frame took to put together
         self._computing: list[float] = []  # seconds of the two quickest steps that ran a calculator
+        self._late_since = 0  # the rows of the first of the latest steps that all took too long
+        self._latency = 0.0  # seconds that steps have lately taken however few their rows
 
     @property
     def deadline(self) -> float:
@@ -23,6 +25,10 @@ class Tempo:
     def record(self, rows: int, seconds: float, *, computed: bool) -> None:
         if computed:
             self._computing = sorted([*self._computing, seconds])[:2]
+        self._late_since = (self._late_since or rows) if seconds > self._aim else 0
+        self._latency = min(self._latency, seconds)
+        if 4 * rows <= self._late_since:  # fewer rows did not help, as when workers are busy
+            self._latency, self._late_since = seconds, 0
         if 2 * rows >= self.rows or seconds > self._aim:  # a leftover says little about a full step
             self.rows = max(min(math.ceil(rows * self._aim / max(seconds, 1e-6)), rows * _GROWTH), 1)
 
@@ -43,7 +49,7 @@ class Tempo:
     @property
     def _aim(self) -> float:
         # Where a step is slow however few its rows, or a frame slow to make, shorter steps would only waste time
-        overhead = self._computing[0] if len(self._computing) == 2 else 0
+        overhead = max(self._computing[0] if len(self._computing) == 2 else 0, self._latency)
         return max(
             1.1 * FRAME_SECONDS if self._frames else 0.7 * self._first_seconds, 1.5 * overhead, 2 * self._drawing
         )
