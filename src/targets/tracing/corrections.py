@@ -1,15 +1,15 @@
 """The marks that edits and drops leave: their reasons, and the caveats on what they read."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING, cast
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar, cast
 
 import numpy as np
 
 from targets.columns import Array
 from targets.expressions.tree import Expr, Ref, refs
-from targets.memo import cached_property
 from targets.model.calculations import Calculate, expand
 from targets.model.catalogs import Ingested
 from targets.model.edits import DROPPED, Correction, Edited
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from targets.tracing.marker import Marker
 
 MOST_REPLAYED = 16  # corrections of one column; with more, what they read is judged by the catalog as it is now
+_MOST_KEPT = 1024
+Kept = TypeVar("Kept")
 
 
 def history(catalog: Ingested) -> Iterator[tuple[Edited, Correction]]:
@@ -61,20 +63,21 @@ class Corrections:
         if DROPPED not in self._catalog.changes:
             return (), ()
         before = unedited(self._catalog)
-        keys = self._keys(steps := self._steps(DROPPED))
-        reasons = self._lookout.listed(before, keys) if self._lookout.executor else self._presumed(steps)
+        reasons = self._reasons(DROPPED, before)
         focus = (moved_expression(part, {self._catalog: before}) for part in self._marker.focus)
         return self._inherited(DROPPED), (Marked(restricted(before, focus), reasons),)
 
     def _marks(self, place: int) -> Marks:
-        return union(self._reasons(place), self._inherited(place)) if place in self._catalog.changes else ()
+        return (
+            union(self._reasons(place, self._catalog), self._inherited(place)) if place in self._catalog.changes else ()
+        )
 
-    def _reasons(self, place: int) -> Marks:
+    def _reasons(self, place: int, rows: Ingested) -> Marks:
         if not self._lookout.executor:
             return self._presumed(self._steps(place))
-        if place not in (known := vars(self._catalog).setdefault("_reasons", {})):
-            known[place] = self._lookout.listed(self._catalog, self._keys(self._steps(place)))
-        return cast(Marks, known[place])
+        return _kept(
+            self._catalog, ("reasons", place), lambda: self._lookout.listed(rows, self._keys(self._steps(place)))
+        )
 
     def _inherited(self, place: int) -> Marks:
         if not self.inherits:
@@ -85,19 +88,23 @@ class Corrections:
 
     def _replayed(self, place: int, steps: list[tuple[Edited, Correction]]) -> Marks:
         """Each is evaluated on the catalog that it was made on."""
-        found = defaultdict(list)
         stated = tuple(each for each in self._marker.stated if each.subject)
-        for step, correction in reversed(steps):
-            if (known := (step, place, stated, self._catalog)) not in self._lookout.memory:
-                then = self._marker.on(step.earlier, (moved(each, self._catalog, step.earlier) for each in stated))
-                marks = union(*map(then.of, self._values(correction, place)))
-                if marks:
-                    marks = gated(marks, holding(step.earlier, self._own_keys(correction)))
-                marks = union(marks, then.of(correction.criterion, True))
-                self._lookout.memory[known] = self._lookout.keys(Marked(step.earlier, marks))
-            for message, keys in self._lookout.memory[known].items():
-                found[message].append(keys)
-        return self._lookout.listed(self._catalog, _joined(found))
+
+        def one(step: Edited, correction: Correction, stated_then: tuple[Stated, ...]) -> dict[str, Array]:
+            then = self._marker.on(step.earlier, stated_then)
+            if marks := union(*map(then.of, self._values(correction, place))):
+                marks = gated(marks, holding(step.earlier, self._own_keys(correction)))
+            return self._lookout.keys(Marked(step.earlier, union(marks, then.of(correction.criterion, True))))
+
+        def every() -> Marks:
+            found = defaultdict(list)
+            for step, correction in reversed(steps):
+                then = tuple(moved(each, self._catalog, step.earlier) for each in stated)
+                for message, keys in _kept(step, ("one", place, then), partial(one, step, correction, then)).items():
+                    found[message].append(keys)
+            return self._lookout.listed(self._catalog, _joined(found))
+
+        return _kept(self._catalog, ("replayed", place, stated), every)
 
     def _judged_now(self, place: int, steps: list[tuple[Edited, Correction]]) -> Marks:
         values = self._judged(self._reads(place, values=True))
@@ -107,10 +114,8 @@ class Corrections:
 
     def _reads(self, place: int, values: bool) -> list[Ref]:
         """All that the values, or else the criteria, of a column's corrections read, as the catalog has it now."""
-        known = vars(self._catalog).setdefault("_corrections_read", {})
-        if (place, values) not in known:
-            known[place, values] = list(dict.fromkeys(self._each_read(place, values)))
-        return list(known[place, values])
+        found = _kept(self._catalog, ("reads", place, values), lambda: dict.fromkeys(self._each_read(place, values)))
+        return cast(list[Ref], list(found))
 
     def _each_read(self, place: int, values: bool) -> Iterator[Expr]:
         for step, correction in self._steps(place):
@@ -147,11 +152,11 @@ class Corrections:
         return [expr for name, expr in correction.values if self._catalog.places[name] == place]
 
     def _steps(self, place: int) -> list[tuple[Edited, Correction]]:
-        return [self._history[number] for number in reversed(self._catalog.changes[place])]
+        def own() -> list[tuple[Edited, Correction]]:
+            every = list(history(self._catalog))[::-1]
+            return [every[number] for number in reversed(self._catalog.changes[place])]
 
-    @cached_property
-    def _history(self) -> list[tuple[Edited, Correction]]:
-        return list(history(self._catalog))[::-1]
+        return _kept(self._catalog, ("steps", place), own)
 
     def _own_keys(self, correction: Correction) -> Array:
         assert self._lookout.executor
@@ -169,6 +174,16 @@ class Corrections:
     @staticmethod
     def _presumed(steps: list[tuple[Edited, Correction]]) -> Marks:
         return on_all(correction.reason for _, correction in reversed(steps))
+
+
+def _kept(catalog: Edited, key: Hashable, make: Callable[[], Kept]) -> Kept:
+    """With the catalog, which never changes, so that only the first request goes through its corrections."""
+    known: dict[Hashable, Kept] = vars(catalog).setdefault("_traced", {})
+    if (found := known.get(key)) is None:
+        if len(known) > _MOST_KEPT:
+            known.clear()
+        found = known[key] = make()
+    return found
 
 
 def _joined(keys: dict[str, list[Array]]) -> dict[str, Array]:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow.compute as pc
@@ -47,7 +47,6 @@ class Lookout:
 
     def __init__(self, executor: Executor | None = None) -> None:
         self.executor = executor
-        self.memory: dict[Any, Any] = {}  # for those who share it
 
     def results(
         self, catalog: Catalog, exprs: Iterable[Expr], finish: Callable[[Piece], Result], *, in_order: bool = False
