@@ -76,3 +76,13 @@ def test_many_reasons_take_no_more_requests_than_a_few(cat, monkeypatch):
     found = listed(cat.pull(["abs_mag"]))
     assert [found["abs_mag", f"reason {row}"] for row in range(40)] == [1] * 40
     assert len(requests) <= 2
+
+
+def test_only_the_first_request_goes_through_the_edits(cat, monkeypatch):
+    for row in range(6):
+        cat = cat.edit("mag", "mag + 1", where=f"id = {row}", reason=f"check {row}")
+    assert len(cat.pull(["mag"], where="id < 50").caveats()) == 6
+    runs, run = [], Executor.run
+    monkeypatch.setattr(Executor, "run", lambda *given, **options: runs.append(1) or run(*given, **options))
+    assert listed(cat.pull(["mag"], where="id = 2")) == {("mag", "check 2"): 1}
+    assert len(runs) == 1
