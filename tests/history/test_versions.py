@@ -147,6 +147,15 @@ def test_an_invalid_catalog_is_avoided_until_it_is_corrected(store, cat, rows):
     assert store["match"].refresh().state == store["aside"].refresh().state == "current"
 
 
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_an_append_does_not_mend_an_invalid_catalog(store, cat, rows, is_edited):
+    store["survey"] = cat.drop("id = 3", "ghost") if is_edited else cat
+    faulty = store["survey"]
+    store.ingest(rows(2, 2, 200), name="survey", append=True)
+    store.invalidate(faulty, "wrong flux")
+    assert store["survey"].state == store.listing()[0].state == "invalid"
+
+
 def test_a_correction_is_not_applied_twice(store, cat, rows):
     fixed = cat.edit("mag", "mag + 1", where="id = 0", reason="flat").caveat("mag", "id = 1", "doubtful")
     store.ingest(rows(2, 2, 200), name="survey", append=True)

@@ -81,6 +81,7 @@ def above(storage: Storage, standing: Standing, id: str) -> set[str]:
     is_target = storage.registry.identified(id) is not None
     start = '{"Calculate":{"definition":{"definition":"' + id + "%"
     found = set() if is_target else {each for (each,) in storage.database.rows(_CALCULATING, start=start)}
+    found |= standing.later(id)[1] if id in standing.present.invalid else set()
     pending, dependents = [id, *found], defaultdict(list)
     for each in pending:
         for dependent, dependency in storage.database.rows(_EDGES_ABOVE, id=each):

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
+from itertools import pairwise, takewhile
 
 from targets.errors import TargetsError
 from targets.model.basis import Anchor, Basis, Link, Operand
@@ -10,6 +11,7 @@ from targets.model.catalogs import Ingested
 from targets.model.combined import Combined
 from targets.model.edits import Edited
 from targets.model.graph import Target, dependencies_first
+from targets.model.populations import population
 from targets.model.views import Aggregate
 from targets.storage.database import MissingRowError
 from targets.storage.history import Invalid, Naming, Present, Version, moment
@@ -141,17 +143,27 @@ class Standing:
         for step in dependencies_first(target, lambda each: each.id in known, history=True):
             inherited = {id for each in step.dependencies for id in known[each.id] if step.id not in self.heirs(id)}
             own = marks.keys() & {step.id, step.definition.id if isinstance(step, Calculate) else None}
-            known[step.id] = tuple(inherited | own)
+            known[step.id] = tuple(inherited | own | {id for id in marks if step.id in self.later(id)[1]})
         return [marks[id] for id in sorted(known[target.id])]
 
     def heirs(self, marked_id: str) -> set[str | None]:
         """The later versions of its names. Each is judged on its own, since it may be the correction."""
-        if (key := ("heirs", marked_id)) not in self.present.memo:
+        return self.later(marked_id)[0]
+
+    def later(self, marked_id: str) -> tuple[set[str | None], set[str]]:
+        """Its heirs; and the versions that only append to it, which correct nothing."""
+        if (key := ("later", marked_id)) not in self.present.memo:
             names = {each.name for each in self.registry.history.namings_of(marked_id)}
             histories = [[each.id for each in self.present.versions(name)] for name in names]
-            self.present.memo[key] = {id for ids in histories if marked_id in ids for id in ids[ids.index(marked_id) :]}
-        heirs: set[str | None] = self.present.memo[key]
-        return heirs
+            onward = [ids[ids.index(marked_id) :] for ids in histories if marked_id in ids]
+            appends = {new for ids in onward for _, new in takewhile(self._is_appended, pairwise(filter(None, ids)))}
+            self.present.memo[key] = {id for ids in onward for id in ids} - appends, appends
+        found: tuple[set[str | None], set[str]] = self.present.memo[key]
+        return found
+
+    def _is_appended(self, ids: tuple[str, str]) -> bool:
+        old, new = (population(self.registry.load(id)) for id in ids)
+        return isinstance(old, Ingested) and isinstance(new, Ingested) and new.segments[:-1] == old.segments
 
     def require_valid(self, ids: Iterable[str]) -> None:
         for mark in filter(None, map(self.present.invalid.get, ids) if self.present.invalid else ()):
