@@ -4,7 +4,7 @@ import { byId, make, menu } from "./dom.js";
 import { Panel } from "./panel.js";
 import { MOST_PANELS } from "./state.js";
 
-const PACE_MS = 70; // between the requests of one gesture, so that frames come while it lasts
+const PATIENCE_MS = 200; // a gesture's request waits for a frame of the one before, so that frames come while it lasts
 
 export class Board {
   /** @type {Panel[]} */
@@ -13,7 +13,8 @@ export class Board {
   active;
   #page;
   #element = byId("panels");
-  #askedAt = 0;
+  #askedAt = -Infinity;
+  #hasMoved = false;
   #pending = 0;
   #subject = "";
   #brushes = 0;
@@ -25,6 +26,10 @@ export class Board {
   constructor(page, table) {
     this.#page = page;
     this.#element.append(table);
+    this.#element.addEventListener("frame", () => {
+      this.#askedAt = -Infinity;
+      if (this.#hasMoved) this.#ask();
+    });
     const list = menu(byId("add"), "list", () =>
       Object.entries({ sky: "Sky map", density: "Density plot", histogram: "Histogram" }).map(([kind, label]) => {
         const disabled =
@@ -55,14 +60,18 @@ export class Board {
   /** @param {Panel} panel */
   moved(panel) {
     this.active = panel;
-    const wait = this.#askedAt + PACE_MS - performance.now();
-    const ask = () => {
-      this.#askedAt = performance.now();
-      this.#page.sync();
-    };
+    this.#hasMoved = true;
+    const wait = this.#askedAt + PATIENCE_MS - performance.now();
     clearTimeout(this.#pending);
-    if (wait > 0) this.#pending = setTimeout(ask, wait);
-    else ask();
+    if (wait > 0) this.#pending = setTimeout(() => this.#ask(), wait);
+    else this.#ask();
+  }
+
+  #ask() {
+    clearTimeout(this.#pending);
+    [this.#askedAt, this.#hasMoved] = [performance.now(), false];
+    this.#page.sync();
+    if (!this.panels.some(({ element }) => element.dataset.state === "loading")) this.#askedAt = -Infinity;
   }
 
   /** @param {Panel} panel */

@@ -10,6 +10,7 @@ export class Shading {
   /** Values, ascending, that are spread evenly over the colours. @type {number[]} */
   #knots;
   #isLog;
+  #logSpan;
   #isCount;
   #stops;
   /** Whether some values lie below the bar, and above it. */
@@ -43,6 +44,7 @@ export class Shading {
     if (high <= low) [low, high] = most > least ? [least, most] : [low, low + (Math.abs(low) || 1)];
     shade ??= this.#isCount ? "log" : "linear";
     this.#isLog = shade === "log" && low > 0;
+    this.#logSpan = Math.log(high / low);
     this.#knots = [low, high];
     if (shade === "equalised" && most > least) {
       const inner = Array.from({ length: KNOTS - 1 }, (_, place) => quantile((place + 1) / KNOTS));
@@ -66,7 +68,7 @@ export class Shading {
   /** @param {number} value */
   #share(value) {
     const knots = this.#knots;
-    if (this.#isLog) return clamp(Math.log(Math.max(value, 0) / knots[0]) / Math.log(knots[1] / knots[0]), 0, 1);
+    if (this.#isLog) return clamp(Math.log(Math.max(value, 0) / knots[0]) / this.#logSpan, 0, 1);
     let [low, high] = [0, knots.length - 1];
     while (high - low > 1) {
       const middle = (low + high) >> 1;
