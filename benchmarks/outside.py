@@ -49,13 +49,18 @@ def scan(rng, rows):
 
 def selective(there, connection, works, rows, seed):
     def agree(ours, theirs):
-        same_rows(
-            ours, dict(zip(NAMES, zip(*theirs, strict=True), strict=True)) if theirs else dict.fromkeys(NAMES, ())
-        )
+        if isinstance(theirs, list):
+            columns = zip(*theirs, strict=True) if theirs else [()] * len(NAMES)
+            same_rows(ours, dict(zip(NAMES, columns, strict=True)))
+
+    def pulled(where):
+        return there.pull(NAMES, where=where).to_arrow()
 
     select = f"SELECT {', '.join(NAMES)} FROM survey WHERE "
     contenders = {
-        "ours": lambda case: there.pull(NAMES, where=case[0]).to_arrow(),
+        # Whoever asks first fills the server's buffers for the others. Its words differ, so ours parses and saves anew.
+        "warming": lambda case: pulled(f"{case[0]} AND TRUE"),
+        "ours": lambda case: pulled(case[0]),
         "theirs": lambda case: connection.execute(select + case[1], case[2], binary=True).fetchall(),
     }
     for title, make, count in works:
@@ -97,7 +102,7 @@ def main(rows, seed):
             print(f"Wrote {rows:,} rows, with their primary key, in {seconds:.1f} s", flush=True)
             for command in ("CREATE INDEX ON survey (dec, ra)", "VACUUM ANALYZE survey", "CHECKPOINT", "SET jit = off"):
                 connection.execute(command)
-            there = store.attach(url)
+            there = store.attach(url, name="there")
             works = [("1,000 rows by key", by_key, 200), ("Cone of 0.5 deg, index on (dec, ra)", cone, 200)]
             selective(there, connection, [*works, ("Full scan", scan, 10)], rows, seed)
             if connection.execute("SELECT 1 FROM pg_available_extensions WHERE name = 'q3c'").fetchone():

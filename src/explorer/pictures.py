@@ -12,7 +12,7 @@ from explorer.selections import Selection
 from explorer.wire import Answer
 from targets import Catalog, Frame, TargetsError, View
 
-FIRST_SECONDS = 0.02
+FIRST_SECONDS = 0.01
 MOST_DOTS = 20_000  # with no more sources in view, each is drawn
 _MOST_CELLS = 1 << 20
 _EVERYWHERE: dict[str, Any] = {"x": "0", "bins": 1, "range": (-1, 1)}  # a histogram whose one bin holds every source

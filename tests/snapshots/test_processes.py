@@ -82,12 +82,12 @@ def test_a_fresh_process_imports_the_submodules_that_the_code_needs(python, tmp_
     snapshot = python("-c", SAVE + CODE)
     (tmp_path / "saved").write_bytes(pickle.dumps(snapshot))
     program = """
-import sys
+import pathlib, pickle, sys
 from targets.snapshots import restore
 result = restore(pickle.loads(pathlib.Path("saved").read_bytes()), None)(9)
 pathlib.Path("snapshot").write_bytes(pickle.dumps((result, {"numpy", "importlib.metadata"} & set(sys.modules))))
 """
-    assert python("-c", SAVE + program) == (6, set())
+    assert python("-c", program) == (6, set())
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from functools import partial as bound
 from typing import TYPE_CHECKING
 
 import numpy as np
+from pyroaring import BitMap
 
 from targets.columns import Array, Column, Rows, concatenate, promote
 from targets.execution.computation import Computation, Need
@@ -16,6 +17,7 @@ from targets.model.attached import Held
 from targets.model.segments import INPUT_ROW
 from targets.planning.transient import Partial
 from targets.storage.by_inputs import ByInputs
+from targets.storage.cache import Shelf
 from targets.storage.overlays import overlaid
 
 if TYPE_CHECKING:
@@ -68,6 +70,20 @@ def completed(
     old, new = values(rows, growths, edited.places), values(rows.take(edited.places), growths + edited.growths)
     types = {name: promote([column.type, new[name].type]) for name, column in old.items()}
     return {name: overlaid(old[name].widened(to), edited.places, new[name].widened(to)) for name, to in types.items()}
+
+
+def lacking(partial: Partial, computation: Computation, reader: Reader, rows: Rows) -> Rows:
+    """Of rows of an ingested catalog whose values no one will look at: those that may have none stored."""
+    stored, shelf, wanted = partial.stored, Shelf(reader.part.segment), rows.bitmap()
+    if partial.calculator.scope != "row" or reader.part.is_passing or not computation.entry.types:
+        return rows
+    fragments = [fragment.sources for fragment, _ in computation.storage.cache.within(stored.key, shelf, rows.span)]
+    held = wanted & BitMap.union(BitMap(), *fragments)
+    if held and stored.calculation.edited_reads:
+        held -= rows.take(touched(stored.calculation, reader, rows).places).bitmap()
+    computation.ledger.needed(shelf, held)
+    computation.entry = computation.storage.cache.entry(stored.key)  # with the types of all that is held
+    return Rows.from_bitmap(wanted - held)
 
 
 def _look_up_by_inputs(need: Need, reader: Reader) -> None:

@@ -145,6 +145,7 @@ class Executor:
         keeps_rows = any(table.frozen for table in population(catalog).attached)
         costly = {name: expr for name, expr in catalog.outputs.items() if keeps_rows or expand(expr).costly}
         run = self.run(Select(catalog, tuple(costly.items())), keep_order=not _sorts_cheaply(catalog))
+        run.only_stores = True
         found = self._results(
             run, catalog, lambda piece: (len(piece), [each.type for each in piece.columns]), keeps_selection
         )

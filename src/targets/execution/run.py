@@ -15,18 +15,18 @@ from targets.columns import Array, Column, Rows, concatenate, stable_order
 from targets.errors import TargetsError
 from targets.execution import chunks, ordering
 from targets.execution.chunks import Chunk, Task
-from targets.execution.completing import completed
+from targets.execution.completing import completed, lacking
 from targets.execution.computation import Computation
 from targets.execution.invocation import Outputs
 from targets.execution.job import Job
 from targets.execution.shelving import Ledger
 from targets.execution.spaces import IngestedSpace, Reader, Selection, Space, StackedSpace
-from targets.expressions.tree import Expr
+from targets.expressions.tree import Expr, Ref
 from targets.model.attached import Fetched
 from targets.model.catalogs import Filter, Ordered, Select
 from targets.model.graph import Catalog, ancestry
 from targets.model.populations import Population
-from targets.planning.transient import Listed, Matching, Partial, Scan, Stacking
+from targets.planning.transient import Completed, Listed, Matching, Partial, Scan, Stacking
 from targets.progress import Progress
 from targets.storage.folder import Storage
 from targets.threads import ordered_map
@@ -81,6 +81,7 @@ class Run:
     def __init__(self, root: Select, storage: Storage, computations: dict[str, Computation], job: Job) -> None:
         self.root, self.storage, self._computations, self.job = root, storage, computations, job
         self.before_matching: Callable[[], None] = lambda: None  # it may refuse
+        self.only_stores = False  # its values are not looked at
         self.fetched: list[Fetched] = []
         self._made: dict[tuple[str, int], Any] = {}
         self._making: dict[tuple[str, int], threading.Lock] = {}
@@ -89,7 +90,24 @@ class Run:
     def results(self, finish: Callable[[Piece], Result], *, keep_all: bool = False) -> Iterator[Result]:
         """In row order, and at least one. `finish` runs on the task's thread."""
         with self.working():
-            yield from self._stream(self.root.parent, self.root.expressions, finish, keep_all=keep_all)
+            sources = self.root.parent
+            if self.only_stores and self._computations and isinstance(_unfiltered(sources)[0], Scan | Listed):
+                yield from self._stream(sources, (), lambda piece: finish(self._stored(piece)), keep_all=keep_all)
+            else:
+                yield from self._stream(sources, self.root.expressions, finish, keep_all=keep_all)
+
+    def _stored(self, piece: Piece) -> Piece:
+        """With columns that tell only the types, so that stored values need not be put together."""
+        chunk = cast(Chunk, piece.sources)
+        reader, rest, columns = self.space.reader(chunk.part), dict[Completed, Rows](), []
+        for expr in self.root.expressions:
+            rows = chunk.rows
+            if isinstance(expr, Ref) and isinstance(owner := expr.owner, Completed):
+                if owner not in rest:
+                    rest[owner] = lacking(owner.partial, self._computations[owner.partial.stored.key], reader, rows)
+                rows = rest[owner]
+            columns.append(reader.evaluator.values(expr, rows))
+        return Piece(chunk, columns)
 
     @property
     def space(self) -> Space:

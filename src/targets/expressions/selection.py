@@ -33,6 +33,10 @@ class _Cuts(NamedTuple):
 
 
 def passing(criterion: Expr, runs: list[Rows], evaluator: Evaluator, extremes: Extremes) -> Rows:
+    first, *others = conjuncts(criterion)
+    if isinstance(first, Call) and first.op == "picked" and all(isinstance(r.index, slice) and len(r) for r in runs):
+        rows = Rows.join([picked_within(first, run, evaluator.values) for run in runs])
+        return _in_pieces(conjunction(others), rows, evaluator) if others else rows
     if len(runs) < _MANY_RUNS or not is_plain_test(criterion) or not all(isinstance(r.index, slice) for r in runs):
         return Rows.join([_passing(criterion, run, evaluator, extremes) for run in runs])
     spans = np.array([run.span for run in runs])
@@ -50,10 +54,6 @@ def passing(criterion: Expr, runs: list[Rows], evaluator: Evaluator, extremes: E
 
 
 def _passing(criterion: Expr, rows: Rows, evaluator: Evaluator, extremes: Extremes) -> Rows:
-    first, *others = conjuncts(criterion)
-    if isinstance(first, Call) and first.op == "picked" and isinstance(rows.index, slice) and len(rows):
-        rows = picked_within(first, rows, evaluator.values)
-        return _in_pieces(conjunction(others), rows, evaluator) if others else rows
     if kernels_pay(len(rows)) and isinstance(rows.index, slice) and len(rows):
         intervals, choices, rest = cuts = _split(criterion)
         for ref, allowed in intervals.items():

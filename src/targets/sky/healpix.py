@@ -82,13 +82,17 @@ def centres(order: int, numbers: Array) -> tuple[Array, Array]:
 def cells_within(order: int, longitude: float, latitude: float, radius: float) -> Array:
     """In ascending order, those whose centres lie in a disc, and the one that holds the disc's centre."""
     own = cells(np.array([longitude % 360]), np.array([float(latitude)])) >> 2 * (ORDER - order)
-    found, undecided = [own], np.arange(12)
+    runs, undecided = [], np.arange(12)
     for level in range(order + 1):
         distance = separation(*centres(level, undecided), np.array([longitude]), np.array([latitude]))
         margin, parts = reach(level) * (level < order), 4 ** (order - level)
-        if len(inside := undecided[distance <= radius - margin]):
-            found.append((inside[:, None] * parts + np.arange(parts)).ravel())
+        inside = undecided[distance <= radius - margin]
+        runs.append(np.stack([inside * parts, np.full(len(inside), parts)]))
         undecided = (undecided[np.abs(distance - radius) <= margin][:, None] * 4 + np.arange(4)).ravel()
-    everything = np.sort(np.concatenate(found))
-    distinct: Array = everything[np.diff(everything, prepend=-1) > 0]
-    return distinct
+    firsts, lengths = np.concatenate(runs, axis=1)
+    if not ((firsts <= own) & (own < firsts + lengths)).any():
+        firsts, lengths = np.append(firsts, own), np.append(lengths, 1)
+    ascending = np.argsort(firsts)
+    firsts, lengths = firsts[ascending], lengths[ascending]
+    numbers: Array = np.arange(lengths.sum()) + np.repeat(firsts - np.cumsum(lengths) + lengths, lengths)
+    return numbers

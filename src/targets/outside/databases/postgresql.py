@@ -38,7 +38,12 @@ ORDER BY indisprimary DESC, attnum
 _ALL_COLUMNS = COLUMNS.format(
     "col_description(a.attrelid, a.attnum)", "has_column_privilege(a.attrelid, a.attnum, 'SELECT')"
 )
-_SOME_COLUMNS = COLUMNS.format("NULL", "a.attname = ANY(%(names)s::name[])")
+_PLAIN_COLUMNS = COLUMNS.format("NULL", "TRUE")
+# Any change to a column or an index rewrites its row, and so its xmin. This is several times quicker than the columns.
+_STAMP = """
+SELECT to_regclass(%(table)s)::oid, ARRAY(SELECT xmin::text FROM pg_attribute WHERE attrelid = to_regclass(%(table)s)
+    UNION ALL SELECT xmin::text FROM pg_index WHERE indrelid = to_regclass(%(table)s))::text
+"""
 _WIDEST_Q3C_JOIN = 1.0  # degrees. It plans far quicker than q3c_radial_query, whose hundred ranges pay for wide cones
 
 
@@ -108,6 +113,7 @@ class PostgreSQL(SqlBackend):
     def __init__(self, address: Address) -> None:
         super().__init__(address)
         self._server, self._table = Server(address.url), ""
+        self._declared: tuple[object, dict[str, Declared]] = None, {}  # as of a stamp
 
     def outline(self) -> Outline:
         with self._server.connected() as connection:
@@ -149,8 +155,10 @@ class PostgreSQL(SqlBackend):
     def _dialect(self, columns: Mapping[str, Type]) -> TableDialect:
         with self._server.connected() as connection:
             table = self._table or self._find(connection)
-            rows = connection.execute(_SOME_COLUMNS, {"table": table, "names": list(columns)}, prepare=True)
-            declared, readings = {row[0]: Declared(*row) for row in rows}, {}
+            (known, declared), readings = self._declared, {}
+            if (stamp := connection.execute(_STAMP, {"table": table}, prepare=True).fetchone()) != known:
+                declared = {row[0]: Declared(*row) for row in connection.execute(_PLAIN_COLUMNS, {"table": table})}
+                self._declared = stamp, declared
             for name, type_ in columns.items():
                 if not (reading := name in declared and declared[name].reading(type_)):
                     raise changed(
