@@ -52,6 +52,7 @@ def explore(
         elif name:
             find_catalog(store, name)
         warnings.simplefilter("ignore", StaleWarning)  # the page says so
+        sys.setswitchinterval(0.001)  # a move's first frame would wait 5 ms for the GIL, again and again
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         server = stack.enter_context(Server(catalogs := Catalogs(store, ingestions), port))
         warm_up(catalogs, name)
