@@ -35,8 +35,7 @@ class Files:
 )
 @click.option("--lsdb/--no-lsdb", default=True, help="LSDB needs a HATS import, which takes minutes.")
 @click.option("--only", multiple=True, type=click.Choice(WORKS), help="Without the ingest, if it was done before.")
-@click.option("--tenfold", is_flag=True, help="First frames at ten times the rows too: 320 more bytes a row.")
-def main(rows, seed, folder, lsdb, only, tenfold):
+def main(rows, seed, folder, lsdb, only):
     import targets
     from benchmarks import queries, views
 
@@ -61,9 +60,7 @@ def main(rows, seed, folder, lsdb, only, tenfold):
                     store.gc(budget=budget)
                 store["survey"].to_arrow()  # warm, as the peers are: mapped and checked. No result is kept.
                 work = getattr(queries, name, None) or getattr(views, name)
-                work(
-                    store=store, database=database, files=files, lsdb=lsdb, seed=[seed, time.time_ns()], tenfold=tenfold
-                )
+                work(store=store, database=database, files=files, lsdb=lsdb, seed=[seed, time.time_ns()])
 
 
 if __name__ == "__main__":

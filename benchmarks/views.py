@@ -13,7 +13,6 @@ import pandas as pd
 import pyarrow.parquet as pq
 from astropy.cosmology import Planck18
 
-import targets
 from benchmarks.queries import absolute_r
 from benchmarks.results import Timed, race, report, timed
 
@@ -104,18 +103,12 @@ def aggregates(store, database, **_):
         report(f"{title} in 40 groups", seconds.pop("ours"), *seconds.popitem())
 
 
-def first_frames(store, files, tenfold, **_):
+def first_frames(store, **_):
     """From the request to the first frame. Each takes a cosmology of its own, so no value is cached."""
     redshifts = store["survey"].pull(["redshift"], limit=200_000, save=False).to_table()["redshift"]
     rows = store["survey"].count()
     whole_column = timed(absolute_r, redshifts, redshifts)[0] * rows / len(redshifts)
     _first_frames(store, f"{rows:,} rows", whole_column)
-    if tenfold:
-        with targets.open(files.store.with_name("tenfold")) as larger:
-            while "survey" not in larger or larger["survey"].count() < 10 * rows:
-                table = pq.read_table(files.survey, columns=["ra", "dec", "redshift", "mag_r"])
-                larger.ingest(table, "survey", append=True)
-            _first_frames(larger, f"{10 * rows:,} rows", 10 * whole_column)
 
 
 def own_absolute_r(mag_r, redshift, *, cosmology):
