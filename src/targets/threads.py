@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -44,3 +45,17 @@ def ordered_map(
             pool.shutdown(wait=False, cancel_futures=True)
             cancel()
             raise
+
+
+def in_background(name: str, step: Callable[[], Result]) -> Future[Result]:
+    """On a daemon thread, so that neither Ctrl-C nor the program's end waits for it."""
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(step())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name=name, daemon=True).start()
+    return future

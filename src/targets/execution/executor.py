@@ -64,10 +64,11 @@ class Executor:
 
     def run_plan(self, transient: Select, instead: Callable[[Partial, Job], Computation] | None = None) -> Run:
         """`instead` makes computations of another kind, for a run that is not a user's request."""
-        distinct = {each.stored.key: each for each in partials(transient)}
+        every = partials(transient)
+        distinct = {each.stored.key: each for each in every}
         title = ", ".join(dict.fromkeys(each.calculator.title for each in distinct.values()))
         job = (SilentJob if instead else Job)(self.storage, title)
-        here = {each.stored.key for each in partials(transient) if each.stored.calculation.parent.parts[0].is_passing}
+        here = {each.stored.key for each in every if each.stored.calculation.parent.parts[0].is_passing}
         computations = {
             key: (instead or (self.local_computation if key in here else self.computation))(partial, job)
             for key, partial in distinct.items()

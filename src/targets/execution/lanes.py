@@ -10,13 +10,12 @@ from collections.abc import Callable
 from concurrent.futures import CancelledError, Future
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
 from targets.columns import Column
 from targets.execution.child import BatchError, Child, run_batch
 from targets.execution.invocation import Outputs, Routine
+from targets.threads import in_background
 
-Result = TypeVar("Result")
 _WORTH_WORKERS, _LONG = 0.5, 6.0  # seconds of work
 _changed = threading.Condition()
 _running_here: set[object] = set()  # across stores, since they share what `setup` built
@@ -56,7 +55,9 @@ class Lanes:
             while self._enlisted[routine] < wanted:
                 if len(self._workers) <= self._enlisted[routine]:
                     self._workers.append(Child())
-                _in_background(partial(self._prepare, self._workers[self._enlisted[routine]], routine))
+                in_background(
+                    "targets-calculator", partial(self._prepare, self._workers[self._enlisted[routine]], routine)
+                )
                 self._enlisted[routine] += 1
 
     def submit(
@@ -71,7 +72,7 @@ class Lanes:
             finally:
                 self._release(worker, routine)
 
-        return _in_background(run)
+        return in_background("targets-calculator", run)
 
     def close(self) -> None:
         with _changed:
@@ -123,17 +124,3 @@ class Lanes:
 def _state(routine: Routine) -> object:
     """Stands for what its batches share in a process."""
     return routine.calculator.setup.code if routine.calculator.setup else routine
-
-
-def _in_background(step: Callable[[], Result]) -> Future[Result]:
-    """On a daemon thread, so that neither Ctrl-C nor the program's end waits for a user's code."""
-    future: Future[Result] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(step())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="targets-calculator", daemon=True).start()
-    return future

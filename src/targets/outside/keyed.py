@@ -26,11 +26,14 @@ def stacked(parts: list[Columns], names: Iterable[str]) -> Columns:
     return {name: concatenate([part[name] for part in parts]) for name in names}
 
 
+def evaluator_of(columns: Columns) -> Evaluator:
+    return Evaluator(lambda ref, rows: columns[ref.name].take(rows.index))
+
+
 def sifted(columns: Columns, criterion: Expr | None) -> Columns:
     if criterion is None:
         return columns
-    evaluator = Evaluator(lambda ref, rows: columns[ref.name].take(rows.index))
-    passing = evaluator.where(criterion, Rows.between(0, length(columns)))
+    passing = evaluator_of(columns).where(criterion, Rows.between(0, length(columns)))
     return columns if passing.all() else taken(columns, np.flatnonzero(passing))
 
 

@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from targets.columns import INTEGER, Array, Column, Rows, concatenate
 from targets.errors import TargetsError
-from targets.expressions.evaluation import Evaluator
 from targets.expressions.tree import Expr, Ref, conjuncts, refs
 from targets.formats.arrays import element_type, vector_size
 from targets.formats.combining import widened
@@ -21,6 +20,7 @@ from targets.outside.folders.outlining import present_type, sample
 from targets.outside.folders.places import Stop, check, end
 from targets.outside.folders.simplifying import for_pruning
 from targets.outside.folders.table import FAR_THREADS, Table
+from targets.outside.keyed import evaluator_of
 from targets.outside.protocol import ROW_NUMBER
 from targets.threads import ordered_map
 
@@ -38,10 +38,6 @@ class Group:
     @property
     def rows(self) -> int:
         return int(self.file.starts[self.number + 1] - self.file.starts[self.number])
-
-
-def evaluator_of(values: Values) -> Evaluator:
-    return Evaluator(lambda ref, rows: values[ref.name].take(rows.index))
 
 
 class Scan:

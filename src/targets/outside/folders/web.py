@@ -19,7 +19,7 @@ from targets.errors import TargetsError
 from targets.formats.downloads import CONNECT_SECONDS, failure, refusal, shown
 from targets.formats.scratch import ScratchFile
 from targets.outside.folders.places import COARSEST_TICK, Place, Stamp, Stop, changed, check
-from targets.threads import ordered_map
+from targets.threads import in_background, ordered_map
 
 Result = TypeVar("Result")
 
@@ -181,15 +181,7 @@ class Web(Place):
 
 def _unless_stopped(step: Callable[[], Result], stop: Stop) -> Result:
     """On a thread of its own, since nothing interrupts the wait for a silent server."""
-    outcome: Future[Any] = Future()
-
-    def run() -> None:
-        try:
-            outcome.set_result(step())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, name="targets-web", daemon=True).start()
+    outcome: Future[Any] = in_background("targets-web", step)
     wait([outcome, stop], return_when=FIRST_COMPLETED)
     check(stop)
     result: Result = outcome.result()
