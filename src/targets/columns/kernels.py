@@ -16,6 +16,8 @@ _AHEAD = 16  # rows
 DIGIT_BITS = 11
 _BATCH = 512  # rows whose memory is asked for together
 CACHED_SLOTS = 1 << 19  # so many fit in the processor's cache
+_FRONT = 24  # bytes of a text that are read whatever its size, since a branch on that would often be mispredicted
+_FRONT_MASKS = (255 * np.tri(_FRONT + 1, _FRONT, -1, np.uint8)).view(np.uint64)
 
 
 class Texts(NamedTuple):
@@ -55,12 +57,11 @@ def gather_texts(data: Array, starts: Array, offsets: Array, gathered: Array) ->
 def hash_texts(texts: Texts, words: Array) -> None:
     for row in range(len(words)):
         start, size = _item(texts, row)
-        word = (_head(start, size, texts.end) + np.uint64(size)) * _MIX
-        for done in range(8, size - 8, 8):
-            word = (word ^ (word >> np.uint64(32)) ^ _load(start + done)) * _MIX
-        last = _head(start + max(size - 8, 0), size, texts.end)
-        word = (word ^ (word >> np.uint64(32)) ^ last) * _MIX
-        words[row] = word ^ (word >> np.uint64(32))
+        first, second, third = _front(start, size, texts.end)
+        word, done = _mixed(_mixed(_mixed(first + np.uint64(size)) ^ second) ^ third), _FRONT
+        while done < size:
+            word, done = _mixed(word ^ _load(start + min(done, size - 8))), done + 8
+        words[row] = word
 
 
 @kernel()
@@ -119,11 +120,18 @@ def encode(
         while slots[slot] >= 0:
             slot = (slot + np.uint64(1)) & mask
         slots[slot] = -1 if old == null else old
-    is_plain = not (len(known) or texts.offsets)
     while row < len(words) and count < room:
-        while is_plain and row < len(words) - 1:  # the usual case, in a loop of its own
-            seen = slots[_slot(words[np.uint64(row)], mask)]
-            if seen < 0 or distinct[np.uint32(seen)] != words[np.uint64(row)]:
+        while row < len(words) - 1:  # the usual case, in a loop of its own
+            seen = np.int64(slots[_slot(words[np.uint64(row)], mask)])
+            if len(known) and not known[np.uint64(row)]:
+                seen = null
+            elif (
+                seen < 0
+                or distinct[np.uint64(seen)] != words[np.uint64(row)]
+                or not _equal(texts, row, texts, firsts[np.uint64(seen)])
+            ):
+                break
+            if seen < 0:
                 break
             codes[np.uint64(row)] = seen
             row += 1
@@ -152,49 +160,78 @@ def encode(
 
 @kernel()
 def fill_sieve(distinct: Array, sieve: Array) -> None:
-    """A bit for each word's hash. Small enough for the processor's cache, it spares most searches that would fail."""
+    """Three bits for each word. Small enough for the processor's cache, it spares most searches that would fail."""
     for word in distinct:
-        bit = _slot(word, np.uint64(8 * len(sieve) - 1))
-        sieve[bit >> np.uint64(3)] |= np.uint8(1) << np.uint8(bit & np.uint64(7))
+        place, bits = _sieved(word, len(sieve))
+        sieve[place] |= bits
 
 
 @kernel()
-def find(words: Array, texts: Texts, sieve: Array, slots: Array, distinct: Array, others: Texts, codes: Array) -> None:
-    """Each value's number in a table from `encode`, or -1."""
-    mask, likely = np.uint64(len(slots) - 1), np.empty(_BATCH + 1, np.uint64)
+def find(
+    words: Array, texts: Texts, sieve: Array, slots: Array, distinct: Array, others: Texts, rows: Array, codes: Array
+) -> int:
+    """Lists the rows whose values are in a table from `encode`, and their numbers there. Gives how many they are."""
+    mask, likely, found = np.uint64(len(slots) - 1), np.empty(_BATCH + 1, np.uint64), np.uint64(0)
+    places, bits = np.empty(_BATCH, np.uint32), np.empty(_BATCH, np.uint64)
     for first in range(0, len(words), _BATCH):
-        count = np.uint64(0)
-        for row in range(np.uint64(first), np.uint64(min(first + _BATCH, len(words)))):
-            bit = _slot(words[row], np.uint64(8 * len(sieve) - 1))
-            likely[count], codes[row] = row, -1
-            count += np.uint64(sieve[bit >> np.uint64(3)] >> (bit & np.uint64(7))) & np.uint64(1)
+        batch, count = words[first : first + _BATCH], np.uint64(0)
+        for row in range(len(batch)):
+            places[row], bits[row] = _sieved(batch[row], len(sieve))
+        for row in range(len(batch)):
+            likely[count] = first + row
+            count += np.uint64(sieve[places[row]] & bits[row] == bits[row])
         for place in range(count):
             prefetch(np.intp(slots.ctypes.data) + 4 * np.intp(_slot(words[likely[place]], mask)))
         for place in range(count):
             prefetch(np.intp(distinct.ctypes.data) + 8 * slots[_slot(words[likely[place]], mask)])
         for place in range(count):
-            at = np.int64(likely[place])
+            at = likely[place]
             slot = _slot(words[at], mask)
             while slots[slot] >= 0:
-                if distinct[np.uint32(slots[slot])] == words[at] and _equal(texts, at, others, slots[slot]):
+                code = slots[slot]
+                if distinct[np.uint32(code)] == words[at] and _equal(texts, np.int64(at), others, code):
+                    rows[found], codes[found], found = at, code, found + np.uint64(1)
                     break
                 slot = (slot + np.uint64(1)) & mask
-            codes[at] = slots[slot]
+    return int(found)
 
 
 @kernel()
-def sort_by_digit(pairs: Array, shift: int, ordered: Array) -> None:
-    """One pass of a radix sort, by the first of each pair."""
-    nexts, mask, total = np.zeros(1 << DIGIT_BITS, np.uint64), np.uint64((1 << DIGIT_BITS) - 1), np.uint64(0)
-    for row in range(len(pairs)):
-        nexts[(pairs[row, 0] >> np.uint64(shift)) & mask] += np.uint64(1)
-    for digit in range(len(nexts)):
-        nexts[digit], total = total, total + nexts[digit]
-    for row in range(len(pairs)):
-        own = (pairs[row, 0] >> np.uint64(shift)) & mask
-        place = nexts[own]
-        prefetch(np.intp(ordered.ctypes.data) + 16 * np.intp(place) + 64)
-        ordered[place, 0], ordered[place, 1], nexts[own] = pairs[row, 0], pairs[row, 1], place + np.uint64(1)
+def sort_by_bits(keys: Array, shift: int, bits: int, words: Array, spare: Array) -> Array:
+    """The stable order of so many of the keys' bits from `shift` up: a radix sort, with each row's place below them."""
+    passes, below = -(-bits // DIGIT_BITS), np.uint64(64 - bits)
+    width = -(-bits // max(passes, 1))
+    nexts, mask = np.zeros((passes, 1 << width), np.uint32), np.uint64((1 << width) - 1)
+    for row in range(len(keys)):
+        words[row] = (keys[row] >> np.uint64(shift) << below) | np.uint64(row)
+    for turn in range(passes):
+        own, low, total = nexts[turn], below + np.uint64(turn * width), 0
+        for word in words:
+            own[(word >> low) & mask] += 1
+        for digit in range(len(own)):
+            own[digit], total = total, total + own[digit]
+        for word in words:
+            place = own[(word >> low) & mask]
+            prefetch(np.intp(spare.ctypes.data) + 8 * np.intp(place) + 64)
+            spare[place], own[(word >> low) & mask] = word, place + 1
+        words, spare = spare, words
+    return words
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _mixed(word: np.uint64) -> np.uint64:
+    product = word * _MIX
+    return product ^ (product >> np.uint64(32))
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _sieved(word: np.uint64, size: int) -> tuple[np.uint64, np.uint64]:
+    """Its place in a sieve, and its bits there."""
+    mixed, one, low = _mixed(_mixed(word ^ (word >> np.uint64(32)))), np.uint64(1), np.uint64(63)
+    bits = (
+        one << (mixed >> np.uint64(58)) | one << (mixed >> np.uint64(52) & low) | one << (mixed >> np.uint64(46) & low)
+    )
+    return mixed & np.uint64(size - 1), bits
 
 
 @njit  # type: ignore[untyped-decorator]
@@ -210,7 +247,26 @@ def _equal(texts: Texts, row: int, others: Texts, other_row: int) -> bool:
     if not texts.offsets:
         return True
     (start, size), (other, other_size) = _item(texts, row), _item(others, other_row)
-    return bool(size == other_size and _same(start, other, size, texts.end, others.end))
+    if size != other_size or _front(start, size, texts.end) != _front(other, size, others.end):
+        return False
+    return bool(size <= _FRONT or _same(start, other, size, texts.end, others.end))
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _front(start: int, size: int, end: int) -> tuple[Any, Any, Any]:
+    """A text's first three words, filled up with zeros."""
+    if start + _FRONT > end:
+        return (
+            _head(start, size, end),
+            _head(start + 8, max(size - 8, 0), end),
+            _head(start + 16, max(size - 16, 0), end),
+        )
+    kept = np.uint64(min(size, _FRONT))
+    return (
+        _load(start) & _FRONT_MASKS[kept, 0],
+        _load(start + 8) & _FRONT_MASKS[kept, 1],
+        _load(start + 16) & _FRONT_MASKS[kept, 2],
+    )
 
 
 @njit(forceinline=True)  # type: ignore[untyped-decorator]

@@ -34,15 +34,24 @@ class Lookup:
 
     @cached_property
     def _sieve(self) -> Array:
-        sieve = np.zeros(1 << max(2 * len(self._words), 8191).bit_length(), np.uint8)
+        sieve = np.zeros(1 << max(len(self._words) // 4, 1023).bit_length(), np.uint64)
         kernels.fill_sieve(self._words, sieve)
         return sieve
 
+    def among(self, column: Column) -> tuple[Array, Array]:
+        """Which rows of another column of the same type have one of the values, and its place. Null equals nothing."""
+        rows, places = pooled(len(column), np.int64), pooled(len(column), np.int32)
+        table = self._sieve, self._slots, self._words, _texts(self.distinct)
+        count = kernels.find(_words(column), _texts(column), *table, rows, places)
+        rows, places = rows[:count], places[:count]
+        return (rows, places) if (known := column.known()) is None else (rows[kept := known[rows]], places[kept])
+
     def find(self, column: Column) -> Array:
-        """The places of other values of the same type; -1 for null, and for those that are not there."""
-        places, table = pooled(len(column), np.int32), (self._sieve, self._slots, self._words, _texts(self.distinct))
-        kernels.find(_words(column), _texts(column), *table, places)
-        return places if (known := column.known()) is None else np.where(known, places, np.int32(-1))
+        """As `among`, with a place for every row: -1 for none."""
+        (rows, found), places = self.among(column), pooled(len(column), np.int32)
+        places.fill(-1)
+        places[rows] = found
+        return places
 
 
 def matches(column: Column, parts: list[str]) -> Column:

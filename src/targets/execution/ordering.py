@@ -12,6 +12,7 @@ from targets.errors import TargetsError
 from targets.expressions.comparison import compare_with_literal
 
 _MERGE_ROWS = 1 << 18
+_SORTED_ROWS = 2048  # fewer are sorted sooner than narrowed down
 
 
 def contenders(columns: list[Column], descending: Sequence[bool], limit: int | None) -> Array | None:
@@ -21,14 +22,26 @@ def contenders(columns: list[Column], descending: Sequence[bool], limit: int | N
         return None
     # The last of a sample's first rows is no earlier than that of all
     sample = first.take(np.arange(0, len(first), math.isqrt(len(first) // limit)))
-    last = sample.take(sorted_places([sample], descending[:1])[limit - 1 : limit])
+    last = sample.take(_first_places([sample], descending[:1], limit)[-1:])
     if last.null_rows()[0]:
         return None
     bound = last.to_arrow()[0].as_py()
     places = np.flatnonzero(compare_with_literal(">=" if descending[0] else "<=", first, bound))
     if len(places) > 4 * limit:
-        places = np.sort(places[sorted_places([column.take(places) for column in columns], descending)[:limit]])
+        narrow = _first_places if 2 * len(places) < len(first) else _sorted_first  # ties may leave most of them
+        places = np.sort(places[narrow([column.take(places) for column in columns], descending, limit)])
     return places
+
+
+def _first_places(columns: list[Column], descending: Sequence[bool], limit: int) -> Array:
+    if len(columns[0]) < _SORTED_ROWS or (places := contenders(columns, descending, limit)) is None:
+        return _sorted_first(columns, descending, limit)
+    first: Array = places[_sorted_first([column.take(places) for column in columns], descending, limit)]
+    return first
+
+
+def _sorted_first(columns: list[Column], descending: Sequence[bool], limit: int) -> Array:
+    return sorted_places(columns, descending)[:limit]
 
 
 def ranked(pieces: Iterable[list[Column]], descending: Sequence[bool], limit: int | None) -> Array:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from targets.columns import Array, Column, Rows, concatenate, stable_order
+from targets.columns import Array, Column, Rows
 from targets.errors import TargetsError
 from targets.execution import chunks, ordering
 from targets.execution.chunks import Chunk, Task
@@ -20,7 +20,7 @@ from targets.execution.computation import Computation
 from targets.execution.invocation import Outputs
 from targets.execution.job import Job
 from targets.execution.shelving import Ledger
-from targets.execution.spaces import IngestedSpace, Reader, Selection, Space, StackedSpace
+from targets.execution.spaces import IngestedSpace, Reader, Scattered, Selection, Space, StackedSpace
 from targets.expressions.tree import Expr, Ref
 from targets.model.attached import Fetched
 from targets.model.catalogs import Filter, Ordered, Select
@@ -314,17 +314,14 @@ def _piece(reader: Reader, rows: Rows, exprs: Sequence[Expr]) -> Piece:
 
 
 def _process_in_order(space: Space, keys: Array, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
-    order, pieces = stable_order(keys), []
-    ascending = keys[order]
-    for chunk in chunks.key_chunks(ascending, space.population.first_keys):
-        reader = space.reader(chunk.part)
-        pieces.append(_piece(reader, reader.passing(chunk.rows, criteria), exprs))
-    kept = np.concatenate([piece.keys() for piece in pieces])
-    back = np.full(len(keys), -1)
-    back[order if len(kept) == len(keys) else order[np.searchsorted(ascending, kept)]] = np.arange(len(kept))
-    back = back[back >= 0]
-    columns = zip(*(piece.columns for piece in pieces), strict=True)
-    return Piece(kept[back], [concatenate(parts).take(back) for parts in columns])
+    def passes(reader: Reader, rows: Rows) -> Column:
+        flags = np.zeros(len(rows), bool)
+        flags[rows.places_of(reader.passing(rows, criteria))] = True
+        return Column.of(flags)
+
+    if criteria:
+        keys = keys[Scattered(space, keys).gathered(passes).values]
+    return Piece(keys, list(map(Scattered(space, keys).values, exprs)))
 
 
 def _unfiltered(sources: Catalog) -> tuple[Catalog, list[Expr]]:

@@ -3,11 +3,11 @@
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
-from targets.columns import Array, Column, Rows, Type, concatenate, stable_order
+from targets.columns import Array, Column, Rows, Type, concatenate, pooled, stable_order
 from targets.errors import TargetsError
 from targets.execution.chunks import Chunk, key_chunks
 from targets.execution.invocation import Outputs
@@ -18,11 +18,14 @@ from targets.expressions.selection import passing
 from targets.expressions.text import render
 from targets.expressions.tree import Expr, Ref
 from targets.memo import cached_property
+from targets.model.catalogs import Ingested
 from targets.model.combined import type_conflict
 from targets.model.graph import Catalog
 from targets.model.populations import Population
 from targets.planning.transient import Blocks, Completed, Partial, Scan, Stacking
 from targets.storage.folder import Storage
+
+_DENSE = 4  # places for each key
 
 
 class Host(Protocol):
@@ -138,17 +141,10 @@ class Scattered:
     """Keys in any order, repeated, or -1 for none: as ascending rows of each part, and the way back."""
 
     def __init__(self, space: Space, keys: Array) -> None:
-        sample = keys[:256][keys[:256] >= 0]
-        is_nearly_sorted = np.count_nonzero(np.diff(sample) < 0) * 4 < len(sample)  # as partners by position are
-        order = np.argsort(keys, kind="stable") if is_nearly_sorted else stable_order(keys)
-        ascending = keys[order]
-        is_new = np.diff(ascending, prepend=-1) > 0
-        distinct, self._index = ascending[is_new], np.empty(len(keys), np.int64)
-        self._absent = int(np.searchsorted(ascending, 0))
-        self._index[order] = np.cumsum(is_new) - 1
-        self._index[order[: self._absent]] = len(distinct)
+        distinct, self._index = _distinct(keys)
+        self._absent = bool(len(distinct) and distinct[0] < 0)
         chunks = key_chunks(distinct, space.population.first_keys) or [Chunk(0, Rows.between(0, 0), 0)]
-        self._parts = [(space.reader(chunk.part), chunk.rows) for chunk in chunks]
+        self._parts = [(space.reader(chunk.part), _as_range(chunk.rows)) for chunk in chunks]
 
     def values(self, expr: Expr) -> Column:
         return self.gathered(lambda reader, rows: reader.evaluator.values(expr, rows))
@@ -156,7 +152,43 @@ class Scattered:
     def gathered(self, read: Callable[[Reader, Rows], Column]) -> Column:
         """Null for none."""
         columns = [read(reader, rows) for reader, rows in self._parts]
-        return concatenate(columns + [Column.nulls(1)] * bool(self._absent)).take(self._index)
+        return concatenate([Column.nulls(1)] * self._absent + columns).take(self._index)
+
+
+def _distinct(keys: Array) -> tuple[Array, Array]:
+    """As `np.unique` with its inverse."""
+    low, high = (int(keys.min()), int(keys.max())) if len(keys) else (0, 0)
+    if high - low < _DENSE * len(keys):  # marking them is quicker than sorting
+        offsets, is_there = keys - low if low else keys, np.zeros(high - low + 1, bool)
+        is_there[offsets] = True
+        if is_there.all():
+            return np.arange(low, high + 1), offsets
+        distinct, places = np.flatnonzero(is_there), pooled(len(is_there), np.int64)
+        places[distinct] = np.arange(len(distinct))
+        return distinct + low, places.take(offsets)
+    sample = keys[:256][keys[:256] >= 0]
+    is_nearly_sorted = np.count_nonzero(np.diff(sample) < 0) * 4 < len(sample)  # as partners by position are
+    order = np.argsort(keys, kind="stable") if is_nearly_sorted else stable_order(keys)
+    ascending, places = keys[order], pooled(len(keys), np.int64)
+    is_new = np.diff(ascending, prepend=low - 1) > 0
+    places[order] = np.cumsum(is_new) - 1
+    return ascending[is_new], places
+
+
+def _as_range(rows: Rows) -> Rows:
+    start, stop = rows.span
+    return Rows.between(start, stop) if stop - start == len(rows) else rows
+
+
+def stored_limits(storage: Storage, expr: Expr) -> tuple[Any, Any] | None:
+    """The least and greatest of a stored attribute's values, or wider, from the statistics of its blocks."""
+    if not (isinstance(expr, Ref) and isinstance(expr.owner, Ingested)):
+        return None
+    known = [storage.segments.column(part.segment, expr.name).statistics(expr.type) for part in expr.owner.parts]
+    if not all(each.bounds for each in known):
+        return None
+    ends = np.concatenate([end.values[each.has_values] for each in known for end in each.bounds or ()])
+    return (np.fmin.reduce(ends).item(), np.fmax.reduce(ends).item()) if len(ends) else None
 
 
 class IngestedSpace(Space):

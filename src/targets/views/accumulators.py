@@ -1,25 +1,26 @@
 """Reductions as parts that merge. Each thread adds rows to its own, and a frame adds a guess at the rows to come."""
 
 import copy
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import psutil
 
-from targets.columns import FLOAT, INTEGER, NULL, Array, Column, promote
+from targets.columns import FLOAT, INTEGER, NULL, Array, Column, pooled, promote
 from targets.errors import TargetsError
 from targets.execution.ordering import sorted_places
 from targets.model.reductions import Reduction
-from targets.model.views import MOST_PIXELS
+from targets.model.views import MOST_PIXELS, Aggregate, Reducing
+from targets.threads import core_count, ordered_map
 from targets.views import kernels
-from targets.views.cells import Codes, numbers
+from targets.views.cells import numbers
+from targets.views.codes import Codes
 from targets.views.kernels import SPARE
 
 MOST_CATEGORIES = 256
 _LONG_SUMS = 1 << 14  # cells; with fewer, each may sum so many values that rounding would show
-_SORTED_TOGETHER = 64  # values to a cell, on average; with fewer, a call for each cell would cost more
+_FEWEST_TO_SHARE = 1 << 18  # values; fewer are not worth a thread
 
 
 @dataclass(frozen=True)
@@ -102,14 +103,15 @@ class Present(Accumulator):
 class Total(Accumulator):
     """sum and mean. Integers are also summed as such, which is exact wherever the float total shows that they fit."""
 
-    def __init__(self, exact_integers: bool) -> None:
+    def __init__(self, exact_integers: bool, in_order: bool = True) -> None:
+        self._in_order = in_order
         self._totals, self._lost, self._nulls = np.zeros((0, 2)), np.zeros(0), np.zeros(0, np.int64)
         self._integers = np.zeros(0, np.int64) if exact_integers else None
 
     def add(self, cells: Array, column: Column, size: int) -> None:
         self._totals, self._nulls = grown(self._totals, size), grown(self._nulls, 0 if column.complete else size)
         self._lost = grown(self._lost, size if size <= _LONG_SUMS or len(self._lost) else 0)
-        kernels.add_totals(cells, numbers(column), self._totals, self._lost, self._nulls)
+        kernels.add_totals(cells, numbers(column), self._totals, self._lost, self._nulls, self._in_order)
         if column.type.is_float:
             self._integers = None
         elif self._integers is not None and not column.type.is_open:
@@ -287,36 +289,37 @@ class Held(Accumulator):
 
     def __init__(self, lanes: int = 1) -> None:
         self._parts: list[tuple[Array, Array]] = []
+        self._counts, self._others = np.zeros(0, np.int64), list[Held]()
         self._room = psutil.virtual_memory().total // (3 * lanes)
         self._gathered: tuple[Array, Array] | None = None
 
     def add(self, cells: Array, column: Column, size: int) -> None:
-        values, self._gathered = numbers(column), None
-        kept = (cells >= SPARE) & (values == values)
-        self._parts.append((cells, values) if kept.all() else (cells[kept], values[kept]))
-        self._room -= sum(each.nbytes for each in self._parts[-1])
+        values, self._gathered, self._counts = numbers(column), None, grown(self._counts, size)
+        if not (kept := (cells >= SPARE) & (values == values)).all():
+            cells, values = cells[kept], values[kept]
+        self._parts.append((cells, values))
+        kernels.count_cells(cells, self._counts)
+        self._room -= cells.nbytes + values.nbytes
         if self._room < 0:
             raise TargetsError("the values of a median or quantile do not fit in memory; select fewer sources")
 
     def merged(self, other: Self, size: int) -> Self:
-        return self._with(_parts=self._parts + other._parts, _gathered=None)
+        return self._with(_others=[*self._others, other, *other._others], _gathered=None)
 
     def result(self, reduction: Reduction, counts: Array) -> Column:
         self._gathered = self._gathered or self._by_cell(len(counts))
         values, bounds = self._gathered
         filled = np.flatnonzero(np.diff(bounds))
-        share, whole = np.modf((np.diff(bounds)[filled] - 1) * reduction.fraction)
-        low = bounds[filled] + whole.astype(np.int64)
-        high = low + (share > 0)
-        if len(values) >= _SORTED_TOGETHER * len(filled):
-            for start, stop, below, above in zip(bounds[filled], bounds[filled + 1], low, high, strict=True):
-                values[start:stop].partition(above - start)
-                if below < above:
-                    largest = start + values[start:above].argmax()
-                    values[[below, largest]] = values[[largest, below]]
-        else:
-            values = values[np.lexsort((values, np.repeat(filled, np.diff(bounds)[filled])))]
-        lower, upper, found = values[low].astype(float), values[high].astype(float), np.full(len(counts), np.nan)
+        starts, stops, ends = bounds[filled], bounds[filled + 1], np.empty((len(filled), 2))
+        share, whole = np.modf((stops - starts - 1) * reduction.fraction)
+
+        def select(own: slice) -> None:
+            kernels.select(values, starts[own], stops[own], whole[own].astype(np.int64), ends[own])
+
+        shares = max(min(2 * core_count(), len(values) // _FEWEST_TO_SHARE), 1)
+        cuts = np.unique(np.searchsorted(starts, np.linspace(0, len(values), shares + 1)))
+        list(ordered_map(select, map(slice, cuts, cuts[1:])))
+        lower, upper, found = ends[:, 0], np.where(share > 0, ends[:, 1], ends[:, 0]), np.full(len(counts), np.nan)
         between = np.where(np.isinf(lower) | np.isinf(upper), lower + upper, lower + (upper - lower) * share)
         found[filled] = np.where(lower == upper, lower, between)
         return Column.of(found)
@@ -328,19 +331,25 @@ class Held(Accumulator):
 
     def _by_cell(self, size: int) -> tuple[Array, Array]:
         """The values, cell after cell, and where each cell's start."""
-        counts = np.zeros(size, np.int64)
-        for cells, _ in self._parts:
-            kernels.count_cells(cells, counts)
-        bounds = np.concatenate([[0], np.cumsum(counts)])
-        values = np.empty(bounds[-1], np.result_type(np.float32, *{each.dtype for _, each in self._parts}))
-        next_places = bounds.copy()
-        for cells, part in self._parts:
-            kernels.gather_by_cell(cells, Column.of(part).frozen(), next_places, values)
+        lanes = [self, *self._others]
+        counts = np.array([grown(lane._counts, size) for lane in lanes])
+        bounds = np.concatenate([[0], np.cumsum(counts.sum(axis=0))])
+        next_places = bounds[:-1] + np.cumsum(counts, axis=0) - counts
+        types = {part.dtype for lane in lanes for _, part in lane._parts}
+        values = pooled(bounds[-1], np.result_type(np.float32, *types))
+
+        def gather(lane: int) -> None:
+            own = next_places[lane].copy()  # or threads would share lines of the processor's cache
+            for cells, part in lanes[lane]._parts:
+                kernels.gather_by_cell(cells, Column.of(part).frozen(), own, values)
+
+        list(ordered_map(gather, range(len(lanes))))
         return values, bounds
 
 
-def accumulators(reductions: Sequence[Reduction], size: int, lanes: int) -> list[dict[str, Accumulator]]:
+def accumulators(view: Reducing, size: int, lanes: int) -> list[dict[str, Accumulator]]:
     """For each lane, by the reductions' names. Those that need the same of one expression share one."""
+    reductions = view.reductions
     summed = {each.expression for each in reductions if each.function == "sum"}
     codes = {each.expression: Categories.codes(each, size) for each in reductions if each.function == "count_by"}
 
@@ -349,7 +358,9 @@ def accumulators(reductions: Sequence[Reduction], size: int, lanes: int) -> list
             case "count" | "any":
                 return Present(reduction.function == "any")
             case "sum" | "mean":
-                return Total(reduction.expression in summed)
+                return Total(
+                    reduction.expression in summed, in_order=not isinstance(view, Aggregate)
+                )  # it has no frames
             case "std":
                 return Spread()
             case "min" | "max":

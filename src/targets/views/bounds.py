@@ -56,7 +56,7 @@ def _span(values: Array, axis: Axis, limits: Sequence[Limits] | None, place: int
     ends = distinct[[0, -1]]
     span = np.diff(forward(ends))[0]
     if limits is not None:  # the other rows reach a little further, and a sample may miss a flag's rare value
-        known = np.array(limits[place] or (np.nan, np.nan))
+        known = np.array(limits[place] or (np.nan, np.nan), float)
         wider = back(forward(ends) + np.array([-1, 1]) * _MARGIN * span) if span else ends
         ends = np.where(np.abs(forward(known) - forward(ends)) <= (_NEAR * span or 1), known, wider)
     if forward(ends[0]) == forward(ends[1]):

@@ -1,19 +1,18 @@
 """The three ways to put sources in cells: pixels along axes, HEALPix cells, and groups."""
 
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, cast
 
 import numpy as np
 
-from targets.columns import FLOAT, Array, Column, concatenate, pooled
-from targets.columns.lookup import Lookup
+from targets.columns import FLOAT, Array, Column, pooled
 from targets.errors import TargetsError
 from targets.memo import cached_property
 from targets.model.views import Axis, Binned, Reducing, SkyMap
 from targets.sky import healpix
 from targets.views import kernels
+from targets.views.codes import Codes
 from targets.views.kernels import SPARE
 
 MOST_GROUPS = 10_000_000
@@ -104,61 +103,45 @@ class SkyCells:
         return np.where(known, places + SPARE, 0).astype(np.int32)
 
 
-class Codes:
-    """Numbers for distinct values, null included, shared by threads."""
-
-    def __init__(self, most: int, refusal: str) -> None:
-        self.values = Column.nulls(0)
-        self._most, self._refusal, self._lock = most, refusal, threading.Lock()
-
-    def of(self, column: Column, first: int = 0) -> Array:
-        if column.type.width is not None:
-            raise TargetsError("cannot group by a vector; pick an element, such as flux[0]")
-        # Floats go by their bits at first, which spares a search for NaN and -0.0 in all rows
-        own = Lookup(Column.of(column.values.view(f"i{column.values.itemsize}")) if column.type.is_float else column)
-        distinct = own.distinct
-        if column.type.is_float:
-            distinct = Column(column.type, distinct.values.view(column.values.dtype) + 0.0)
-        with self._lock:
-            known, both = len(self.values), concatenate([self.values, distinct])
-            merged = Lookup(both)
-            if len(merged.distinct) > self._most:
-                raise TargetsError(self._refusal)
-            self.values = merged.distinct
-        kernels.renumber(own.places, merged.places[known:] + first)
-        return own.places
-
-
 class Groups:
     """A cell for each distinct set of keys. They grow in number as rows come."""
 
     def __init__(self, keys: int) -> None:
         refusal = f"there are over {MOST_GROUPS:,} groups; group by a coarser expression, or select fewer sources"
-        self._codes = [Codes(MOST_GROUPS, refusal) for _ in range(keys)]
-        self._pairs = [Codes(MOST_GROUPS, refusal) for _ in range(keys - 1)]
+        # The first key's; then for each further key its own, and those of its pairs with all before it
+        self._codes = [Codes(MOST_GROUPS, refusal, SPARE * (at == 2 * keys - 2)) for at in range(2 * keys - 1)]
+        self._only = np.zeros(0, np.int32)
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (len([*self._codes, *self._pairs][-1].values) if self._codes else 1,)
+        return (len(self._codes[-1].values) if self._codes else 1,)
 
     def locate(self, keys: Sequence[Column], rows: int) -> Array:
         if not keys:
-            (cells := pooled(rows, np.int32)).fill(SPARE)
-            return cells
-        cells = self._codes[0].of(keys[0], 0 if self._pairs else SPARE)
-        for codes, pairs, key in zip(self._codes[1:], self._pairs, keys[1:], strict=True):
-            both = pooled(2 * rows, np.int32)  # the halves of an int64
-            both[1::2], both[::2] = cells, codes.of(key)
-            cells = pairs.of(Column.of(both.view(np.int64)), SPARE if pairs is self._pairs[-1] else 0)
+            if len(cells := self._only) < rows:
+                (cells := pooled(rows, np.int32)).fill(SPARE)
+                self._only = cells
+            return cells[:rows]
+        cells = self._codes[0].of(keys[0])
+        for codes, pairs, key in zip(self._codes[1::2], self._codes[2::2], keys[1:], strict=True):
+            kernels.pair(cells, codes.of(key), both := pooled(rows, np.int64))
+            cells = pairs.of(Column.of(both))
         return cells
 
     def keys(self) -> list[Column]:
         """Of each cell."""
         cells, found = np.arange(self.shape[0]), list[Column]()
-        for codes, pairs in zip(self._codes[:0:-1], self._pairs[::-1], strict=True):
-            both = pairs.values.values.astype(np.int64)[cells]
-            cells, found = both >> 32, [codes.values.take(both & 0xFFFFFFFF), *found]
+        for codes, pairs in zip(self._codes[-2::-2], self._codes[:0:-2], strict=True):
+            cells, own = _unpaired(pairs.values.values.astype(np.int64)[cells])
+            found.insert(0, codes.values.take(own))
         return [codes.values.take(cells) for codes in self._codes[:1]] + found
+
+
+def _unpaired(pairs: Array) -> tuple[Array, Array]:
+    """The way back from `kernels.pair`."""
+    greater = np.sqrt(pairs).astype(np.int64)
+    rest = pairs - greater**2
+    return np.minimum(rest, greater), np.where(rest < greater, greater, rest - greater)
 
 
 def cells_of(view: Reducing) -> Cells:

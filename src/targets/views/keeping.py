@@ -21,7 +21,7 @@ from targets.storage.fragments import deserialized, serialized
 from targets.views.cells import Cells, Pixels, cells_of
 from targets.views.summary import Summary
 
-VERSION = 3  # raise it when a view's values or this layout change
+VERSION = 4  # raise it when a view's values or this layout change
 SLOW_SECONDS = 0.25
 _BYTES_PER_SECOND = 5e7  # of work saved; a larger result is not worth its room
 _MOST_BYTES = 1 << 30

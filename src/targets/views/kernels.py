@@ -14,6 +14,7 @@ _PIECE = 512  # rows whose pixels are worked out together, in loops that vectori
 _OUTSIDE = -(2**29)
 _AHEAD = 32  # rows
 _RUN = 256  # rows that are summed apart if all are in one cell
+_STRIPES = 64
 PASSES = 16  # over the sky, to fill a level of sampling; with more, ever more stored fragments would overlap
 
 
@@ -108,21 +109,33 @@ def count_cells(cells: Array, counts: Array) -> None:
 
 
 @kernel()
-def add_totals(cells: Array, values: Array, totals: Array, lost: Array, nulls: Array) -> None:
-    """Each total has its number of values beside it. What rounding takes goes to `lost`, unless that is empty."""
+def add_totals(cells: Array, values: Array, totals: Array, lost: Array, nulls: Array, in_order: bool) -> None:
+    """Each total has its number of values beside it. What rounding takes goes to `lost`, unless that is empty.
+
+    Only `in_order` gives the same bits however the rows are cut up between calls.
+    """
     flat, start, later = totals.reshape(-1), np.intp(totals.ctypes.data), cells[min(_AHEAD, len(cells)) :]
+    sums, errors, done = np.empty(_STRIPES), np.empty(_STRIPES), 0
     for first in range(0, len(cells), _RUN):
+        if first < done:
+            continue
         stop = np.uint64(min(first + _RUN, len(cells)))
-        if len(lost) and _is_one_cell(cells[first:stop]):  # the same sums, without waiting for memory
-            own = cells[first]
-            total, error, known = totals[own, 0], lost[own], 0
-            for row in range(np.uint64(first), stop):
-                value = np.float64(values[row])
-                if value == value:
-                    error, total, known = error + _rounded_off(total, value), total + value, known + 1
+        if len(lost) and _is_one_cell(cells[first:stop]):  # without waiting for memory
+            own, done, known = cells[first], min(first + _RUN, len(cells)), 0
+            total, error = totals[own, 0], lost[own]
+            if in_order:
+                for value in values[first:done]:
+                    if value == value:
+                        error, total, known = error + _rounded_off(total, value), total + value, known + 1
+            else:
+                while done < len(cells) and cells[done] == own and _is_one_cell(cells[done : done + _RUN]):
+                    done = min(done + _RUN, len(cells))
+                known = _sum_in_stripes(values[first:done], sums, errors)
+                for stripe in range(_STRIPES):
+                    error, total = error + (errors[stripe] + _rounded_off(total, sums[stripe])), total + sums[stripe]
             totals[own, 0], totals[own, 1], lost[own] = total, totals[own, 1] + known, error
-            if first + known < np.int64(stop):
-                nulls[own] += np.int64(stop) - first - known
+            if first + known < done:
+                nulls[own] += done - first - known
             continue
         for row in range(np.uint64(first), stop):
             if row < np.uint64(len(later)):
@@ -136,6 +149,20 @@ def add_totals(cells: Array, values: Array, totals: Array, lost: Array, nulls: A
                     lost[cell] += _rounded_off(old, value)
             else:
                 nulls[cell] += 1
+
+
+@njit  # type: ignore[untyped-decorator]
+def _sum_in_stripes(values: Array, sums: Array, errors: Array) -> int:
+    """Several sums side by side, which vectorises and loses no accuracy. Gives the number of values."""
+    sums[:], errors[:], known = 0, 0, 0
+    for first in range(0, len(values), len(sums)):
+        for stripe in range(min(len(sums), len(values) - first)):
+            value = np.float64(values[np.uint64(first + stripe)])
+            known += value == value
+            value, old = value if value == value else np.float64(0), sums[stripe]
+            sums[stripe] = old + value
+            errors[stripe] += _rounded_off(old, value)
+    return known
 
 
 @njit(forceinline=True)  # type: ignore[untyped-decorator]
@@ -158,6 +185,33 @@ def _is_one_cell(cells: Array) -> bool:
 def renumber(codes: Array, numbers: Array) -> None:
     for row in range(len(codes)):
         codes[row] = numbers[np.uint32(codes[row])]
+
+
+@kernel()
+def look_up(values: Array, valid: Array, low: float, table: Array, codes: Array) -> int:
+    """The table has the codes of null, of what it lacks, and of whole numbers from `low` on. Counts those below 0."""
+    slots, high, missing = np.empty(_PIECE, np.uint32), low + len(table) - 3, 0
+    for start in range(0, len(values), _PIECE):
+        own, known, found = values[start : start + _PIECE], valid[start : start + _PIECE], codes[start : start + _PIECE]
+        for row in range(len(own)):
+            value = np.float64(own[row])
+            whole = np.int32((value if (value >= low) & (value <= high) else low) - low)
+            slots[row] = np.int32(whole + np.int32(2)) if whole + low == value else np.int32(value == value)
+        for row in range(len(known)):
+            slots[row] = slots[row] if known[row] else np.uint32(0)
+        for row in range(len(own)):
+            found[row] = table[slots[row]]
+        for row in range(len(own)):
+            missing += found[row] < 0
+    return missing
+
+
+@kernel()
+def pair(firsts: Array, seconds: Array, pairs: Array) -> None:
+    """Szudzik's numbers for pairs, which are small where both halves are."""
+    for row in range(len(pairs)):
+        first, second = np.int64(firsts[row]), np.int64(seconds[row])
+        pairs[row] = max(first, second) ** 2 + first + (second if first >= second else 0)
 
 
 @kernel()
@@ -192,8 +246,34 @@ def keep_extremes(cells: Array, values: Array, greatest: bool, best: Array, seen
 @kernel()
 def gather_by_cell(cells: Array, values: Array, next_places: Array, gathered: Array) -> None:
     for row in range(len(cells)):
-        gathered[next_places[cells[row]]] = values[row]
-        next_places[cells[row]] += 1
+        cell = np.uint32(cells[row])
+        place = next_places[cell]
+        gathered[np.uint64(place)], next_places[cell] = values[row], place + 1
+
+
+@kernel()
+def select(values: Array, starts: Array, stops: Array, ranks: Array, found: Array) -> None:
+    """Of each stretch of values, the one of a rank and the next. Rounds keep one side of a pivot, with no branch."""
+    kept, chance = np.empty((stops - starts).max() + 1, values.dtype), np.uint64(1)
+    for cell in range(len(ranks)):
+        rest, rank, above = values[starts[cell] : stops[cell]], ranks[cell], np.inf
+        while True:
+            chance = chance * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            at, third = np.int64(chance >> np.uint64(24)) % -(-len(rest) // 3), len(rest) // 3
+            a, b, c = rest[at], rest[at + third], rest[at + 2 * third]
+            pivot, less, most = max(min(a, b), min(max(a, b), c)), 0, 0
+            for row in range(len(rest)):
+                less, most = less + (rest[row] < pivot), most + (rest[row] <= pivot)
+            if less <= rank < most:
+                break
+            is_below, count = rank < less, np.uint64(0)
+            for row in range(len(rest)):
+                kept[count] = value = rest[row]
+                count += np.uint64(value < pivot if is_below else value > pivot)
+            rest, rank, above = kept[:count], rank if is_below else rank - most, pivot if is_below else above
+        for value in rest[: len(rest) * (rank + 1 == most)]:
+            above = value if pivot < value < above else above
+        found[cell, 0], found[cell, 1] = pivot, above if rank + 1 == most else pivot
 
 
 @kernel()

@@ -19,6 +19,7 @@ from targets.execution.chunks import Chunk, Task
 from targets.execution.computation import OutOfTimeError
 from targets.execution.executor import Executor
 from targets.execution.run import Piece, Report
+from targets.execution.spaces import stored_limits
 from targets.expressions.evaluation import is_plain_test
 from targets.expressions.tree import Expr, Ref, conjunction, conjuncts, refs
 from targets.model.catalogs import Ingested
@@ -212,20 +213,12 @@ class Refinement:
 
     def _sampled_pixels(self) -> Cells:
         if not self._provisional or self._provisional[0] != self._complete_level:
-            limits = [self._stored_limits(key) for key in self._exprs[: self._keys]]
+            limits = [stored_limits(self._storage, key) for key in self._exprs[: self._keys]]
             self._provisional = (
                 self._complete_level,
                 Pixels(bounds.bounded(self._axes, self._sample[0].columns, limits)),
             )
         return self._provisional[1]
-
-    def _stored_limits(self, key: Expr) -> bounds.Limits:
-        if not (isinstance(key, Ref) and isinstance(key.owner, Ingested)):
-            return None
-        columns = (self._storage.segments.column(part.segment, key.name) for part in key.owner.parts)
-        known = [column.statistics(key.type) for column in columns]
-        ends = np.concatenate([[np.nan], *(end.values[s.has_values] for s in known for end in s.bounds or ())])
-        return float(np.fmin.reduce(ends)), float(np.fmax.reduce(ends))
 
     def _sweep(self, limit: int, progress: Progress | None = None) -> int:
         """Every lane up to this place among the candidates."""

@@ -36,7 +36,7 @@ class Tally:
 
     def __init__(self, view: Reducing, cells: Cells, lanes: int = 1) -> None:
         self.cells, self._view, self._keys = cells, view, len(view.keys)
-        self._lanes = [_Lane(each) for each in accumulators(view.reductions, self._size, lanes)]
+        self._lanes = [_Lane(each) for each in accumulators(view, self._size, lanes)]
         reduced = view.expressions[self._keys :]
         self._inputs = {r.name: self._keys + reduced.index(r.expression) for r in view.reductions if r.expression}
         self._counter = next(

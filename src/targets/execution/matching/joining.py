@@ -1,6 +1,7 @@
 """Partners by key. The other side's keys are read once in a request, and held in a hash table."""
 
 import threading
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from targets.errors import TargetsError
 from targets.execution.chunks import Chunk
 from targets.execution.matching.pairs import Lists, Pairs, require_room
 from targets.execution.shelving import Growth
-from targets.execution.spaces import Host, Reader
+from targets.execution.spaces import Host, Reader, stored_limits
+from targets.expressions.comparison import compare_with_literal
 from targets.model.catalogs import Select
 from targets.model.populations import Part
 from targets.threads import ordered_map
@@ -21,7 +23,7 @@ _LOPSIDED = 4
 
 class _Index(NamedTuple):
     values: Lookup
-    starts: Array  # for each distinct value, where its sources are among the keys; and one more
+    starts: Array | None  # where each distinct value's sources are among the keys, and one more; None if each has one
     keys: Array
 
 
@@ -38,11 +40,11 @@ class KeyPartners:
         keys[matched] = sources[firsts]
         return Pairs(keys, np.full(len(rows), np.nan))
 
-    def lists(self, reader: Reader, rows: Rows) -> Lists:
+    def lists(self, reader: Reader, rows: Rows) -> tuple[Array, Lists]:
         sources, matched, firsts, counts = self._find(reader, rows)
         require_room(total := int(counts.sum()), len(rows), "join on a key that fewer sources share")
-        starts = np.repeat(np.concatenate([[0], np.cumsum(counts)]), np.diff(matched, prepend=-1, append=len(rows)))
-        return Lists(starts, Pairs(sources[stretches(firsts, counts)], np.full(total, np.nan)))
+        places = firsts if total == len(firsts) else stretches(firsts, counts)
+        return matched, Lists.of(counts, Pairs(sources[places], np.full(total, np.nan)))
 
     def counts(self, reader: Reader, rows: Rows, *, keep: bool = True) -> Array:
         (_, matched, _, counts), every = self._find(reader, rows), np.zeros(len(rows), np.int64)
@@ -55,31 +57,45 @@ class KeyPartners:
     def _find(self, reader: Reader, rows: Rows) -> tuple[Array, Array, Array, Array]:
         """The index's keys; the places of the rows with partners; where theirs start among the keys; and how many."""
         values, none = self._comparable(reader.evaluator.values(self._own.expressions[0], rows)), np.zeros(0, np.int64)
-        if values.null_rows().all():
+        if _is_all_null(values):
             return none, none, none, none
         with self._lock:
             index = self._index = self._index or self._built()
         matched, found = _among(values, index.values)
+        if index.starts is None:
+            return index.keys, matched, found, np.ones(len(found), np.int64)
         return index.keys, matched, (firsts := index.starts[found]), index.starts[found + 1] - firsts
 
     def _built(self) -> _Index:
-        host, wanted = self._host, None
+        host = self._host
         host.before_matching()
-        if _LOPSIDED * host.select(self._own.parent).rows < host.select(self._other.parent).rows:
-            own = host.columns(self._own.parent, self._own.expressions)
-            wanted = Lookup(concatenate([self._comparable(column) for _, (column,) in own]))
+        may_match = self._sifter()
 
         def kept(piece: tuple[Chunk, list[Column]]) -> tuple[Array, Column]:
             chunk, values = piece[0], self._comparable(piece[1][0])
-            places = _among(values, wanted)[0] if wanted else np.flatnonzero(~values.null_rows())
+            places = may_match(values)
             return chunk.rows.take(places).positions() + chunk.first_key, values.take(places)
 
         keys, parts = zip(*ordered_map(kept, host.columns(self._other.parent, self._other.expressions)), strict=True)
         values, sources = Lookup(concatenate(parts)), np.concatenate(keys)
         if len(values.distinct) == len(sources):
-            return _Index(values, np.arange(len(sources) + 1), sources)
+            return _Index(values, None, sources)
         starts = np.concatenate([[0], np.cumsum(np.bincount(values.places))])
         return _Index(values, starts, sources[stable_order(values.places)])
+
+    def _sifter(self) -> Callable[[Column], Array]:
+        """Gives the places of those of the other side's keys that are worth holding."""
+        host, key = self._host, self._own.expressions[0]
+        if _LOPSIDED * host.select(self._own.parent).rows < host.select(self._other.parent).rows:
+            own = host.columns(self._own.parent, self._own.expressions)
+            wanted = Lookup(concatenate([self._comparable(column) for _, (column,) in own]))
+            return lambda values: _among(values, wanted)[0]
+        if self._other.expressions[0].type.is_integer and (limits := stored_limits(host.storage, key)):
+            low, high = limits
+            return lambda keys: np.flatnonzero(
+                compare_with_literal(">=", keys, low) & compare_with_literal("<=", keys, high)
+            )
+        return lambda values: np.flatnonzero(~values.null_rows())
 
     def _comparable(self, column: Column) -> Column:
         """In the type that both sides share, and null where a key can equal none."""
@@ -95,8 +111,11 @@ class KeyPartners:
 def _among(values: Column, others: Lookup) -> tuple[Array, Array]:
     """The places of the values that are among the others, here and there."""
     if values.type != others.distinct.type:
-        if not (values.null_rows().all() or others.distinct.null_rows().all()):
+        if not (_is_all_null(values) or _is_all_null(others.distinct)):
             raise TargetsError("cannot join text with integers; give both sides keys of one kind")
         return np.zeros(0, np.int64), np.zeros(0, np.int64)
-    places = np.flatnonzero((found := others.find(values)) >= 0)
-    return places, found[places]
+    return others.among(values)
+
+
+def _is_all_null(column: Column) -> bool:
+    return not len(column) or ((known := column.known()) is not None and not known.any())

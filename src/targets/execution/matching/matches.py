@@ -10,7 +10,7 @@ from targets.errors import TargetsError
 from targets.execution.chunks import Candidates
 from targets.execution.matching.joining import KeyPartners
 from targets.execution.matching.nearby import NearbyPartners
-from targets.execution.matching.pairs import Pairs, Partners, refuse_absurd, stems
+from targets.execution.matching.pairs import Lists, Pairs, Partners, refuse_absurd, stems
 from targets.execution.shelving import Growth
 from targets.execution.spaces import Host, Reader, Scattered, Space
 from targets.expressions.crossing import BRANCH, LEFT, RIGHT
@@ -134,18 +134,27 @@ class _PairReader(Reader):
 
     def _counts(self, lefts: Rows) -> Array:
         forward = self.space.forward
-        return forward.lists(self._left, lefts).counts if self._bits else forward.counts(self._left, lefts)
+        return self._lists(lefts).counts if self._bits else forward.counts(self._left, lefts)
+
+    def _lists(self, lefts: Rows) -> Lists:
+        matched, lists = self.space.forward.lists(self._left, lefts)
+        return lists.for_all(matched, len(lefts))
 
     def _all_pairs(self, lefts: Rows, keeps_unmatched: bool) -> Rows:
-        lists = self.space.forward.lists(self._left, lefts)
+        matched, lists = self.space.forward.lists(self._left, lefts)
         if (most := (counts := lists.counts).max(initial=0)) >= MOST_PARTNERS:
             raise TargetsError(f"a source has {most:,} partners, and may have {MOST_PARTNERS - 1:,}; {self.space.cure}")
         if keeps_unmatched:
-            rows = Rows(stretches(lefts.positions() << self._bits, counts := np.maximum(counts, 1)))
+            lists = lists.for_all(matched, len(lefts))
+            rows = Rows(stretches(lefts.positions() << self._bits, counts := np.maximum(lists.counts, 1)))
             self._known = rows, lists.nth(np.repeat(np.arange(len(lefts)), counts), rows.positions() % MOST_PARTNERS)
         else:
-            matched = np.flatnonzero(counts)
-            self._known = Rows(stretches(lefts.take(matched).positions() << self._bits, counts[matched])), lists.pairs
+            rows = Rows((stemming := lefts.take(matched)).positions() << self._bits)
+            if most > 1:
+                rows = Rows(stretches(rows.positions(), counts))
+            else:
+                self._stems = rows, stemming, None
+            self._known = rows, lists.pairs
         return self._known[0]
 
     def _lefts(self, rows: Rows) -> tuple[Rows, Array | None]:
@@ -159,13 +168,11 @@ class _PairReader(Reader):
         if self._known and (places := self._known[0].find(rows)) is not None:
             return self._known[1].take(places)
         lefts, spread = self._lefts(rows)
-        if spread is None:
-            self._known = rows, self.space.chosen(self._left, lefts)
+        if self._bits:
+            places = np.arange(len(rows)) if spread is None else spread
+            self._known = rows, self._lists(lefts).nth(places, rows.positions() % MOST_PARTNERS)
         else:
-            self._known = (
-                rows,
-                self.space.forward.lists(self._left, lefts).nth(spread, rows.positions() % MOST_PARTNERS),
-            )
+            self._known = rows, self.space.chosen(self._left, lefts)
         return self._known[1]
 
 
@@ -194,8 +201,8 @@ class _UnmatchedReader(Reader):
         space, own = self.space, self._right.chunk(rows).keys()
         assert space.rivals
         if space.population.find == "nearest":  # any left source within the radius may have chosen it
-            lists = space.backward.lists(self._right, rows)
-            suitors, owners = lists.pairs.keys, np.repeat(np.arange(len(rows)), lists.counts)
+            matched, lists = space.backward.lists(self._right, rows)
+            suitors, owners = lists.pairs.keys, np.repeat(matched, lists.counts)
         else:
             suitors, owners = space.backward.nearest(self._right, rows).keys, np.arange(len(rows))
             if space.population.find == "all":

@@ -51,11 +51,13 @@ class NearbyPartners:
         counts: Array = self._kept(COUNT, reader, rows, search)[COUNT].values
         return counts
 
-    def lists(self, reader: Reader, rows: Rows) -> Lists:
+    def lists(self, reader: Reader, rows: Rows) -> tuple[Array, Lists]:
         def search(part: Part, missing: Rows) -> Outputs:
             return {"pairs": _packed(self.searcher.lists(part, missing))}
 
-        return _unpacked(self._kept("all", reader, rows, search)["pairs"])
+        lists = _unpacked(self._kept("all", reader, rows, search)["pairs"])
+        matched = np.flatnonzero(lists.starts[1:] != lists.starts[:-1])
+        return matched, Lists(np.append(lists.starts[matched], lists.starts[-1]), lists.pairs)
 
     def growths(self, part: Part) -> list[Growth]:
         return [self.searcher.growth(part)] if self._grows else []

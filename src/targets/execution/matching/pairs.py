@@ -45,6 +45,10 @@ class Lists(NamedTuple):
         counts = self.counts[places]
         return Lists.of(counts, self.pairs.take(stretches(self.starts[places], counts)))
 
+    def for_all(self, places: Array, rows: int) -> "Lists":
+        """They are those of the sources at these places, and the others have none."""
+        return Lists(np.repeat(self.starts, np.diff(places, prepend=-1, append=rows)), self.pairs)
+
     def nth(self, places: Array, ranks: Array | int) -> Pairs:
         """Of each of these sources' pairs, the one of a rank, from 0."""
         index = self.starts[places] + ranks
@@ -59,7 +63,8 @@ class Partners(Protocol):
 
     def nearest(self, reader: Reader, rows: Rows) -> Pairs: ...
 
-    def lists(self, reader: Reader, rows: Rows) -> Lists: ...
+    def lists(self, reader: Reader, rows: Rows) -> tuple[Array, Lists]:
+        """The places of the rows that have any, and theirs."""
 
     def counts(self, reader: Reader, rows: Rows, *, keep: bool = True) -> Array: ...
 
