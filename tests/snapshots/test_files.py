@@ -133,6 +133,16 @@ def test_reading_a_path_built_at_run_time_is_refused(blobs, reading):
         run(snapshot, blobs)
 
 
+def test_settings_in_the_home_are_data_too(blobs, tmp_path, monkeypatch):
+    (tmp_path / ".config").mkdir()
+    Path(".config/zero.txt").write_text("22.5")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / ".config"))
+    snapshot = capture_function(define("return np.loadtxt(Path.home() / '.config' / 'zero.txt')"), blobs)
+    with pytest.raises(TargetsError, match=r"f reads the file .*zero\.txt"):
+        run(snapshot, blobs)
+
+
 def test_catching_the_refusal_does_not_hide_it(blobs):
     def f(name):
         with contextlib.suppress(Exception):
@@ -207,3 +217,5 @@ def test_what_names_a_data_file(blobs):
     Path("plain").touch()
     assert all(map(names_data_file, ["data.txt", "./plain", Path("plain")]))
     assert not any(map(names_data_file, ["plain", "absent.txt", "..", "a\0.txt", "/proc/self/status", b"data.txt", 1]))
+    with tempfile.NamedTemporaryFile(dir="/dev/shm" if os.path.isdir("/dev/shm") else None) as in_memory:
+        assert names_data_file(in_memory.name)

@@ -18,7 +18,7 @@ from targets.snapshots.sources import FILENAME_PREFIX
 
 _EVENTS = frozenset({"open", "sqlite3.connect", "tempfile.mkdtemp", "os.rename"})
 _BLOB_NAME = re.compile(r"[0-9a-f]{64}(\..*)?")
-_SYSTEM_FOLDERS = ("/proc", "/sys", "/etc", "/usr/share/zoneinfo", "~/.astropy", "~/.cache", "~/.config")
+_SYSTEM_FOLDERS = ("/proc", "/sys", "/etc", "/usr/share/zoneinfo", "~/.astropy", "~/.cache")
 _PREFIXES = (sys.prefix, sys.base_prefix)  # conda's Python keeps its time zones under the second
 
 
@@ -95,7 +95,7 @@ def _is_allowed(path: Path, call: _Call) -> bool:
     if places & call.allowed or SITE_FOLDERS.intersection(path.parts):
         return True
     folders = [*_SYSTEM_FOLDERS, str(STANDARD_LIBRARY), *(os.path.join(p, "share") for p in _PREFIXES)]
-    folders += filter(None, map(os.environ.get, ("XDG_CACHE_HOME", "XDG_CONFIG_HOME")))
+    folders += filter(None, [os.environ.get("XDG_CACHE_HOME")])
     return any(Path(os.path.realpath(os.path.expanduser(folder))) in places for folder in folders)
 
 

@@ -20,6 +20,7 @@ Labels = set[str]  # what a value came from: variables, attributes, keys and lit
 _WRITE_MODE = re.compile(r"[bt]?[wax][bt+]{0,2}")
 _READ_MODE = re.compile(r"[bt]?r[bt+]{0,2}|readonly|O_RDONLY")
 _READER = re.compile(r"read|load|scan_|open|from_pretrained|dataset|ParquetDataset")
+_SYSTEMS_OWN = re.compile(r"/(proc|sys|dev(?!/shm/))/")  # clusters keep data in /dev/shm
 _WRITE_FLAGS = {"O_WRONLY", "O_APPEND", "O_CREAT", "O_TRUNC"}
 _WRITERS = {
     *("write_text", "write_bytes", "touch", "unlink", "remove", "FileHandler", "basicConfig", "savefig", "writeto"),
@@ -57,7 +58,7 @@ def _names(value: object, exists: Callable[[str | Path], bool]) -> bool:
             return False
     elif not isinstance(value, Path):
         return False
-    return exists(value) and not os.path.abspath(value).startswith(("/proc/", "/sys/", "/dev/"))
+    return exists(value) and not _SYSTEMS_OWN.match(os.path.abspath(value))
 
 
 def parameters(code: CodeType) -> list[str]:
