@@ -1,3 +1,5 @@
+import compileall
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -22,6 +24,31 @@ def pytest_configure(config):
     settings = tempfile.TemporaryDirectory()
     config.add_cleanup(settings.cleanup)
     os.environ["XDG_CONFIG_HOME"] = settings.name
+    os.environ["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"  # for programs that live seconds
+    # Under PYTHONDONTWRITEBYTECODE, each of the hundreds of programs that tests start would compile it all again
+    compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=2)
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the libraries and the tests stay, so no collection need search them
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return unskipped((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return unskipped((yield))
+
+
+def unskipped(report):
+    """In CI a skip is a failure, whatever its cause."""
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI skips nothing: {report.longrepr}"
+    return report
 
 
 def pytest_generate_tests(metafunc):

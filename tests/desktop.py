@@ -49,6 +49,7 @@ class Program(AbstractContextManager):
     def __init__(self, *command, **options):
         self.log = Path(os.environ["HOME"]) / f"{os.urandom(4).hex()}.log"
         java = f"-Duser.home={os.environ['HOME']} -Djava.io.tmpdir={os.environ['HOME']} -XX:-UsePerfData"
+        java += f" {os.environ.get('JAVA_TOOL_OPTIONS', '')}"
         options["env"] = os.environ | {"JAVA_TOOL_OPTIONS": java} | options.get("env", {})
         with self.log.open("w") as log:
             self.process = subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True, **options)

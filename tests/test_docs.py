@@ -17,6 +17,14 @@ FILES = {
 }
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
+# A page's commands share one new process, since starting one takes longer than they do
+IN_TURN = """
+    import shlex, sys
+    from targets.cli import main
+    for command in sys.argv[1:]:
+        assert not main(shlex.split(command, comments=True)[1:], standalone_mode=False), command
+"""
+
 
 def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
@@ -52,8 +60,11 @@ def test_the_examples_run_and_print_what_is_shown(page, real_file, tmp_path):
     printed = tidy(run(tmp_path, code))
     for shown in blocks(page, "text"):
         assert re.search(re.escape(tidy(shown)).replace(re.escape("..."), ".*"), printed), f"{shown}\nin\n{printed}"
-    for command in typed:
-        shell(command)
+    if page.name == "cli.md":
+        for command in typed:
+            shell(command)
+    elif typed:
+        run(tmp_path, IN_TURN, *typed)
     assert list(tmp_path.glob("*/segments/*"))
 
 

@@ -107,7 +107,7 @@ def result(upstream):{comment}
     note("rows.log", len(upstream))
     return helper(upstream) + OFFSET + {body}
 
-print("sum", store["survey"].pull(["result"], where="id < 100").to_table()["result"].sum())
+print("sum", sum(store["survey"].pull(["result"], where="id < 100").to_arrow()["result"].to_pylist()))
 """
 CELLS = """
 import sys

@@ -5,7 +5,6 @@ from contextlib import ExitStack
 import browsing
 import numpy as np
 import pytest
-from servers import lacks
 from websockets.sync.client import connect
 
 from explorer.catalogs import Catalogs
@@ -16,7 +15,7 @@ from explorer.server import Server
 def browser():
     """Not for the whole session: Playwright's event loop would be in the way of later tests' own."""
     if not browsing.CHROMIUM:
-        lacks("Chromium")
+        pytest.skip("needs the program chromium")
     with browsing.chromium() as launched:
         yield launched
 

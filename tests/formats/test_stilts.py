@@ -14,7 +14,8 @@ ROWS = 500
 
 def stilts(*arguments):
     done = subprocess.run([program("stilts"), *map(str, arguments)], capture_output=True, encoding="utf-8", timeout=100)
-    assert (done.returncode, done.stderr) == (0, "")
+    complaints = [line for line in done.stderr.splitlines() if not line.startswith("Picked up JAVA_TOOL_OPTIONS")]
+    assert (done.returncode, complaints) == (0, [])
     return done.stdout
 
 

@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 import pytest
 from random_expressions import Writer, awkward_table
-from servers import lacks
 from sql_tables import bound, everything, execute, fetched, put
 
 from targets import TargetsError
@@ -269,7 +268,7 @@ def test_long_and_deep_criteria(sky):
 def test_a_q3c_index_serves_cones(postgresql):
     url = postgresql.new_database()
     if not execute(url, "SELECT 1 FROM pg_available_extensions WHERE name = 'q3c'"):
-        lacks("the PostgreSQL extension q3c")
+        pytest.skip("needs the PostgreSQL extension q3c")
     with closing(Source(url, sky_table())) as source:
         execute(url, "CREATE EXTENSION q3c; CREATE INDEX by_place ON t (q3c_ang2ipix(ra, dec)); ANALYZE t")
         fetches = [source.check(text)[0] for text in REGIONS]

@@ -9,7 +9,7 @@ from servers import program
 
 def test_jsamps_hub_and_topcat(tmp_path):
     """They listen on every interface, so `with_topcat.py` runs in a network of its own."""
-    for name in ("topcat", "jsamp", "Xvfb", "unshare"):
+    for name in ("topcat", "jsamp", "Xvfb", "unshare", "ip"):
         program(name)
     if (trial := subprocess.run([*ISOLATED, "true"], capture_output=True, text=True)).returncode:
         pytest.skip(f"needs a private network: {trial.stderr.strip()}")

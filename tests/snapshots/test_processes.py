@@ -1,10 +1,10 @@
-import os
 import pickle
 import subprocess
 import sys
 
 import pytest
 from astropy.cosmology import Planck18
+from programs import environment
 
 from targets.snapshots import restore, source_text
 from targets.storage.blobs import BlobFolder
@@ -41,9 +41,9 @@ def python(tmp_path):
 
     def python(*arguments, seed=0, stdin=None):
         (tmp_path / "snapshot").unlink(missing_ok=True)
-        environment = os.environ | {"PYTHONHASHSEED": str(seed), "IPYTHONDIR": str(tmp_path / "ipython")}
+        variables = environment() | {"PYTHONHASHSEED": str(seed), "IPYTHONDIR": str(tmp_path / "ipython")}
         command = [sys.executable, "-B", *arguments]
-        done = subprocess.run(command, cwd=tmp_path, env=environment, input=stdin, text=True, capture_output=True)
+        done = subprocess.run(command, cwd=tmp_path, env=variables, input=stdin, text=True, capture_output=True)
         assert (tmp_path / "snapshot").exists(), done.stdout + done.stderr
         return pickle.loads((tmp_path / "snapshot").read_bytes())
 

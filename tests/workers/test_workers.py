@@ -24,6 +24,7 @@ from workers.broker import Broker
 
 pytestmark = pytest.mark.team
 TRIPLED = list(range(0, 60_000, 3))
+SHORTEN_LEASES = "UPDATE tasks SET lease_until = lease_until - 8 WHERE worker IS NOT NULL"
 
 
 @pytest.fixture
@@ -236,6 +237,8 @@ def test_a_job_survives_a_failure_in_its_midst(team, hire, counter, background, 
         os.kill(counter.calls()[-1][1], signal.SIGKILL)
     elif fault == "worker":
         first.kill()
+        # As if most of its lease had passed
+        team._storage.database.write(lambda link: link.command(SHORTEN_LEASES))
         hire(1)
     else:
         server = redis if fault == "redis" else postgresql
