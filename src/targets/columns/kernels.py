@@ -11,7 +11,7 @@ from targets.columns.column import Array
 from targets.columns.prefetch import prefetch
 from targets.compiling import kernel
 
-_MIX = np.uint64(0x9E3779B97F4A7C15)
+_MIX, _SECOND_MIX, _THIRD_MIX = map(np.uint64, (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93, 0xBF58476D1CE4E5B9))
 _AHEAD = 16  # rows
 DIGIT_BITS = 11
 _BATCH = 512  # rows whose memory is asked for together
@@ -57,8 +57,7 @@ def gather_texts(data: Array, starts: Array, offsets: Array, gathered: Array) ->
 def hash_texts(texts: Texts, words: Array) -> None:
     for row in range(len(words)):
         start, size = _item(texts, row)
-        first, second, third = _front(start, size, texts.end)
-        word, done = _mixed(_mixed(_mixed(first + np.uint64(size)) ^ second) ^ third), _FRONT
+        word, done = _folded(_front(start, size, texts.end), size), _FRONT
         while done < size:
             word, done = _mixed(word ^ _load(start + min(done, size - 8))), done + 8
         words[row] = word
@@ -121,17 +120,11 @@ def encode(
             slot = (slot + np.uint64(1)) & mask
         slots[slot] = -1 if old == null else old
     while row < len(words) and count < room:
-        while row < len(words) - 1:  # the usual case, in a loop of its own
-            seen = np.int64(slots[_slot(words[np.uint64(row)], mask)])
-            if len(known) and not known[np.uint64(row)]:
-                seen = null
-            elif (
-                seen < 0
-                or distinct[np.uint64(seen)] != words[np.uint64(row)]
-                or not _equal(texts, row, texts, firsts[np.uint64(seen)])
-            ):
+        while not len(known) and row < len(words) - 1:  # the usual case, in a loop of its own
+            seen = slots[_slot(words[np.uint64(row)], mask)]
+            if seen < 0 or distinct[np.uint32(seen)] != words[np.uint64(row)]:
                 break
-            if seen < 0:
+            if not _equal(texts, row, texts, firsts[np.uint32(seen)]):
                 break
             codes[np.uint64(row)] = seen
             row += 1
@@ -159,6 +152,32 @@ def encode(
 
 
 @kernel()
+def number_short_texts(texts: Texts, table: Array, enters: bool, codes: Array) -> None:
+    """By a table that holds them whole, and gives -1 for others. With `enters`, they go into it under their codes.
+
+    A slot has a text's front, its size and its code, and is all -1 while it is empty.
+    """
+    mask = np.uint64(len(table) - 1)
+    for row in range(len(codes)):
+        start, size = _item(texts, row)
+        first, second, third = front = _front(start, size, texts.end)
+        slot = _folded(front, size) >> np.uint64(40) & mask
+        while (
+            (table[slot, 0] ^ first)
+            | (table[slot, 1] ^ second)
+            | (table[slot, 2] ^ third)
+            | (table[slot, 3] ^ np.uint64(size))
+        ):
+            if np.int64(table[slot, 4]) < 0:
+                break
+            slot = (slot + np.uint64(1)) & mask
+        if enters and size <= _FRONT:
+            table[slot, 0], table[slot, 1], table[slot, 2] = front
+            table[slot, 3], table[slot, 4] = size, codes[row]
+        codes[row] = table[slot, 4]
+
+
+@kernel()
 def fill_sieve(distinct: Array, sieve: Array) -> None:
     """Three bits for each word. Small enough for the processor's cache, it spares most searches that would fail."""
     for word in distinct:
@@ -178,8 +197,10 @@ def find(
         for row in range(len(batch)):
             places[row], bits[row] = _sieved(batch[row], len(sieve))
         for row in range(len(batch)):
+            bits[row] &= ~sieve[places[row]]
+        for row in range(len(batch)):
             likely[count] = first + row
-            count += np.uint64(sieve[places[row]] & bits[row] == bits[row])
+            count += np.uint64(bits[row] == 0)
         for place in range(count):
             prefetch(np.intp(slots.ctypes.data) + 4 * np.intp(_slot(words[likely[place]], mask)))
         for place in range(count):
@@ -216,6 +237,15 @@ def sort_by_bits(keys: Array, shift: int, bits: int, words: Array, spare: Array)
             spare[place], own[(word >> low) & mask] = word, place + 1
         words, spare = spare, words
     return words
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _folded(front: tuple[Any, Any, Any], size: int) -> Any:
+    """Three products that do not wait for each other."""
+    first, second, third = (front[0] + np.uint64(size)) * _MIX, front[1] * _SECOND_MIX, front[2] * _THIRD_MIX
+    return (
+        first + (second >> np.uint64(21) | second << np.uint64(43)) + (third >> np.uint64(43) | third << np.uint64(21))
+    )
 
 
 @njit(forceinline=True)  # type: ignore[untyped-decorator]

@@ -54,6 +54,19 @@ class Lookup:
         return places
 
 
+class ShortTexts:
+    """Codes for a few distinct texts, which are found quicker than by a Lookup. Long ones are left out."""
+
+    def __init__(self, texts: Column, codes: Array) -> None:
+        self._table = np.full((1 << max(8 * len(texts), 1023).bit_length(), 5), -1).view(np.uint64)
+        kernels.number_short_texts(_texts(texts), self._table, True, codes.astype(np.int32))
+
+    def codes(self, column: Column) -> Array:
+        """-1 for other texts; anything for null."""
+        kernels.number_short_texts(_texts(column), self._table, False, codes := pooled(len(column), np.int32))
+        return codes
+
+
 def matches(column: Column, parts: list[str]) -> Column:
     """Which texts are made of up to three parts, with anything between them."""
     first, *middle, last = parts if len(parts) > 1 else [*parts, ""]

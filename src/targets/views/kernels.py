@@ -101,7 +101,7 @@ def _careful_bins(values: Array, edges: Array, log: bool, bins: Array) -> None:
 def count_cells(cells: Array, counts: Array) -> None:
     for first in range(0, len(cells), _RUN):
         run = cells[first : first + _RUN]
-        if _is_one_cell(run):
+        if run[0] == run[-1] and not _changes(run):
             counts[run[0]] += len(run)
         else:
             for cell in run:
@@ -114,55 +114,78 @@ def add_totals(cells: Array, values: Array, totals: Array, lost: Array, nulls: A
 
     Only `in_order` gives the same bits however the rows are cut up between calls.
     """
+    sums, errors, first = np.empty(_STRIPES), np.empty(_STRIPES), 0
+    while first < len(cells):
+        stop = min(first + _RUN, len(cells))
+        changes = _changes(cells[first:stop]) if len(lost) else _RUN
+        if not (changes or in_order):
+            while stop < len(cells) and not _changes(cells[stop - 1 : stop + _RUN]):
+                stop = min(stop + _RUN, len(cells))
+            _add_in_stripes(cells[first], values[first:stop], totals, lost, nulls, sums, errors)
+        elif changes < _RUN // 8:
+            _add_runs(cells[first:stop], values[first:stop], totals, lost, nulls)
+        else:
+            _add_scattered(cells[first:], values[first:stop], totals, lost, nulls)
+        first = stop
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _add_scattered(cells: Array, values: Array, totals: Array, lost: Array, nulls: Array) -> None:
     flat, start, later = totals.reshape(-1), np.intp(totals.ctypes.data), cells[min(_AHEAD, len(cells)) :]
-    sums, errors, done = np.empty(_STRIPES), np.empty(_STRIPES), 0
-    for first in range(0, len(cells), _RUN):
-        if first < done:
-            continue
-        stop = np.uint64(min(first + _RUN, len(cells)))
-        if len(lost) and _is_one_cell(cells[first:stop]):  # without waiting for memory
-            own, done, known = cells[first], min(first + _RUN, len(cells)), 0
-            total, error = totals[own, 0], lost[own]
-            if in_order:
-                for value in values[first:done]:
-                    if value == value:
-                        error, total, known = error + _rounded_off(total, value), total + value, known + 1
-            else:
-                while done < len(cells) and cells[done] == own and _is_one_cell(cells[done : done + _RUN]):
-                    done = min(done + _RUN, len(cells))
-                known = _sum_in_stripes(values[first:done], sums, errors)
-                for stripe in range(_STRIPES):
-                    error, total = error + (errors[stripe] + _rounded_off(total, sums[stripe])), total + sums[stripe]
-            totals[own, 0], totals[own, 1], lost[own] = total, totals[own, 1] + known, error
-            if first + known < done:
-                nulls[own] += done - first - known
-            continue
-        for row in range(np.uint64(first), stop):
-            if row < np.uint64(len(later)):
-                prefetch(start + 16 * np.intp(later[row]))
-            cell, value = np.uint64(np.uint32(cells[row])), np.float64(values[row])
+    for row in range(len(values)):
+        if row < len(later):
+            prefetch(start + 16 * np.intp(later[row]))
+        cell, value = np.uint64(np.uint32(cells[row])), np.float64(values[row])
+        if value == value:
+            old = flat[cell + cell]
+            flat[cell + cell] = old + value
+            flat[cell + cell + np.uint64(1)] += 1
+            if len(lost):
+                lost[cell] += _rounded_off(old, value)
+        else:
+            nulls[cell] += 1
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _add_runs(cells: Array, values: Array, totals: Array, lost: Array, nulls: Array) -> None:
+    """The same sums, without waiting for memory."""
+    row = np.uint64(0)
+    while row < len(cells):
+        cell, first, known = cells[row], row, 0
+        total, error = totals[cell, 0], lost[cell]
+        while row < len(cells) and cells[row] == cell:
+            value, row = np.float64(values[row]), row + np.uint64(1)
             if value == value:
-                old = flat[cell + cell]
-                flat[cell + cell] = old + value
-                flat[cell + cell + np.uint64(1)] += 1
-                if len(lost):
-                    lost[cell] += _rounded_off(old, value)
-            else:
-                nulls[cell] += 1
+                error, total, known = error + _rounded_off(total, value), total + value, known + 1
+        totals[cell, 0], totals[cell, 1], lost[cell] = total, totals[cell, 1] + known, error
+        if known < np.int64(row - first):
+            nulls[cell] += np.int64(row - first) - known
 
 
 @njit  # type: ignore[untyped-decorator]
-def _sum_in_stripes(values: Array, sums: Array, errors: Array) -> int:
-    """Several sums side by side, which vectorises and loses no accuracy. Gives the number of values."""
+def _add_in_stripes(
+    cell: int, values: Array, totals: Array, lost: Array, nulls: Array, sums: Array, errors: Array
+) -> None:
+    """Several sums side by side, which vectorises and loses no accuracy."""
     sums[:], errors[:], known = 0, 0, 0
-    for first in range(0, len(values), len(sums)):
-        for stripe in range(min(len(sums), len(values) - first)):
-            value = np.float64(values[np.uint64(first + stripe)])
-            known += value == value
-            value, old = value if value == value else np.float64(0), sums[stripe]
-            sums[stripe] = old + value
-            errors[stripe] += _rounded_off(old, value)
-    return known
+    whole = len(values) - len(values) % (4 * _STRIPES)
+    for first in range(0, whole, 4 * _STRIPES):
+        for stripe in range(len(sums)):
+            total, error = sums[stripe], errors[stripe]
+            for turn in range(4):
+                value = np.float64(values[np.uint64(first + turn * _STRIPES + stripe)])
+                known, value = known + (value == value), value if value == value else np.float64(0)
+                error, total = error + _rounded_off(total, value), total + value
+            sums[stripe], errors[stripe] = total, error
+    total, error = totals[cell, 0], lost[cell]
+    for stripe in range(_STRIPES):
+        error, total = error + (errors[stripe] + _rounded_off(total, sums[stripe])), total + sums[stripe]
+    for value in values[whole:]:
+        if value == value:
+            error, total, known = error + _rounded_off(total, value), total + value, known + 1
+    totals[cell, 0], totals[cell, 1], lost[cell] = total, totals[cell, 1] + known, error
+    if known < len(values):
+        nulls[cell] += len(values) - known
 
 
 @njit(forceinline=True)  # type: ignore[untyped-decorator]
@@ -172,13 +195,12 @@ def _rounded_off(old: float, value: float) -> float:
 
 
 @njit(forceinline=True)  # type: ignore[untyped-decorator]
-def _is_one_cell(cells: Array) -> bool:
-    if cells[0] != cells[-1]:
-        return False
-    differences = np.int32(0)
-    for row in range(len(cells)):
-        differences = np.int32(differences | (cells[row] ^ cells[0]))
-    return bool(differences == 0)
+def _changes(cells: Array) -> int:
+    """How often a row's cell is not that of the row before."""
+    changes = np.int32(0)
+    for row in range(len(cells) - 1):
+        changes = np.int32(changes + np.int32(cells[row] != cells[np.uint64(row + 1)]))
+    return int(changes)
 
 
 @kernel()
@@ -188,9 +210,9 @@ def renumber(codes: Array, numbers: Array) -> None:
 
 
 @kernel()
-def look_up(values: Array, valid: Array, low: float, table: Array, codes: Array) -> int:
-    """The table has the codes of null, of what it lacks, and of whole numbers from `low` on. Counts those below 0."""
-    slots, high, missing = np.empty(_PIECE, np.uint32), low + len(table) - 3, 0
+def look_up(values: Array, valid: Array, low: float, table: Array, codes: Array) -> None:
+    """The table has the codes of null, of what it lacks, and of whole numbers from `low` on."""
+    slots, high = np.empty(_PIECE, np.uint32), low + len(table) - 3
     for start in range(0, len(values), _PIECE):
         own, known, found = values[start : start + _PIECE], valid[start : start + _PIECE], codes[start : start + _PIECE]
         for row in range(len(own)):
@@ -201,9 +223,6 @@ def look_up(values: Array, valid: Array, low: float, table: Array, codes: Array)
             slots[row] = slots[row] if known[row] else np.uint32(0)
         for row in range(len(own)):
             found[row] = table[slots[row]]
-        for row in range(len(own)):
-            missing += found[row] < 0
-    return missing
 
 
 @kernel()

@@ -21,6 +21,7 @@ from targets.execution.executor import Executor
 from targets.execution.run import Piece, Report
 from targets.execution.spaces import stored_limits
 from targets.expressions.evaluation import is_plain_test
+from targets.expressions.selection import GROUP_ROWS
 from targets.expressions.tree import Expr, Ref, conjunction, conjuncts, refs
 from targets.model.catalogs import Ingested
 from targets.model.views import Axis, Binned, Reducing
@@ -39,6 +40,7 @@ _FIRST_ROWS = 16
 _MOST_HELD = 1 << 21  # rows of the sample
 _MOST_PLAIN = 1 << 19  # to sample where no calculator runs, since the sweep is then quick
 _ALWAYS_SAMPLED = 1 << 14  # rows; with more, the first frame is a sample however quick the rest
+_SHORT_ROWS = 1 << 12
 _LANE_BYTES = 1 << 30  # for all lanes' cells
 
 
@@ -114,7 +116,6 @@ class Refinement:
 
     def _begin(self, first_rows: int) -> None:
         self._candidates, criteria = self._run.candidates()
-        self._unit = min(self._run.chunk_rows, UNIT_ROWS)
         is_kept = getattr(self._run.space.population, "is_kept", None)
         tested = self._worth_testing([each for each in criteria if each != is_kept])
         self._criteria, self._total = list(tested), len(self._candidates)
@@ -125,7 +126,10 @@ class Refinement:
         self._stored = stored if len(stored) == len(self._exprs) and not tested else []  # all that it reads
         cells = cells_of(self._view)
         affordable = _LANE_BYTES // (32 * len(self._view.reductions) * max(math.prod(cells.shape), 1))
-        lanes = max(min(core_count(), self._total // self._unit, affordable), 1)
+        most = min(self._run.chunk_rows, UNIT_ROWS)
+        lanes = max(min(core_count(), 2 * self._total // most, affordable), 1)
+        units = lanes * max(-(-self._total // (lanes * most)), 1)  # as many for each lane
+        self._unit = min(most, (self._total // (units * GROUP_ROWS) + 1) * GROUP_ROWS)
         self._cursors, self._waiting = [0] * lanes, [[] for _ in range(lanes)]
         self._level = self._level_for(first_rows)
         if all(axis.range for axis in self._axes):
@@ -267,11 +271,24 @@ class Refinement:
 
     def _add_stored(self, tally: Tally, lane: int, tasks: list[Task]) -> None:
         """A zoom has a dozen short runs, and a chunk task for each would take a fifth of its time."""
+        short: list[list[Column]] = []  # as appends have them; they are added together
+
+        def add(parts: list[list[Column]]) -> None:
+            if parts:
+                tally.add(columns := list(map(concatenate, zip(*parts, strict=True))), len(columns[0]), lane)
+
         for task in tasks:
             segment = self._run.space.population.parts[task.part].segment
             readers = [(self._storage.segments.column(segment, ref.name).read, ref.type) for ref in self._stored]
             for run in self._storage.segments.edited.without_dropped(segment, task.runs):
-                tally.add([read(run).cast(type_) for read, type_ in readers], len(run), lane)
+                columns = [read(run).cast(type_) for read, type_ in readers]
+                if len(run) < _SHORT_ROWS:
+                    short.append(columns)
+                else:
+                    add(short)
+                    add([columns])
+                    short.clear()
+        add(short)
 
     def _hold(self, piece: Piece) -> _Held:
         chunk = cast(Chunk, piece.sources)
