@@ -74,11 +74,12 @@ def open(
     that is not given comes from TARGETS_STORE, TARGETS_DATABASE or TARGETS_BROKER, and "" means none.
     """
     from targets.api.store import Store
+    from targets.passwords import url_from_environment
 
     if folder is None and not (folder := os.environ.get("TARGETS_STORE")):
         raise TargetsError("say which store: give its folder, or set TARGETS_STORE")
-    database = os.environ.get("TARGETS_DATABASE") if database is None else database
-    broker = os.environ.get("TARGETS_BROKER") if broker is None else broker
+    database = url_from_environment("TARGETS_DATABASE") if database is None else database
+    broker = url_from_environment("TARGETS_BROKER") if broker is None else broker
     return Store(folder, database or None, broker or None)
 
 

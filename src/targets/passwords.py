@@ -1,6 +1,8 @@
-"""Keeping the passwords in URLs out of messages and listings."""
+"""Keeping the passwords in URLs out of messages, listings and pickles."""
 
+import os
 import re
+from typing import Any
 from urllib.parse import unquote
 
 # Up to the last @, so that a password with an unescaped @ or / is covered too
@@ -17,3 +19,20 @@ def without_password(text: str, *, of: str | None = None) -> str:
     for secret in sorted(secrets | set(map(unquote, secrets)), key=len, reverse=True):
         text = text.replace(secret, "***")
     return text
+
+
+class _SecretUrl(str):
+    """It is pickled as its variable's name, since a pickle may be saved or passed on."""
+
+    variable: str
+
+    def __reduce_ex__(self, _: object) -> tuple[Any, ...]:
+        return url_from_environment, (self.variable,)
+
+
+def url_from_environment(variable: str) -> str | None:
+    if (url := os.environ.get(variable, "")) == without_password(url):
+        return url or None
+    secret = _SecretUrl(url)
+    secret.variable = variable
+    return secret

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import signal
 import time
 from base64 import b64decode
@@ -267,6 +268,16 @@ def test_a_worker_stops_on_sigterm_and_signs_off(team, hire):
     worker.process.terminate()
     assert worker.process.wait(20) == 0
     assert team._storage.jobs.workers() == {}
+
+
+def test_a_pickle_holds_no_password_from_the_environment(team, monkeypatch):
+    pickled = pickle.dumps([team, team["survey"]])
+    assert servers.PASSWORD.encode() not in pickled
+    store, cat = pickle.loads(pickled)
+    assert store.status()["broker"]["reachable"] and cat.count() == 20_000
+    with monkeypatch.context() as elsewhere, pytest.raises(TargetsError, match="set TARGETS_DATABASE"):
+        elsewhere.delenv("TARGETS_DATABASE")
+        pickle.loads(pickled)
 
 
 def test_no_password_reaches_the_store(team, hire, postgresql, tmp_path):
