@@ -240,3 +240,18 @@ def test_a_deep_chain_of_definitions_works_or_is_refused(store):
 def test_a_target_from_another_store_cannot_be_named_here(cat, tmp_path):
     with targets.open(tmp_path / "other") as other, pytest.raises(TargetsError, match="another store"):
         other["survey"] = cat
+
+
+def test_a_catalog_answers_as_a_table_does(cat, survey, counted):
+    bright, rows = cat.pull(where="mag < 15", order_by="id"), survey[survey["mag"] < 15]
+    assert len(bright) == len(rows) and len(cat.aggregate("count(*)", by="dec > 0")) == 2
+    assert ("mag" in bright, "nothing" in bright) == (True, False)
+    assert bright["mag"].unit == "mag" and bright["mag"].tolist() == rows["mag"].tolist()
+    assert cat.pull(where="doubled > 99") and bright[["id", "doubled"]] == bright.pull(["id", "doubled"])
+    assert counted.take() == 0
+    assert bright["doubled"].tolist() == (2 * rows["mag"]).tolist()
+    for wrong in (lambda: cat[:5], lambda: cat[[1, 2]], lambda: cat[survey["mag"] < 15], lambda: list(cat)):
+        with pytest.raises(TargetsError, match=r"for rows, use pull\(where"):
+            wrong()
+    with pytest.raises(TargetsError, match="did you mean 'mag'"):
+        cat["magg"]

@@ -242,6 +242,27 @@ class Catalog(Target[graph.Catalog], Viewable):
     def count(self) -> int:
         return self._executor.count(self._node)
 
+    def __len__(self) -> int:
+        return self.count()
+
+    def __bool__(self) -> bool:
+        """True even without rows, so that asking processes nothing."""
+        return True
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._node.outputs
+
+    def __getitem__(self, attributes: str | list[str]) -> Any:
+        """One attribute's values, as an astropy column; or for a list, the pull of those."""
+        if isinstance(attributes, str):
+            return self.pull([attributes], save=False).to_table().columns[0]
+        if isinstance(attributes, list | tuple) and all(isinstance(each, str) for each in attributes):
+            return self.pull(attributes)
+        raise TargetsError(
+            "a catalog is indexed by attributes, as in cat['ra']; "
+            "for rows, use pull(where=...), pull(limit=...) or take(rows), and to loop over them, to_table()"
+        )
+
     def to_arrow(self) -> pa.Table:
         return self._executor.table(self._node)
 
