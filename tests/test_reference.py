@@ -90,9 +90,10 @@ def test_every_command_is_listed_with_its_options():
 
 
 def test_help_gives_each_command_a_whole_sentence():
-    commands = CliRunner().invoke(main, ["--help"]).stdout.split("Commands:")[1]
+    commands = CliRunner().invoke(main, ["--help"]).stdout.split("Adding:")[1]
     assert "a TAP service, or a HATS or Parquet folder." in " ".join(commands.split())
     assert "..." not in commands
+    assert sorted(re.findall(r"^  (\w+)", commands, re.MULTILINE)) == main.list_commands(click.Context(main))
 
 
 def test_every_environment_variable_is_listed():

@@ -125,6 +125,7 @@ def test_list_and_show_describe_the_store(cli):
     [
         (["pull", "stars", "--limit", "1", "--save-as", "stars"], "the name 'stars' is in use"),
         (["explain", "stars", "-o", "plan.png"], "end the name in .svg"),
+        (["crossmatch", "stars", "stars.csv"], "is a file; first run `targets ingest stars.csv"),
         (["pull", "star"], "did you mean 'stars'"),
         (["pull", "stars", "-a", "gg"], "did you mean 'g'"),
         (["pull", "stars", "--where", "g <"], "ends too early"),
@@ -140,6 +141,17 @@ def test_a_mistake_gives_one_message_and_no_traceback(cli, tmp_path, arguments, 
     assert result.stdout == ""
     assert re.fullmatch(rf"error: .*{message}.*\n", result.stderr)
     assert not (tmp_path / "mistyped").exists()
+
+
+def test_a_misplaced_word_gets_its_cure(cli):
+    assert "as in `targets --store ... pull ...`" in cli("pull", "stars", "--store", "store", status=2).stderr
+    assert "commas in a list" in cli("pull", "stars", "-a", "ra", "dec", status=2).stderr
+
+
+def test_an_observing_list_does_not_make_its_folder_a_store(cli, tmp_path):
+    (tmp_path / "targets.csv").touch()
+    assert "there is no store in ." in cli("--store", ".", "show", "stars", status=1).stderr
+    assert not (tmp_path / "targets.json").exists()
 
 
 def test_the_demo_reuses_its_first_selection_and_writes_a_map(cli, tmp_path):

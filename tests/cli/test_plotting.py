@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 import numpy as np
 import pytest
@@ -64,6 +65,10 @@ def test_a_file_is_ingested_and_drawn(cli, store, survey):
     survey[:500].write("new.fits")
     assert "500 sources" in cli("plot new.fits ra dec -o new.png").stderr
     assert store["new"].count() == 500
+    assert "as 'new'" in cli("plot new.fits ra dec -o new.png").stderr
+    survey[:400].write("new.fits", overwrite=True)
+    other = re.search(r"as (\w+), since 'new' is another catalog", cli("plot new.fits ra dec -o new.png").stderr)[1]
+    assert (store["new"].count(), store[other].count()) == (500, 400)
 
 
 def test_aggregate_prints_the_groups(cli, survey):

@@ -16,6 +16,20 @@ from targets.cli.options import Address
 from targets.cli.terminal import note
 from targets.errors import TargetsError, user_path
 
+_SECTIONS: dict[str, list[click.Command]] = {
+    "Adding": [demo.demo, adding.ingest, adding.attach, adding.define],
+    "Asking": [asking.pull, asking.explain, asking.aggregate, matching.crossmatch, plotting.plot],
+    "Correcting and tracing": [correcting.edit, correcting.drop, correcting.caveat, tracing.caveats, tracing.why],
+    "Names and versions": [
+        *(listing.list_, listing.show, history.name_, history.history, history.diff, history.restore),
+        *(history.refresh, history.invalidate, history.dependents, history.recipe, history.load),
+    ],
+    "Running a store": [
+        *(trusting.init, trusting.trust, admin.status, admin.jobs, admin.cancel),
+        *(admin.verify, admin.gc, admin.remove, admin.backup),
+    ],
+}
+
 
 class _Commands(click.Group):
     """With those that other packages add through the entry point `targets.commands`."""
@@ -29,16 +43,19 @@ class _Commands(click.Group):
         return next((each.load() for each in entry_points(group="targets.commands", name=cmd_name)), None)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        """With each one's first sentence wrapped, where click would cut it."""
-        commands = ((name, self.get_command(ctx, name)) for name in self.list_commands(ctx))
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, each.get_short_help_str(limit=200)) for name, each in commands if each])
+        """By topic, and with each one's first sentence wrapped, where click would cut it."""
+        added = [self.get_command(ctx, name) for name in self.list_commands(ctx) if name not in self.commands]
+        for title, commands in (_SECTIONS | {"Serving": list(filter(None, added))}).items():
+            with formatter.section(title):
+                formatter.write_dl([(str(each.name), each.get_short_help_str(limit=200)) for each in commands])
 
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: note(f"note: {message}")
             try:
                 return super().invoke(ctx)
+            except click.UsageError as error:
+                raise self._with_cure(error, ctx) from None
             except TargetsError as error:
                 note(f"error: {error}")
                 ctx.exit(1)
@@ -52,8 +69,25 @@ class _Commands(click.Group):
                 sys.stdout.flush()
                 os._exit(130)  # a calculator may still be running, and Python would wait for its library
 
+    def _with_cure(self, error: click.UsageError, ctx: click.Context) -> click.UsageError:
+        if isinstance(error, click.NoSuchOption) and (flag := error.option_name) in (
+            "--store",
+            "--database",
+            "--broker",
+        ):
+            example = f"targets {flag} ... {ctx.invoked_subcommand} ..."
+            return click.UsageError(f"{flag} goes before the command, as in `{example}`", error.ctx)
+        if error.message.startswith("Got unexpected extra argument"):
+            cure = "put quotes around text with spaces, and commas in a list, as in -a ra,dec"
+            return click.UsageError(f"{error.message}; {cure}", error.ctx)
+        return error
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+
+@click.group(
+    cls=_Commands,
+    commands=[each for commands in _SECTIONS.values() for each in commands],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.option(
     "--store",
     type=click.Path(path_type=Path),
@@ -74,34 +108,3 @@ def main(ctx: click.Context, store: Path, database: str | None, broker: str | No
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     ctx.obj = Address(user_path(store, "a store is a folder"), database or "", broker or "")
-
-
-for command in (
-    demo.demo,
-    adding.ingest,
-    adding.attach,
-    adding.define,
-    asking.pull,
-    asking.explain,
-    matching.crossmatch,
-    correcting.edit,
-    correcting.drop,
-    correcting.caveat,
-    tracing.caveats,
-    tracing.why,
-    plotting.plot,
-    plotting.aggregate,
-    listing.list_,
-    listing.show,
-    *history.COMMANDS,
-    admin.status,
-    admin.jobs,
-    admin.cancel,
-    admin.verify,
-    admin.gc,
-    admin.remove,
-    admin.backup,
-    trusting.init,
-    trusting.trust,
-):
-    main.add_command(command)

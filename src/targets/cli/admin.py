@@ -1,6 +1,5 @@
 """The commands that look after a store."""
 
-import json
 from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
@@ -9,7 +8,7 @@ from typing import Any
 import click
 
 from targets.cli.options import json_option, open_store
-from targets.cli.terminal import note, say, table
+from targets.cli.terminal import note, say, say_json, table
 
 _MOST_ENDED_JOBS = 50
 
@@ -19,7 +18,10 @@ _MOST_ENDED_JOBS = 50
 def status(as_json: bool) -> None:
     """Report on the database, broker, workers, jobs, disk and reuse."""
     found = open_store().status()
-    say(json.dumps(found, indent=1) if as_json else table(_status_lines(found)))
+    if as_json:
+        say_json(found)
+    else:
+        say(table(_status_lines(found)))
     if not all(found[part]["reachable"] for part in ("database", "broker") if found[part]):
         click.get_current_context().exit(1)
 
@@ -32,7 +34,7 @@ def jobs(ended: bool, as_json: bool) -> None:
     listed = enumerate(open_store().jobs(ended=ended))
     found = [job for place, job in listed if place < _MOST_ENDED_JOBS or job.state == "running"]
     if as_json:
-        say(json.dumps([asdict(job) for job in found], indent=1))
+        say_json([asdict(job) for job in found])
     elif found:
         rows = [("ID", "STATE", "AUTHOR", "STARTED", "ROWS", "WHAT")]
         for job in found:
@@ -63,7 +65,7 @@ def verify(as_json: bool) -> None:
     lines = [f"checked {_some(found.segments, 'segment')} and {_some(found.fragments, 'fragment')}"]
     lines += [f"dropped {_some(found.dropped, 'damaged fragment')}, to be recomputed"] * bool(found.dropped)
     lines += ["nothing is damaged"] * found.clean
-    say(json.dumps(asdict(found), indent=1) if as_json else "\n".join(lines + found.damaged))
+    _report(found, lines + found.damaged, as_json)
     if found.damaged:
         click.get_current_context().exit(1)
 
@@ -79,7 +81,7 @@ def gc(budget: str | None, as_json: bool) -> None:
         f"evicted {_some(done.evicted, 'fragment')} and merged {done.merged:,}",
         f"the cache holds {_size(done.cache_bytes)} of {_size(done.budget_bytes)}",
     ]
-    say(json.dumps(asdict(done), indent=1) if as_json else "\n".join(lines))
+    _report(done, lines, as_json)
 
 
 @click.command()
@@ -102,6 +104,13 @@ def backup(folder: Path, database: str | None) -> None:
     """Copy the store, which may be in use, to a new folder."""
     open_store().backup(folder, database=database)
     note(f"copied the store to {folder}; it opens {'with' if database else 'without'} --database")
+
+
+def _report(outcome: Any, lines: list[str], as_json: bool) -> None:
+    if as_json:
+        say_json(asdict(outcome))
+    else:
+        say("\n".join(lines))
 
 
 def _status_lines(found: dict[str, Any]) -> list[tuple[str, str]]:

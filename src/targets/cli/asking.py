@@ -1,6 +1,5 @@
 """The commands that make a request."""
 
-import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -8,16 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from targets.cli.history import require_free
-from targets.cli.options import find_catalog, open_store, parameters, set_option, split_list, where_option
-from targets.cli.terminal import note, say, table
-from targets.cli.tracing import mention_caveats
+from targets.cli.delivering import deliver
+from targets.cli.options import (
+    find_catalog,
+    open_store,
+    parameters,
+    save_as_option,
+    set_option,
+    split_list,
+    where_option,
+)
+from targets.cli.terminal import say
 from targets.errors import TargetsError
 
 if TYPE_CHECKING:
     from targets import Catalog, Store
-
-_ROWS_SHOWN = 30
 
 
 def _request_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -50,7 +54,7 @@ def _pulled(
 @click.option("--table", "table_name", metavar="NAME", help="The table to make in PostgreSQL.")
 @click.option("--format", help="fits, parquet, votable, ecsv, csv, hdf5, hats, mrt or latex, whatever the extension.")
 @click.option("--overwrite", is_flag=True, help="Replace the file or table, or move the name, if it exists.")
-@click.option("--save-as", metavar="NAME", help="Give the result a name in the store.")
+@save_as_option
 @click.option("--send", is_flag=True, help="Send it over SAMP to the viewers that are running.")
 @click.option("--to", metavar="VIEWER", help="Send it to this viewer alone, such as topcat.")
 @click.option("--max-rows", type=click.IntRange(1), metavar="N", help="Send this many rows at most, or else refuse.")
@@ -76,45 +80,6 @@ def pull(
     deliver(store, result, output, overwrite, save_as, sender, format, table_name=table_name)
 
 
-def deliver(
-    store: "Store",
-    result: "Catalog",
-    output: Path | str | None,
-    overwrite: bool,
-    save_as: str | None,
-    send: Callable[[], list[str]] | None = None,
-    format: str | None = None,
-    is_shown: bool = True,
-    table_name: str | None = None,
-) -> None:
-    from targets import formats
-    from targets.api.writing import Destination
-
-    if output:
-        Destination(output, format, overwrite, table_name).check()
-    require_free(store, save_as, result, overwrite)
-    if send:  # first, so that no work is spent on a result that is refused
-        note(f"sent Target {result.id[:12]} to {', '.join(send())}")
-        if not output and save_as is None:
-            mention_caveats(result)
-            return
-    report = result.process()
-    if save_as is not None:
-        store[save_as] = result
-    if output:
-        result.write(output, format, overwrite, table=table_name)
-    elif is_shown and sys.stdout.isatty() and not send:
-        say(preview(result, _ROWS_SHOWN))
-        if report.rows > _ROWS_SHOWN:
-            note(f"the first {_ROWS_SHOWN} rows are shown; use -o FILE or a pipe for all")
-    elif is_shown and not send:
-        batches = result.to_batches()
-        formats.write_csv(sys.stdout.buffer, batches.schema, batches)
-        sys.stdout.buffer.flush()
-    note(f"Target {result.id[:12]}: {report}")
-    mention_caveats(result)
-
-
 @click.command()
 @_request_options
 @click.option("--passes", is_flag=True, help="Show the graph after each of the planner's passes too.")
@@ -136,19 +101,25 @@ def explain(passes: bool, output: Path | None, **request: Any) -> None:
     say(explanation)
 
 
-def preview(catalog: "Catalog", rows: int) -> str:
-    from targets.api.handles import Groups
-
-    is_small = isinstance(catalog, Groups)
-    first = catalog.to_arrow()[:rows] if is_small else catalog.pull(limit=rows, save=False).to_arrow()
-    units = [(field.metadata or {}).get(b"unit", b"").decode() for field in first.schema]
-    cells = ([_cell(value, str(column.type)) for value in column.to_pylist()] for column in first.columns)
-    return table([first.column_names, *[units] * any(units), *zip(*cells, strict=True)])
-
-
-def _cell(value: Any, type_name: str) -> str:
-    if isinstance(value, list):
-        return "[" + " ".join(_cell(each, type_name) for each in value[:5]) + " ...]"[0 if len(value) > 5 else -1 :]
-    if isinstance(value, float):
-        return f"{value:.{10 if 'double' in type_name else 7}g}"
-    return "--" if value is None else str(value)
+@click.command()
+@click.argument("name")
+@click.argument("reductions", nargs=-1, required=True)
+@click.option("--by", multiple=True, metavar="A,B", help="Attributes or expressions to group by.")
+@where_option
+@set_option
+@click.option("--output", "-o", type=click.Path(path_type=Path), help="A file, as for pull.")
+@click.option("--overwrite", is_flag=True, help="Replace the file, or move the name, if it exists.")
+@save_as_option
+def aggregate(
+    name: str, reductions: tuple[str, ...], by: Any, where: str | None, settings: Any, **delivery: Any
+) -> None:
+    """Reduce each group of sources to a row. A reduction is such as median(mag), or n=count(*) to name it."""
+    named = {}
+    for text in reductions:
+        head, equals, rest = text.partition("=")
+        own, reduction = (head.strip(), rest) if equals and "(" not in head else (text, text)
+        if own in named:
+            raise TargetsError(f"{own!r} is asked for twice; give each reduction its own name")
+        named[own] = reduction
+    store = open_store()
+    deliver(store, find_catalog(store, name).aggregate(named, split_list(by), where, parameters(settings)), **delivery)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from targets.cli.history import is_name, require_free
+from targets.cli.naming import is_name, require_free
 from targets.cli.options import find_catalog, open_store, pairs, parameters, set_option, split_list, where_option
 from targets.cli.terminal import note, say
 from targets.errors import TargetsError

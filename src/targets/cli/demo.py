@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import click
 
-from targets.cli.asking import preview
+from targets.cli.delivering import preview
 from targets.cli.options import open_store, store_folder
 from targets.cli.terminal import say
 from targets.errors import TargetsError

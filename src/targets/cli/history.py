@@ -1,14 +1,14 @@
 """The commands for versions: listing, comparing, restoring, refreshing, marking and reproducing them."""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from targets.cli.naming import is_name, require_free
 from targets.cli.options import json_option, open_store, reason_option
-from targets.cli.terminal import note, say, table
+from targets.cli.terminal import note, say, say_json, table
 from targets.errors import TargetsError
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ def history(name: str, definition: bool, as_json: bool) -> None:
         for each in open_store().history(name, definition=definition)
     ]
     if as_json:
-        click.echo(json.dumps(rows, indent=1))
+        say_json(rows)
         return
     keys = [key for key in rows[0] if key != "invalid" or any(row[key] for row in rows)]
     shown = (row | {"id": str(row["id"] or "removed")[:12]} for row in rows)
@@ -51,7 +51,7 @@ def diff(first: str, second: str | None, definition: bool, as_json: bool) -> Non
         raise TargetsError(f"{first!r} has only one version; give a second Target to compare it with")
     found = store.diff(*(versions[-2:] if second is None else (first, second)), definition=definition)
     if as_json:
-        click.echo(json.dumps(asdict(found), indent=1))
+        say_json(asdict(found))
     else:
         say(found)
 
@@ -134,7 +134,7 @@ def dependents(version: str, definition: bool, as_json: bool) -> None:
     """List the saved Targets that rest on a Target or a definition."""
     found = open_store().dependents(version, definition=definition)
     if as_json:
-        click.echo(json.dumps([{"id": id, "names": names} for id, names in found.items()], indent=1))
+        say_json([{"id": id, "names": names} for id, names in found.items()])
     else:
         _list(found)
 
@@ -167,16 +167,3 @@ def recipe(name: str, output: Path | None, overwrite: bool) -> None:
 def load(file: Path, name: str | None, inputs: Path | None, trust: bool) -> None:
     """Make a recipe's Target in this store, and ingest the input files that it lacks. Prints the id."""
     say(open_store(create=True).load_recipe(file, name, inputs=inputs, trust=trust).id)
-
-
-def is_name(store: "Store", text: str) -> bool:
-    """As opposed to an id or a version."""
-    return store._storage.registry.history.naming(text) is not None
-
-
-def require_free(store: "Store", name: str | None, target: object, overwrite: bool) -> None:
-    if name is not None and not overwrite and name in store and store[name] != target:
-        raise TargetsError(f"the name {name!r} is in use; choose another, or pass --overwrite")
-
-
-COMMANDS = (history, diff, name_, restore, refresh, invalidate, dependents, recipe, load)

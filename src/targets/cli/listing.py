@@ -1,6 +1,5 @@
 """The commands that say what a store holds."""
 
-import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +7,7 @@ import click
 
 import targets
 from targets.cli.options import has_store, json_option, open_store, store_folder
-from targets.cli.terminal import note, say, table
+from targets.cli.terminal import note, say, say_json, table
 
 if TYPE_CHECKING:
     from targets.api.versions import Entry
@@ -25,7 +24,7 @@ def list_(as_json: bool) -> None:
         found = [each._asdict() | {"created": each.created.isoformat(timespec="seconds")} for each in store.listing()]
         found += [_definition_summary(store.history(name, definition=True)[-1]) for name in store.definitions]
     if as_json:
-        click.echo(json.dumps(found, indent=1))
+        say_json(found)
     elif found:
         keys = ("name", "kind", "id", "author", "created", "state", "what")
         say(table([[key.upper() for key in keys], *([_short(key, each.get(key)) for key in keys] for each in found)]))
@@ -44,7 +43,7 @@ def show(name: str, as_json: bool) -> None:
     version = None if name in store else definition_for(store._session, name)
     details = _definition_details(version) if version else _details(name, store[name])
     if as_json:
-        click.echo(json.dumps(details, indent=1, default=_plain))
+        say_json(details)
         return
     say(f"{details.pop('name')}: {details.pop('kind')}, {details.pop('what')}")
     for key, value in details.items():
@@ -119,10 +118,6 @@ def _definition_details(version: "Entry") -> dict[str, Any]:
     provides = [{"name": each.name, "unit": each.unit, "description": each.description} for each in definition.provides]
     details |= {"invalid": version.invalid, "provides": provides, "parameters": dict(definition.defaults)}
     return details | _code([definition], definition.defaults)
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def _short(key: str, value: Any) -> Any:

@@ -1,15 +1,21 @@
 """The command that cross-matches two catalogs."""
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from targets.cli.asking import deliver
-from targets.cli.options import find_catalog, json_option, open_store, parameters, set_option, split_list
-from targets.cli.terminal import note, say
-from targets.cli.tracing import mention_caveats
+from targets.cli.delivering import deliver, mention_caveats
+from targets.cli.options import (
+    find_catalog,
+    json_option,
+    open_store,
+    parameters,
+    save_as_option,
+    set_option,
+    split_list,
+)
+from targets.cli.terminal import note, say, say_json
 
 if TYPE_CHECKING:
     from targets import Catalog
@@ -30,7 +36,7 @@ if TYPE_CHECKING:
 @set_option
 @click.option("--output", "-o", type=click.Path(path_type=Path), help="Write the result to this file.")
 @click.option("--plot", type=click.Path(path_type=Path), help="A .png, .pdf or .svg file for the separations.")
-@click.option("--save-as", metavar="NAME", help="Give the result a name in the store.")
+@save_as_option
 @click.option("--overwrite", is_flag=True, help="Replace the file, or move the name, if it exists.")
 @json_option
 def crossmatch(left: str, right: str, how: str, find: str, plot: Path | None, **options: Any) -> None:
@@ -66,7 +72,7 @@ def crossmatch(left: str, right: str, how: str, find: str, plot: Path | None, **
         "multiply_matched": found["multiple"],
     }
     if options["as_json"]:
-        say(json.dumps({"id": result.id, **counts, "median_separation_arcsec": found["median"]}, indent=2))
+        say_json({"id": result.id, **counts, "median_separation_arcsec": found["median"]})
     else:
         say("\n".join(f"{name.replace('_', ' '):<18}{count:>13,}" for name, count in counts.items()))
         if found["median"] is not None:

@@ -1,7 +1,9 @@
 """Reading what is typed on the command line."""
 
 import ast
+import os
 import re
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -32,7 +34,12 @@ def store_folder() -> Path:
 
 
 def has_store() -> bool:
-    return any(store_folder().glob("targets.*"))
+    return any((store_folder() / name).exists() for name in ("targets.json", "targets.sqlite"))
+
+
+def names_file(name: str) -> bool:
+    """Or a folder; but a name in the store comes first."""
+    return os.path.exists(name) and not (has_store() and name in open_store())
 
 
 def open_store(*, create: bool = False) -> "Store":
@@ -42,6 +49,8 @@ def open_store(*, create: bool = False) -> "Store":
 
 
 def find_catalog(store: "Store", name: str) -> "Catalog":
+    if os.path.isfile(name) and name not in store:
+        raise targets.TargetsError(f"{name} is a file; first run `targets ingest {shlex.quote(name)} --name NAME`")
     if not isinstance(target := store[name], targets.Catalog):
         raise targets.TargetsError(f"{name!r} is a view, not a catalog; see `targets list`")
     return target
@@ -81,6 +90,7 @@ set_option = click.option(
     "--set", "settings", multiple=True, metavar="NAME=VALUE", callback=pairs, help="A parameter's value. Repeatable."
 )
 where_option = click.option("--where", "-w", metavar="CRITERION", help="Only the sources that pass it.")
+save_as_option = click.option("--save-as", metavar="NAME", help="Give the result a name in the store.")
 reason_option = click.option("--reason", metavar="TEXT", help="Why, for the history.")
 json_option = click.option("--json", "as_json", is_flag=True, help="For programs to read.")
 

@@ -1,4 +1,4 @@
-"""The commands that reduce sources: to a picture, or to groups."""
+"""The command that draws a picture."""
 
 from contextlib import ExitStack
 from pathlib import Path
@@ -6,10 +6,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from targets.cli.asking import deliver
-from targets.cli.options import find_catalog, has_store, open_store, parameters, set_option, split_list, where_option
+from targets.cli.delivering import mention_caveats
+from targets.cli.naming import require_free
+from targets.cli.options import (
+    names_file,
+    open_store,
+    parameters,
+    save_as_option,
+    set_option,
+    split_list,
+    where_option,
+)
 from targets.cli.terminal import note
-from targets.cli.tracing import mention_caveats
 from targets.errors import TargetsError
 
 if TYPE_CHECKING:
@@ -63,10 +71,10 @@ _KINDS = {
 @click.option("--spread", type=float, metavar="DOTS", help="The radius of lone points.")
 @click.option("--title")
 @click.option("--progressive", is_flag=True, help="Write the file again as the picture sharpens.")
-@click.option("--save-as", metavar="NAME", help="Give the view a name in the store.")
+@save_as_option
 @click.option("--overwrite", is_flag=True, help="Replace a FITS file or table, or move the name.")
 def plot(name: str, x: str | None, y: str | None, output: Path, **options: Any) -> None:
-    """Draw a map of X against Y, a histogram of X, or with neither a map of the sky.
+    """Draw a map of Y against X, a histogram of X, or with neither a map of the sky.
 
     NAME is a catalog, a saved view, or a file. A file is ingested under its own name, and drawn while it is read
     unless the picture needs a calculator.
@@ -82,11 +90,11 @@ def plot(name: str, x: str | None, y: str | None, output: Path, **options: Any) 
         formats.check_destination(output, overwrite=overwrite)
     else:
         save = saver(output, title, overwrite, style)
-    is_file = Path(name).is_file() and not (has_store() and name in open_store())
+    is_file, stem = names_file(name), Path(name).name.partition(".")[0]
     store = open_store(create=is_file)
     with ExitStack() as stack:
         if is_file:
-            ingest = stack.enter_context(store.start_ingest(name, Path(name).name.partition(".")[0]))
+            ingest = stack.enter_context(store.start_ingest(name, None if stem in store else stem))
             try:
                 view = _view(ingest, x, y, dict(options))
             except UnwatchableError:
@@ -97,8 +105,7 @@ def plot(name: str, x: str | None, y: str | None, output: Path, **options: Any) 
                 raise TargetsError(f"{name!r} is a view, and is drawn as it was saved; plot its catalog to change it")
         else:
             view = _view(view, x, y, options)
-        if save_as is not None and not overwrite and save_as in store and store[save_as] != view:
-            raise TargetsError(f"the name {save_as!r} is in use; choose another, or pass --overwrite")
+        require_free(store, save_as, view, overwrite)
         for frame in view.frames() if (progressive or is_file) and not is_table else ():
             if not frame.exact:
                 save(frame)
@@ -110,7 +117,9 @@ def plot(name: str, x: str | None, y: str | None, output: Path, **options: Any) 
     if save_as is not None:
         store[save_as] = view
     if is_file:
-        note(f"ingested {name} as {Path(name).name.partition('.')[0]!r}")
+        catalog = ingest.result()
+        called = repr(stem) if store[stem] == catalog else f"{catalog.id[:12]}, since {stem!r} is another catalog"
+        note(f"ingested {name} as {called}")
     note(f"wrote {output}, Target {view.id[:12]}: {view._frame}")
     mention_caveats(view)
 
@@ -130,27 +139,3 @@ def _view(sources: "Viewable", x: str | None, y: str | None, options: dict[str, 
             request[_KINDS[kind][name]] = value
     view: View = getattr(sources, kind)(*(axis for axis in (x, y) if axis is not None), **request)
     return view
-
-
-@click.command()
-@click.argument("name")
-@click.argument("reductions", nargs=-1, required=True)
-@click.option("--by", multiple=True, metavar="A,B", help="Attributes or expressions to group by.")
-@where_option
-@set_option
-@click.option("--output", "-o", type=click.Path(path_type=Path), help="A file, as for pull.")
-@click.option("--overwrite", is_flag=True, help="Replace the file, or move the name, if it exists.")
-@click.option("--save-as", metavar="NAME", help="Give the result a name in the store.")
-def aggregate(
-    name: str, reductions: tuple[str, ...], by: Any, where: str | None, settings: Any, **delivery: Any
-) -> None:
-    """Reduce each group of sources to a row. A reduction is such as median(mag), or n=count(*) to name it."""
-    named = {}
-    for text in reductions:
-        head, equals, rest = text.partition("=")
-        own, reduction = (head.strip(), rest) if equals and "(" not in head else (text, text)
-        if own in named:
-            raise TargetsError(f"{own!r} is asked for twice; give each reduction its own name")
-        named[own] = reduction
-    store = open_store()
-    deliver(store, find_catalog(store, name).aggregate(named, split_list(by), where, parameters(settings)), **delivery)

@@ -1,6 +1,8 @@
 """Text for a terminal. Whatever a catalog holds stays text, and never a control sequence."""
 
+import json
 from collections.abc import Sequence
+from typing import Any
 
 import click
 
@@ -17,6 +19,14 @@ def say(text: object, *, error: bool = False) -> None:
 
 def note(text: object) -> None:
     say(text, error=True)
+
+
+def say_json(content: object) -> None:
+    click.echo(json.dumps(content, indent=1, default=_plain))
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def table(rows: Sequence[Sequence[object]], indent: str = "") -> str:

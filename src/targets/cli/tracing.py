@@ -1,24 +1,11 @@
 """The commands for caveats, and for asking why a value is what it is."""
 
-import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from targets.cli.options import find_catalog, json_option, open_store, parameters, set_option, split_list, where_option
-from targets.cli.terminal import note, say, table
-
-if TYPE_CHECKING:
-    from targets import Target
-
-_MOST_MENTIONED = 10
-
-
-def mention_caveats(target: "Target[Any]") -> None:
-    from targets.api.tracing import mentions
-
-    for line in mentions(target, _MOST_MENTIONED):
-        note(f"caveat: {line}")
+from targets.cli.terminal import note, say, say_json, table
 
 
 @click.command()
@@ -35,13 +22,10 @@ def caveats(name: str, attributes: Any, where: str | None, settings: Any, as_jso
         target = find_catalog(store, name).pull(split_list(attributes), where, parameters(settings), save=False)
     found = target._findings()
     if as_json:
-        click.echo(json.dumps([each._asdict() for each in found], indent=1))
+        say_json([each._asdict() for each in found])
     elif found:
-        say(
-            table(
-                [("ATTRIBUTE", "ROWS", "MESSAGE"), *((a, rows and f"{rows:,}", message) for a, message, rows in found)]
-            )
-        )
+        lines = ((attribute, rows and f"{rows:,}", message) for attribute, message, rows in found)
+        say(table([("ATTRIBUTE", "ROWS", "MESSAGE"), *lines]))
     else:
         note("no caveat touches it")
 
@@ -61,6 +45,6 @@ def why(name: str, row: int, attribute: str, where: str | None, settings: Any, a
         (attribute,) = catalog.attributes
     account = catalog.why(row, attribute)
     if as_json:
-        click.echo(json.dumps(account.as_dict(), indent=1))
+        say_json(account.as_dict())
     else:
         say(account)
