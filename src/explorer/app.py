@@ -15,6 +15,7 @@ from explorer.desk import Desk
 from explorer.guard import Guard
 
 MOST_PAGES = 16
+_TRY_LATER = 1013
 # Listed, since a machine's own table of types may call a script plain text, which a browser will not run
 _TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 _FILES = {path.name: path for path in (Path(__file__).parent / "static").iterdir() if path.suffix in _TYPES}
@@ -27,7 +28,8 @@ def application(desk: Desk, token: str, *, embedded: bool) -> ASGIApp:
 
     async def converse(socket: WebSocket) -> None:
         if len(pages) >= MOST_PAGES:
-            await socket.close()
+            await socket.accept()  # a page is told nothing of a refusal before that
+            await socket.close(_TRY_LATER, f"{MOST_PAGES} pages are open")
             return
         pages.add(socket)
         try:

@@ -21,6 +21,7 @@ def _not_a_path(value: str) -> str:
 
 Name = Annotated[str, Field(max_length=500)]
 Expression = Annotated[str, Field(max_length=10_000)]
+Statistic = Literal["mean", "sum", "std", "min", "max", "median"]
 Range = tuple[float, float]
 Bins = Annotated[int, Field(ge=1, le=1024)]
 Parameter = (
@@ -69,6 +70,7 @@ class Figure(Message):
 
     axes: list[Axis] = Field(default=[], max_length=2)
     colour: Expression | None = None
+    statistic: Statistic = "mean"  # of the colour
     order: int = Field(default=6, ge=0, le=22)
     disc: tuple[float, float, float] | None = None
 

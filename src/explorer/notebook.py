@@ -1,15 +1,16 @@
 """What `Target.explore` does."""
 
+import warnings
 from html import escape
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from pydantic import ValidationError
 
 from explorer.catalogs import AS_GIVEN, Catalogs
-from explorer.messages import Choice
+from explorer.messages import Choice, Statistic
 from explorer.selections import Selection
 from explorer.server import Server
-from targets import Catalog, Store, TargetsError, View
+from targets import Catalog, Store, TargetsError, TargetsWarning, View
 
 
 class Exploration:
@@ -66,4 +67,15 @@ def _panels(view: View) -> list[dict[str, Any]]:
     panel: dict[str, Any] = {"kind": ("sky", "histogram", "density")[len(view.axes)]}
     for letter, axis in zip("xy", view.axes, strict=False):
         panel |= {letter: axis.name, f"{letter}Range": axis.range, f"{letter}Log": axis.log}
+    if sky := view.sky:
+        panel["galactic"] = sky.frame == "galactic"
+        if sky.center and sky.radius_deg and sky.radius_deg < 90:
+            panel["view"] = [*sky.center, 4 * sky.radius_deg]  # across a box twice as wide as high
+    others = [each for each in view.reductions if each.of or each.function != "count"]
+    drawable = [each for each in others if each.function in get_args(Statistic) and len(view.axes) != 1]
+    if drawable:
+        panel |= {"colour": drawable[0].of, "statistic": drawable[0].function}
+    elif others:
+        message = f"the explorer shows counts in place of {others[0].name}; view.show() draws that"
+        warnings.warn(message, TargetsWarning, stacklevel=4)
     return [panel]

@@ -21,7 +21,7 @@ _EVERYWHERE: dict[str, Any] = {"x": "0", "bins": 1, "range": (-1, 1)}  # a histo
 def view_of(selection: Selection, figure: Figure) -> View:
     start, asked = selection.viewed([*(axis.of for axis in figure.axes), *filter(None, [figure.colour])])
     if figure.colour:
-        asked["reduce"] = {"count": "count", "mean": f"mean({selection.describe(figure.colour).term})"}
+        asked["reduce"] = {"count": "count", "colour": f"{figure.statistic}({selection.describe(figure.colour).term})"}
     match figure.axes:
         case [x, y]:
             return start.density(x.of, y.of, x.bins, y.bins, x.range, y.range, x_log=x.log, y_log=y.log, **asked)
@@ -45,7 +45,8 @@ def frames(selection: Selection, figure: Figure, list_sources: Callable[[Catalog
         for frame in running:
             answer = _progress(frame) | (_bars(frame, figure) if has_bars else _cells(frame, figure))
             if figure.colour and not has_bars:
-                answer |= {"means": frame.evened("mean").astype(np.float64), "colour": figure.colour, "unit": unit}
+                values, name = frame.evened("colour").astype(np.float64), f"{figure.statistic} {figure.colour}"
+                answer |= {"means": values, "colour": name, "unit": unit}
             if frame.exact and len(figure.axes) != 1 and 0 < frame.rows <= MOST_DOTS:
                 list_sources(sources := frame.sources(save=False))
                 answer |= _dots(selection, sources, figure)

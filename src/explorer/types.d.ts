@@ -5,6 +5,7 @@ type Vector = [number, number, number];
 type Box = { left: number; top: number; width: number; height: number };
 type Parameter = boolean | number | string | number[];
 type Shade = "log" | "linear" | "equalised";
+type LinkState = "open" | "lost" | "full" | "replaced";
 
 interface Brush {
   cone?: Vector;
@@ -23,6 +24,8 @@ interface Spec {
   xLog?: boolean;
   yLog?: boolean;
   colour?: string;
+  /** Of `colour`, if not the mean. */
+  statistic?: string;
   shade?: Shade;
   galactic?: boolean;
   /** The centre in the panel's own frame, and the degrees across. */
@@ -50,6 +53,7 @@ interface Choice {
 interface Figure {
   axes?: { of: string; bins: number; range?: Pair; log: boolean }[];
   colour?: string;
+  statistic?: string;
   order?: number;
   disc?: Vector;
 }
@@ -105,7 +109,7 @@ interface FrameAxis {
 interface Frame extends Progress {
   counts: Float32Array | Float64Array;
   means?: Float64Array;
-  /** What they are of. The panel may have been asked for another since. */
+  /** What they are, such as "median mag". The panel may have been asked for another since. */
   colour?: string;
   unit?: string | null;
   axes: FrameAxis[];

@@ -320,3 +320,20 @@ def test_a_notebook_shows_it_and_gets_the_selection(tab, cat, survey):
         frame.get_by_text("sources selected").wait_for()
     expected = survey["id"][(survey["dec"] > 0) & (survey["mag"] < 17)]
     np.testing.assert_array_equal(np.sort(shown.selection.to_table()["id"]), expected)
+
+
+def test_a_view_opens_on_its_disc_and_reduction_and_a_page_too_many_is_told_so(tab, cat, survey, monkeypatch):
+    with pytest.warns(TargetsWarning, match="counts in place of"):
+        cat.histogram("mag", reduce="mean(dec)").explore().close()
+    view = cat.skymap(reduce=["count", "max(mag + 1)"], frame="galactic", center=(120, 30), radius_deg=10)
+    monkeypatch.setattr(app, "MOST_PAGES", 0)
+    with view.explore() as shown:
+        tab.page.goto(shown.url)
+        tab.page.get_by_text("Too many pages").wait_for()
+        monkeypatch.setattr(app, "MOST_PAGES", 1)
+        tab.settle()
+        ra, dec, radius = tab.figure("sky")["disc"]
+        centre = SkyCoord(120, 30, unit="deg", frame="galactic")
+        assert SkyCoord(ra, dec, unit="deg").separation(centre).deg < 0.1 and 10 < radius < 45
+        assert (tab.figure("sky")["colour"], tab.figure("sky")["statistic"]) == ("mag + 1", "max")
+        assert tab.tally("sky") > view.grid("count").sum() > 0

@@ -108,8 +108,8 @@ def test_sizes_rates_and_pages_are_bounded(server, connected, monkeypatch):
     client.ask("catalogs")
     assert time.monotonic() - started >= 0.5
     monkeypatch.setattr(app, "MOST_PAGES", 1)
-    with pytest.raises(InvalidStatus):
-        connected(server.url())
+    with pytest.raises(ConnectionClosed, match="1013"):
+        connected(server.url()).receive()
 
 
 def test_frames_hold_numpy_s_values_and_looking_saves_only_calculations(client, store, cat, survey):
@@ -144,6 +144,13 @@ def test_frames_hold_numpy_s_values_and_looking_saves_only_calculations(client, 
     brush = {"spans": [{"of": "ra", "low": -20, "high": 10, "wraps": True}]}
     across_zero = np.count_nonzero((survey["ra"] >= 340) | (survey["ra"] <= 10))
     assert client.ask("count", choice=SURVEY | {"brushes": [brush]})["rows"] == across_zero
+
+
+def test_a_map_is_coloured_by_the_statistic_asked_for(client, survey):
+    axes = [bins("ra", 2, range=[0, 360]), bins("dec", 1, range=[-90, 90])]
+    frame = client.ask("draw", choice=SURVEY, figure={"axes": axes, "colour": "mag", "statistic": "max"})
+    assert frame["means"].tolist() == [survey["mag"][survey["ra"] // 180 == half].max() for half in (0, 1)]
+    assert frame["colour"] == "max mag"
 
 
 def test_a_view_s_own_objects_hold_on_its_page_and_in_the_copied_python(store, cat, survey, client, connected):

@@ -10,7 +10,7 @@ import pytest
 from targets.columns import Column
 from targets.columns import kernels as text_kernels
 from targets.columns.lookup import Lookup, matches
-from targets.execution.ordering import sorted_places
+from targets.execution.ordering import contenders, sorted_places
 from targets.expressions import formulas
 
 TEXTS = ["", "a", "é", "a\0", "ab", "aba", "abab", "abcdefgh", "abcdefghi", "abcdefgh" * 2, "abcdefgh" * 5, None]
@@ -96,3 +96,16 @@ def test_sorting_is_stable_with_nulls_last(options, with_kernels):
     for sign in (1, -1):
         expected = sorted(range(4000), key=lambda at, sign=sign: (values[at] is None, sign * (values[at] or 0)))
         assert sorted_places([column(values, None)], [sign < 0]).tolist() == expected
+
+
+def test_sorting_tells_apart_numbers_that_differ_only_in_their_last_bits(with_kernels):
+    rng = np.random.default_rng(4)
+    values = rng.choice([-1e300, 1.0, 3.0], 5000) * (1 + rng.integers(0, 2000, 5000) * 2.0**-52)
+    assert sorted_places([Column.of(values)], [False]).tolist() == np.argsort(values, kind="stable").tolist()
+
+
+@pytest.mark.parametrize("kinds", [3, 10**6])
+def test_the_contenders_for_a_limit_hold_the_first_rows(kinds):
+    values = np.random.default_rng(5).integers(0, kinds, 100_000)
+    found = contenders([Column.of(values)], [True], 100)
+    assert set(np.argsort(-values, kind="stable")[:100]) <= set(found) and len(found) <= 400

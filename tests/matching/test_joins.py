@@ -5,6 +5,7 @@ from astropy.table import MaskedColumn, Table
 from plain_matching import HOWS, matched, rows
 
 from targets import TargetsError
+from targets.execution.matching import joining
 
 BIG = 2**62
 
@@ -53,6 +54,16 @@ def test_many_keys_in_any_order(store):
     table = keyed(store, ours).join(keyed(store, theirs), "key", prefix="r_").to_arrow()
     assert np.array_equal(table["id"], np.flatnonzero(np.isin(ours, theirs)))
     assert np.array_equal(theirs[table["r_id"]], ours[table["id"]])
+
+
+def test_keys_beyond_the_left_s_range_are_left_out_unless_an_edit_brings_them_in(store, monkeypatch):
+    held, lookup = [], joining.Lookup
+    monkeypatch.setattr(joining, "Lookup", lambda column: held.append(len(column)) or lookup(column))
+    left, right = keyed(store, [4, 5, None, 6]), keyed(store, [-3, 4, 6, 6, 7, 90])
+    assert rows(left.join(right, "key", prefix="r_"), "id", "r_id") == [(0, 1), (3, 2), (3, 3)]
+    assert held == [3]
+    edited = left.edit("key", 90, where="id = 2", reason="found")
+    assert rows(edited.join(right, "key", prefix="r_"), "id", "r_id") == [(0, 1), (2, 5), (3, 2), (3, 3)]
 
 
 def test_a_key_may_be_an_expression_or_a_calculators_value(store):

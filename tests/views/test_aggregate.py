@@ -1,3 +1,4 @@
+import math
 import pickle
 
 import numpy as np
@@ -10,7 +11,8 @@ from plain_views import floats, mixed, split_into_lanes
 
 import targets
 from targets import TargetsError
-from targets.views import cells
+from targets.columns import Column
+from targets.views import cells, codes
 
 ROWS = mixed(3000)
 FRAME = pd.DataFrame({name: floats(ROWS[name]) for name in ROWS.column_names if name != "kind"})
@@ -76,6 +78,45 @@ def test_sums_stay_right_while_groups_grow_to_tens_of_thousands(store, monkeypat
     distinct, counts = np.unique(key, return_counts=True)
     np.testing.assert_array_equal([found["k"], found["count"]], [distinct / 4, counts])
     np.testing.assert_allclose(found["sum(v)"], np.bincount(key, value)[distinct], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("options", "late"),
+    [
+        (pa.array([3, -2, None, 700], "int16"), -900),
+        (pa.array([2**63 + 1, 2**63, None], "uint64"), 0),
+        (pa.array([-5.0, 0.0, -0.0, None, 8.0]), 1e-20),
+        (pa.array([1.0, 2.0], "float32"), np.inf),
+        (pa.array([True, False]), None),
+        (pa.array(["a", "ab", "é" * 12, "é" * 12 + "x", "é" * 12 + "y", None]), "a\0b"),
+    ],
+    ids=lambda each: str(getattr(each, "type", "")),
+)
+def test_keys_that_go_through_a_table_equal_a_count_by_hand(options, late, monkeypatch):
+    keys = options.take(np.random.default_rng(1).integers(0, len(options), 10_000))
+    numbering, hashed, lookup = codes.Codes(100, "", 16), [], codes.Lookup
+    monkeypatch.setattr(codes, "Lookup", lambda column: hashed.append(len(column)) or lookup(column))
+    for part in (keys, pa.concat_arrays([keys, pa.array([late], keys.type)]), keys):
+        column = Column.from_arrow(part.cast(pa.large_string()) if part.type == pa.string() else part)
+        found = numbering.of(column) - 16
+        assert numbering.values.take(found).to_arrow().to_pylist() == part.to_pylist()
+        assert part is not keys or len(hashed) > 2 or (max(hashed) < len(keys)) == (keys.type != pa.uint64())
+    assert len(numbering.values) == len({*options.to_pylist(), late})
+
+
+def test_long_runs_of_one_group_are_summed_with_no_loss_and_quantiles_are_numpy_s(store, monkeypatch):
+    split_into_lanes(monkeypatch, 9000)
+    monkeypatch.setattr("targets.views.accumulators._FEWEST_TO_SHARE", 1000)
+    rng = np.random.default_rng(6)
+    key = np.repeat(np.arange(7), [20_000, 3, 700, 40, 9000, 1, 256])
+    value = np.where(rng.random(len(key)) < 0.1, np.nan, rng.integers(0, 50, len(key)) / 7)
+    value[[5, 15_000, 20_743]] = 1e15, -1e15, 1
+    cat = store.ingest(Table({"k": key, "v": np.where(np.isin(key, [1, 5]), key, value)}))
+    found = cat.aggregate({"n": "count", "s": "sum(v)", "m": "median(v)", "q": "quantile(v, 0.999)"}, "k").to_arrow()
+    values = cat.to_pandas().dropna().groupby("k")["v"]
+    assert found["n"].to_pylist() == np.bincount(key).tolist()
+    np.testing.assert_allclose(found["s"], values.agg(math.fsum), 1e-15)
+    np.testing.assert_allclose([found["m"], found["q"]], [values.median(), values.quantile(0.999)], 1e-15)
 
 
 def test_types_and_units_follow_the_reduction(store):

@@ -1,6 +1,7 @@
 import itertools
 import threading
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,8 @@ from counting import PROBE, note
 from scipy import stats
 
 from targets import CalculatorError, TargetsError
-from targets.views import pooling, refining, tempo
+from targets.storage.column_reader import ColumnReader
+from targets.views import pooling, refining, sampling, tempo
 
 SKY = {"x_range": (0, 360), "y_range": (-90, 90)}
 EVERYTHING = ["count", "any", "count(v)", "any(v > 2)", "count_by(kind)", "median(v)"]
@@ -41,7 +43,9 @@ def slow_calculator(store, log, seconds_per_row):
     store.calculator(slow)
 
 
-def test_the_first_frame_agrees_with_the_last_on_a_clustered_sky(store):
+def test_the_first_frame_agrees_with_the_last_on_a_clustered_sky(store, monkeypatch):
+    monkeypatch.setattr(tempo, "time", SimpleNamespace(monotonic=lambda: 0.0))  # so it comes when sampling ends
+    monkeypatch.setattr(tempo.Tempo, "deadline", np.inf)
     table = clustered(400_000)
     first, *_, last = store.ingest(table).density("ra", "dec", 36, 18, **SKY).frames()
     np.testing.assert_array_equal(
@@ -53,6 +57,26 @@ def test_the_first_frame_agrees_with_the_last_on_a_clustered_sky(store):
     sampled = last.grid * first.fraction > 20
     assert sampled.sum() > 10
     assert (np.abs(first.grid - last.grid)[sampled] < 4 * first.error[sampled]).all()
+
+
+def test_where_rows_are_slow_to_read_the_first_frame_has_fewer_and_the_last_is_the_same(store, monkeypatch):
+    cat, read, clock = store.ingest(table := clustered(400_000)), ColumnReader.read, SimpleNamespace(now=0.0)
+    clock.monotonic = lambda: clock.now
+
+    def slowly(reader, rows):
+        clock.now += 1e-5 * len(rows) * (not isinstance(rows.index, slice))
+        return read(reader, rows)
+
+    for module in (tempo, refining):
+        monkeypatch.setattr(module, "time", clock)
+    monkeypatch.setattr(ColumnReader, "read", slowly)
+    frames = cat.density("ra", "dec", 36, 18).frames(0.02)
+    first = next(frames)
+    assert clock.now < 0.05  # the usual first sample would take 0.5
+    assert first.fraction < 0.01 and first.rows + first.outside == pytest.approx(len(table))
+    *_, last = frames
+    monkeypatch.undo()
+    np.testing.assert_array_equal(last.grid, cat.density("ra", "dec", 36, 18).grid())
 
 
 def test_a_sample_does_not_follow_a_pattern_in_the_order_of_rows(store):
@@ -125,7 +149,7 @@ def test_leaving_the_loop_stops_the_work_and_keeps_what_was_computed(store, cat,
 
 def test_a_step_that_meets_rows_not_yet_stored_is_cut_short(store, cat, survey, counter, monkeypatch):
     """Steps grow long over the stored rows. Without sampling, nothing warns of the others."""
-    monkeypatch.setattr(refining, "_MOST_HELD", 16)
+    monkeypatch.setattr(sampling, "MOST_HELD", 16)
     slow_calculator(store, counter.log, 1e-4)
     cat.pull(["slow"], limit=8000).process()
     counter.take()
@@ -204,7 +228,7 @@ def uniform_sky(store, rows):
 
 @pytest.mark.parametrize("order", [4, 6])  # crowded, and sparse
 def test_no_frame_draws_one_part_of_a_uniform_sky_unlike_another(store, eager, monkeypatch, order):
-    monkeypatch.setattr(refining, "_MOST_HELD", 8000)
+    monkeypatch.setattr(sampling, "MOST_HELD", 8000)
     steps = itertools.chain([1500] * 11, itertools.repeat(20_000))
     monkeypatch.setattr(tempo.Tempo, "record", lambda self, *_, **__: setattr(self, "rows", next(steps)))
     monkeypatch.setattr(tempo.Tempo, "deadline", np.inf)

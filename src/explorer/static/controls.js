@@ -68,8 +68,9 @@ function optionsOf(panel, page) {
     return make("label", { className: "row" }, box, label);
   };
   if (spec.kind === "histogram") return [log("x", "Logarithmic x axis"), log("y", "Logarithmic counts")];
-  const colour = attributeField(page, "Colour by the mean of", spec.colour ?? "", (text) => {
-    Object.assign(spec, { colour: text || undefined, shade: undefined });
+  const colouring = `Colour by the ${spec.statistic ?? "mean"} of`;
+  const colour = attributeField(page, colouring, spec.colour ?? "", (text) => {
+    Object.assign(spec, { colour: text || undefined, statistic: text ? spec.statistic : undefined, shade: undefined });
     colour.closest("div")?.hidePopover();
     page.sync();
   });
@@ -80,7 +81,7 @@ function optionsOf(panel, page) {
     page.sync();
   };
   return [
-    make("h3", {}, "Colour by the mean of"),
+    make("h3", {}, colouring),
     colour,
     make("h3", {}, "Shading"),
     chooser(["Log", "Linear", "Equalised"], SHADES.indexOf(spec.shade ?? (spec.colour ? "linear" : "log")), shade),

@@ -1,6 +1,7 @@
 // The socket to the server. Each lane has one request at a time, and a new one cancels the one before.
 
 const RETRY_MS = 500;
+const TRY_LATER = 1013; // the server has all the pages that it takes
 
 export class Link {
   /** @type {WebSocket | undefined} */
@@ -11,7 +12,7 @@ export class Link {
   #batch = [];
   #lastId = 0;
 
-  /** @param {(state: "open" | "lost" | "replaced") => void} onChange */
+  /** @param {(state: LinkState) => void} onChange */
   constructor(onChange) {
     this.onChange = onChange;
     this.#connect();
@@ -53,25 +54,26 @@ export class Link {
     this.#lanes.delete(lane);
   }
 
-  #connect() {
+  #connect(wasFull = false) {
     const socket = (this.#socket = new WebSocket(`ws://${location.host}${location.pathname}socket`));
     socket.binaryType = "arraybuffer";
-    socket.onopen = () => this.onChange("open");
+    const announce = () => socket.readyState === WebSocket.OPEN && this.onChange("open");
+    socket.onopen = () => (wasFull ? setTimeout(announce, RETRY_MS) : announce()); // a refusal opens it too
     socket.onmessage = (event) => {
       const answer = unpacked(event.data);
       const lane = this.#lanes.get(answer.lane);
       if (lane?.id === answer.id) lane.take(answer);
     };
-    socket.onclose = () => {
+    socket.onclose = ({ code }) => {
       this.#lanes.clear();
-      this.onChange("lost");
-      setTimeout(() => this.#retry(), RETRY_MS);
+      this.onChange(code === TRY_LATER ? "full" : "lost");
+      setTimeout(() => this.#retry(code === TRY_LATER), RETRY_MS);
     };
   }
 
-  async #retry() {
+  async #retry(wasFull = false) {
     const isOurs = await knowsToken().catch(() => undefined);
-    if (isOurs) return this.#connect();
+    if (isOurs) return this.#connect(wasFull);
     this.onChange(isOurs === false ? "replaced" : "lost");
     setTimeout(() => this.#retry(), RETRY_MS);
   }

@@ -41,6 +41,7 @@ export class Plot {
     ];
     return {
       colour: spec.colour,
+      statistic: spec.statistic,
       axes: axes.slice(0, this.isMap ? 2 : 1).map((axis, place) => ({
         ...axis,
         bins: clamp(Math.round(axis.bins), 1, 1024),
@@ -110,7 +111,7 @@ export class Plot {
       });
     }
     context.restore();
-    const title = frame.means ? titled(`mean ${frame.colour}`, frame.unit) : "sources per pixel";
+    const title = frame.means ? titled(`${frame.colour}`, frame.unit) : "sources per pixel";
     if (frame.rows) this.#shading?.drawBar(context, this.area, title, theme);
   }
 

@@ -151,7 +151,7 @@ export function cellValues(frame, cell) {
   const count = `${frame.exact ? "" : "about "}${Math.round(frame.counts[cell]).toLocaleString("en")}`;
   const mean = frame.means?.[cell] ?? NaN;
   /** @type {[string, string][]} */
-  const means = Number.isNaN(mean) ? [] : [[`mean ${frame.colour}`, `${brief(mean)} ${frame.unit ?? ""}`]];
+  const means = Number.isNaN(mean) ? [] : [[`${frame.colour}`, `${brief(mean)} ${frame.unit ?? ""}`]];
   return [["sources", count], ...means];
 }
 

@@ -47,7 +47,8 @@ export class Sky {
     const finest = Math.log(MOST_CELLS / 12 / Math.sin(radius / 2 / RADIAN) ** 2) / Math.log(4);
     const order = clamp(Math.min(Math.round(Math.log2(cellWidth(0) / cell)), Math.floor(finest)), 0, 22);
     const [ra, dec] = positionOf(axes[0]).map((own) => rounded(own, cell / 10));
-    return { colour: this.spec.colour, order, disc: radius < 180 ? [ra, dec, Math.min(radius, 60)] : undefined };
+    const { colour, statistic } = this.spec;
+    return { colour, statistic, order, disc: radius < 180 ? [ra, dec, Math.min(radius, 60)] : undefined };
   }
 
   /** @type {Chart["accept"]} */
@@ -91,7 +92,7 @@ export class Sky {
     context.restore();
     const { frame, shading } = shown;
     const title = frame.means
-      ? titled(`mean ${frame.colour}`, frame.unit)
+      ? titled(`${frame.colour}`, frame.unit)
       : `sources per ${angle(cellWidth(frame.order), 2)} cell`;
     if (frame.rows) shading.drawBar(context, this.area, title, theme);
   }

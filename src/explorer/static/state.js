@@ -15,6 +15,7 @@ const isSpan = (span) => isText(span?.of) && areNumbers([span.low, span.high], 2
 const CHECKS = /** @type {Record<string, (value: any) => boolean>} */ ({
   kind: (value) => ["sky", "density", "histogram"].includes(value),
   shade: (value) => ["log", "linear", "equalised"].includes(value),
+  statistic: (value) => ["sum", "std", "min", "max", "median"].includes(value),
   ...Object.fromEntries(["x", "y", "colour"].map((name) => [name, isText])),
   ...Object.fromEntries(
     ["xLog", "yLog", "galactic"].map((name) => [name, (/** @type {any} */ value) => value === true]),

@@ -5,6 +5,7 @@ import { percent, whole } from "./numbers.js";
 
 const TROUBLES = {
   lost: "The server has stopped. Waiting for it to start again…",
+  full: "Too many pages of this explorer are open. Close another, and this one goes on.",
   replaced: "Another server has this port now. Open the address that it printed.",
 };
 
@@ -14,7 +15,7 @@ export class Status {
   /** Those that the last change set to work. @type {Set<string>} */
   #recent = new Set();
   #isChanging = false;
-  /** @type {"open" | "lost" | "replaced"} */
+  /** @type {LinkState} */
   #link = "open";
   #isIngesting = false;
 
@@ -44,7 +45,7 @@ export class Status {
     this.#show();
   }
 
-  /** @param {"open" | "lost" | "replaced"} link */
+  /** @param {LinkState} link */
   showLink(link) {
     this.#link = link;
     this.#show();

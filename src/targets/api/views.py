@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from targets.api.handles import Catalog
     from targets.views.cells import Cells
     from targets.views.frame import Frame
-    from targets.views.labels import ShownAxis
+    from targets.views.labels import ShownAxis, ShownReduction, ShownSky
 
 
 class View(Target[Reducing]):
@@ -61,6 +61,20 @@ class View(Target[Reducing]):
         from targets.views.labels import shown_axes
 
         return shown_axes(self._shape)
+
+    @property
+    def sky(self) -> "ShownSky | None":
+        """A sky map's order, frame and disc; None for other views."""
+        from targets.views.labels import shown_sky
+
+        return shown_sky(self._shape)
+
+    @property
+    def reductions(self) -> "tuple[ShownReduction, ...]":
+        """What its values are."""
+        from targets.views.labels import shown_reductions
+
+        return shown_reductions(self._shape)
 
     @property
     def edges(self) -> Any:

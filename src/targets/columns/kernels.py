@@ -11,7 +11,7 @@ from targets.columns.column import Array
 from targets.columns.prefetch import prefetch
 from targets.compiling import kernel
 
-_MIX, _SECOND_MIX, _THIRD_MIX = map(np.uint64, (0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93, 0xBF58476D1CE4E5B9))
+_MIX = np.uint64(0x9E3779B97F4A7C15)
 _AHEAD = 16  # rows
 DIGIT_BITS = 11
 _BATCH = 512  # rows whose memory is asked for together
@@ -161,7 +161,7 @@ def number_short_texts(texts: Texts, table: Array, enters: bool, codes: Array) -
     for row in range(len(codes)):
         start, size = _item(texts, row)
         first, second, third = front = _front(start, size, texts.end)
-        slot = _folded(front, size) >> np.uint64(40) & mask
+        slot = _folded(front, size) >> np.uint64(48) & mask
         while (
             (table[slot, 0] ^ first)
             | (table[slot, 1] ^ second)
@@ -241,11 +241,7 @@ def sort_by_bits(keys: Array, shift: int, bits: int, words: Array, spare: Array)
 
 @njit(forceinline=True)  # type: ignore[untyped-decorator]
 def _folded(front: tuple[Any, Any, Any], size: int) -> Any:
-    """Three products that do not wait for each other."""
-    first, second, third = (front[0] + np.uint64(size)) * _MIX, front[1] * _SECOND_MIX, front[2] * _THIRD_MIX
-    return (
-        first + (second >> np.uint64(21) | second << np.uint64(43)) + (third >> np.uint64(43) | third << np.uint64(21))
-    )
+    return _mixed(_mixed(_mixed(front[0] + np.uint64(size)) ^ front[1]) ^ front[2])
 
 
 @njit(forceinline=True)  # type: ignore[untyped-decorator]

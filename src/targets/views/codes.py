@@ -17,7 +17,7 @@ _ALL_VALID = Column.of(np.zeros(0, bool)).frozen()
 
 
 class Codes:
-    """Most keys are whole numbers in a narrow range, or a few short texts. A table then spares most rows the hashing."""
+    """Most keys are whole numbers in a narrow range, or a few short texts. A table then spares most of the work."""
 
     def __init__(self, most: int, refusal: str, first: int = 0) -> None:
         """The codes count from `first`."""

@@ -7,7 +7,7 @@ from targets.expressions.text import name_of, render
 from targets.expressions.tree import Expr
 from targets.model import longitudes
 from targets.model.graph import describe
-from targets.model.views import Axis, Binned, Reducing
+from targets.model.views import Axis, Binned, Reducing, SkyMap
 from targets.views.magnitudes import is_magnitude
 
 
@@ -20,10 +20,37 @@ class ShownAxis(NamedTuple):
     wraps: bool  # it is a longitude whose range crosses 0
 
 
+class ShownSky(NamedTuple):
+    order: int
+    frame: str
+    center: tuple[float, float] | None  # None for the whole sky
+    radius_deg: float | None
+
+
+class ShownReduction(NamedTuple):
+    name: str
+    function: str
+    of: str | None  # None for the rows themselves
+
+
+def shown_sky(view: Reducing) -> ShownSky | None:
+    if not isinstance(view, SkyMap):
+        return None
+    return ShownSky(view.order, view.frame, view.disc and view.disc[:2], view.disc and view.disc[2])
+
+
+def shown_reductions(view: Reducing) -> tuple[ShownReduction, ...]:
+    return tuple(ShownReduction(each.name, each.function, each.expression and _text(each.expression)) for each in view.reductions)
+
+
+def _text(expr: Expr) -> str:
+    return name_of(expr) or render(expr, whole=True)
+
+
 def shown_axes(view: Reducing) -> tuple[ShownAxis, ...]:
     return tuple(
         ShownAxis(
-            name_of(axis.expression) or render(axis.expression, whole=True),
+            _text(axis.expression),
             axis.unit,
             axis.range,
             axis.log,

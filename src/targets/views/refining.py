@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import cast
 
@@ -25,11 +25,13 @@ from targets.expressions.selection import GROUP_ROWS
 from targets.expressions.tree import Expr, Ref, conjunction, conjuncts, refs
 from targets.model.catalogs import Ingested
 from targets.model.views import Axis, Binned, Reducing
+from targets.planning.transient import reads
 from targets.progress import Progress
 from targets.threads import core_count, ordered_map
-from targets.views import bounds, kernels
+from targets.views import bounds, sampling
 from targets.views.cells import Cells, Pixels, cells_of
 from targets.views.framing import in_ranges, rows_in_view
+from targets.views.sampling import Placed, Sample
 from targets.views.summary import Summary
 from targets.views.tally import Tally
 from targets.views.tempo import FRAME_SECONDS, Tempo
@@ -37,28 +39,16 @@ from targets.views.tempo import FRAME_SECONDS, Tempo
 UNIT_ROWS = 1 << 19  # lanes take these in turn
 BOUNDS_ROWS, BOUNDS_LEVEL = 8192, 3  # ranges come from the first sample with these rows, down to one row in 4**3
 _FIRST_ROWS = 16
-_MOST_HELD = 1 << 21  # rows of the sample
+_SURE_ROWS = 256  # so many are read however long that takes
 _MOST_PLAIN = 1 << 19  # to sample where no calculator runs, since the sweep is then quick
 _ALWAYS_SAMPLED = 1 << 14  # rows; with more, the first frame is a sample however quick the rest
 _SHORT_ROWS = 1 << 12
 _LANE_BYTES = 1 << 30  # for all lanes' cells
 
 
-@dataclass(frozen=True)
-class _Held:
-    """Rows that passed, with their places among all candidates."""
-
-    places: Array
-    columns: list[Column]
-    is_whole_level: bool = False
-
-    @staticmethod
-    def join(parts: list["_Held"], is_whole_level: bool = False) -> "_Held":
-        columns = zip(*(each.columns for each in parts), strict=True)
-        return _Held(np.concatenate([each.places for each in parts]), list(map(concatenate, columns)), is_whole_level)
-
-    def take(self, chosen: Array) -> "_Held":
-        return _Held(self.places[chosen], [column.take(chosen) for column in self.columns])
+class _SlowReadsError(OutOfTimeError):
+    def __init__(self, rows: int) -> None:
+        self.rows = rows  # that were read in time
 
 
 class Refinement:
@@ -68,11 +58,9 @@ class Refinement:
         self._exprs, self._keys = self._run.root.expressions, len(view.keys)
         self._axes: tuple[Axis, ...] = view.axes if isinstance(view, Binned) else ()
         self._tally: Tally | None = None  # until the ranges are known
-        self._sample: list[_Held] = []
-        self._waiting: list[list[_Held]] = []  # each lane's rows, while there is no tally
-        self._level, self._next_run, self._complete_level = 0, 0, 0  # a level samples one row in 4**level
+        self._waiting: list[list[Placed]] = []  # each lane's rows, while there is no tally
         self._provisional: tuple[int, Cells] | None = None
-        self._taken, self._even = 0, (0, 0)  # candidates sampled; that and the sample's parts when a pass last ended
+        self._is_awaited = False  # its first frame
         self._sample_alone: Callable[[], Summary] | None = None
 
     def cancel(self) -> None:
@@ -96,17 +84,17 @@ class Refinement:
             return self._finish()
 
     def frames(self, first_seconds: float) -> Iterator[Summary]:
-        tempo = Tempo(_FIRST_ROWS, first_seconds)
+        tempo, self._is_awaited = Tempo(_FIRST_ROWS, first_seconds), True
         with self._run.working():
             self._begin(first_rows=_FIRST_ROWS)
             if first_seconds < FRAME_SECONDS and not self._is_costly:  # no time to feel the way up from a few rows
-                self._level, tempo.rows = self._level_for(4 * BOUNDS_ROWS), 8 * BOUNDS_ROWS
+                self._sample, tempo.rows = Sample(self._total, 4 * BOUNDS_ROWS), 8 * BOUNDS_ROWS
             while min(self._cursors) < self._total:
                 was_sampling = self._is_sampling()
                 self._step(tempo, was_sampling)
                 is_last_chance = was_sampling and not self._is_sampling() and self._total > _ALWAYS_SAMPLED
-                if min(self._cursors) < self._total and self._complete_level and tempo.is_due(is_last_chance):
-                    started = time.monotonic()
+                if min(self._cursors) < self._total and self._sample.complete_level and tempo.is_due(is_last_chance):
+                    started, self._is_awaited = time.monotonic(), False
                     frame = self._estimate()
                     tempo.pause(time.monotonic() - started)
                     yield frame
@@ -131,12 +119,9 @@ class Refinement:
         units = lanes * max(-(-self._total // (lanes * most)), 1)  # as many for each lane
         self._unit = min(most, (self._total // (units * GROUP_ROWS) + 1) * GROUP_ROWS)
         self._cursors, self._waiting = [0] * lanes, [[] for _ in range(lanes)]
-        self._level = self._level_for(first_rows)
+        self._sample = Sample(self._total, first_rows)
         if all(axis.range for axis in self._axes):
             self._tally = Tally(self._view, cells, lanes)
-
-    def _level_for(self, most_rows: int) -> int:
-        return max((((self._total - 1) // most_rows).bit_length() + 1) // 2, 1)
 
     def _worth_testing(self, criteria: list[Expr]) -> list[Expr]:
         """Without the ranges, where they would spare nothing: pixels leave those rows out anyway."""
@@ -156,15 +141,15 @@ class Refinement:
         return criteria
 
     def _needs_bounds(self) -> bool:
-        return self._tally is None and self._level >= BOUNDS_LEVEL
+        return self._tally is None and self._sample.level >= BOUNDS_LEVEL
 
     def _is_sampling(self) -> bool:
-        if self._needs_bounds() or self._next_run or not self._complete_level:
+        if self._needs_bounds() or not self._sample.is_between_levels:
             return True
+        level, most = self._sample.level, sampling.MOST_HELD
         if not self._is_costly:
-            return self._level >= 2 and self._total >> 2 * self._level <= _MOST_PLAIN
-        held = sum(len(each.places) for each in self._sample)
-        return self._level >= 1 and 4 * held <= _MOST_HELD and self._total >> 2 * self._level <= 8 * _MOST_HELD
+            return level >= 2 and self._total >> 2 * level <= _MOST_PLAIN
+        return level >= 1 and 4 * self._sample.rows <= most and self._total >> 2 * level <= 8 * most
 
     def _step(self, tempo: Tempo, is_sampling: bool) -> None:
         job, started = self._run.job, time.monotonic()
@@ -173,30 +158,45 @@ class Refinement:
             raise CancelledError
         try:
             rows = self._sample_more(tempo.rows) if is_sampling else self._sweep(min(self._cursors) + tempo.rows)
+        except _SlowReadsError as slow:
+            tempo.overran(slow.rows)
+            if not self._sample.complete_level:
+                self._sample, tempo.rows = Sample(self._total, slow.rows), 2 * slow.rows
         except OutOfTimeError:  # from rows that were stored, or left out, into rows that cost more
-            tempo.overran(job.rows_done - computed, time.monotonic() - started)
+            tempo.overran(job.rows_done - computed)
         else:
             tempo.record(rows, time.monotonic() - started, computed=job.rows_done > computed)
 
     def _sample_more(self, rows: int) -> int:
-        per_pass = max(-(-self._total // (kernels.PASSES * 4**self._level)), 1)
-        runs = kernels.PASSES * per_pass
-        stop = min(self._next_run + min(rows, _MOST_HELD), runs)
-        if stop - stop % per_pass > self._next_run:
-            stop -= stop % per_pass
-        is_later = bool(self._complete_level)
-        places = np.sort(kernels.sample_of(self._next_run, stop, per_pass, self._level, is_later, self._total))
-        tasks = self._candidates.tasks_at(places, self._unit)
-        self._sample += [self._hold(piece) for piece in self._process_all(tasks)]
-        done, self._next_run = stop - self._next_run, stop
-        if stop == runs:
-            self._sample = [_Held.join(self._sample or [self._nothing()], is_whole_level=True)]
-            self._complete_level, self._level, self._next_run = self._level, self._level - 1, 0
-            self._settle_bounds()
-        self._taken += len(places)
-        if stop % per_pass == 0:
-            self._even = self._taken, len(self._sample)
+        done = self._sample.grow(rows, self._fetched)
+        if self._tally is None and self._sample.is_between_levels and self._sample.complete_level >= BOUNDS_LEVEL:
+            keys = self._sample.of_complete_level.columns[: self._keys]
+            if np.count_nonzero(bounds.drawable(self._axes, keys)) >= BOUNDS_ROWS:
+                self._tally = Tally(self._view, self._sampled_pixels(), len(self._cursors))
         return done
+
+    def _fetched(self, places: Array) -> list[Placed]:
+        if self._is_awaited:
+            self._read_ahead(places)
+        pieces = self._process_all(self._candidates.tasks_at(places, self._unit))
+        return [self._hold(piece) for piece in pieces] or [self._nothing()]
+
+    def _read_ahead(self, places: Array) -> None:
+        """Gives up as soon as it shows that the stored inputs of these rows cannot be read before the deadline.
+
+        In a large catalog each sampled row has a block to itself, which may have yet to be read from disk and checked.
+        """
+        inputs = [ref for ref in reads(self._run.root) if ref.owner == self._run.space.population]
+        done, rows = 0, _SURE_ROWS
+        while inputs and self._run.space.is_plain and len(places) > _SURE_ROWS and done < len(places):
+            started = time.monotonic()
+            for task in self._candidates.tasks_at(places[done : done + rows], self._unit):
+                self._run.evaluate(task.part, task.runs[0], inputs)
+            done, now = done + rows, time.monotonic()
+            next_rows = min(4 * rows, len(places) - done)
+            if next_rows > 0 and now + (now - started) * next_rows / rows > self._run.job.deadline:
+                raise _SlowReadsError(done)
+            rows = next_rows
 
     def _process_all(self, tasks: list[Task]) -> list[Piece]:
         def attempt(task: Task) -> Piece | None:
@@ -209,19 +209,11 @@ class Refinement:
             raise OutOfTimeError
         return pieces
 
-    def _settle_bounds(self) -> None:
-        keys = self._sample[0].columns[: self._keys]
-        is_open = self._tally is None and self._complete_level >= BOUNDS_LEVEL
-        if is_open and np.count_nonzero(bounds.drawable(self._axes, keys)) >= BOUNDS_ROWS:
-            self._tally = Tally(self._view, self._sampled_pixels(), len(self._cursors))
-
     def _sampled_pixels(self) -> Cells:
-        if not self._provisional or self._provisional[0] != self._complete_level:
+        if not self._provisional or self._provisional[0] != self._sample.complete_level:
             limits = [stored_limits(self._storage, key) for key in self._exprs[: self._keys]]
-            self._provisional = (
-                self._complete_level,
-                Pixels(bounds.bounded(self._axes, self._sample[0].columns, limits)),
-            )
+            axes = bounds.bounded(self._axes, self._sample.of_complete_level.columns, limits)
+            self._provisional = self._sample.complete_level, Pixels(axes)
         return self._provisional[1]
 
     def _sweep(self, limit: int, progress: Progress | None = None) -> int:
@@ -290,17 +282,17 @@ class Refinement:
                     short.clear()
         add(short)
 
-    def _hold(self, piece: Piece) -> _Held:
+    def _hold(self, piece: Piece) -> Placed:
         chunk = cast(Chunk, piece.sources)
         positions = chunk.rows.positions() >> self._run.space.population.parts[chunk.part].bits
-        return _Held(self._candidates.places(chunk.part, positions), piece.columns)
+        return Placed(self._candidates.places(chunk.part, positions), piece.columns)
 
-    def _nothing(self) -> _Held:
+    def _nothing(self) -> Placed:
         return self._hold(self._run.nothing())
 
     def _finish(self) -> Summary:
         if self._tally is None:
-            everything = _Held.join([each for lane in self._waiting for each in lane] or [self._nothing()])
+            everything = Placed.join([each for lane in self._waiting for each in lane] or [self._nothing()])
             everything = everything.take(np.argsort(everything.places, kind="stable"))
             self._tally = Tally(self._view, Pixels(bounds.bounded(self._axes, everything.columns, None)))
             self._tally.add(everything.columns, len(everything.places))
@@ -309,14 +301,14 @@ class Refinement:
         return self._tally.summary()
 
     def _estimate(self) -> Summary:
-        """From whole passes alone, so that the sample is as dense in one part of the sky as in another."""
-        (taken, parts), done = self._even, min(self._cursors)
-        sample, rate = _Held.join(self._sample[:parts]), self._total / max(taken, 1)
+        (sample, rate), done = self._sample.even(), min(self._cursors)
         swept = sample.places < np.array(self._cursors)[sample.places // self._unit % len(self._cursors)]
-        everything = _Held.join([sample, *(each for lane in self._waiting for each in lane)])
+        everything = Placed.join([sample, *(each for lane in self._waiting for each in lane)])
         uniform = np.arange(len(everything.places)) < len(swept)
         weights = np.concatenate([np.where(swept, 0, rate), np.ones(len(uniform) - len(swept))])
-        fraction = min((done + (self._total - done) * self._taken / self._total) / self._total, math.nextafter(1, 0))
+        fraction = min(
+            (done + (self._total - done) * self._sample.taken / self._total) / self._total, math.nextafter(1, 0)
+        )
         tally = self._tally or Tally(self._view, self._sampled_pixels())
         if max(self._cursors) and not self._sample_alone:
             view, cells, rates = self._view, tally.cells, np.full(len(swept), rate)

@@ -32,7 +32,7 @@ class Tempo:
         if 2 * rows >= self.rows or seconds > self._aim:  # a leftover says little about a full step
             self.rows = max(min(math.ceil(rows * self._aim / max(seconds, 1e-6)), rows * _GROWTH), 1)
 
-    def overran(self, computed_rows: int, seconds: float) -> None:
+    def overran(self, computed_rows: int) -> None:
         """The rows that were computed are stored, so a step of as many will be quick."""
         self.rows = max(min(self.rows // 4, computed_rows), 1)
 
