@@ -13,7 +13,7 @@ from programs import start, wait_until
 import targets
 from targets import TargetsError, TargetsWarning
 from targets.formats import parts
-from targets.ingest import pipeline
+from targets.ingest import merging, pipeline, runs
 from targets.storage import layout
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
@@ -48,7 +48,8 @@ def every_type(rows, seed):
 def tiny_runs(monkeypatch):
     monkeypatch.setattr(parts, "BATCH_BYTES", 20_000)
     monkeypatch.setattr(pipeline, "RUN_BYTES", 20_000)
-    monkeypatch.setattr(pipeline, "STRETCH_ROWS", 300)
+    monkeypatch.setattr(merging, "STRETCH_ROWS", 300)
+    monkeypatch.setattr(runs, "HELD_BYTES", 50_000)
     monkeypatch.setattr(layout, "BLOCK_ROWS", 64)
 
 
@@ -243,13 +244,13 @@ def test_a_bad_ingest_is_refused_and_leaves_nothing(store, change, options, mess
 def test_an_interrupted_ingest_leaves_no_half_catalog(store, survey, tmp_path, how):
     code = """
         import pathlib, time, numpy as np, pyarrow as pa, targets
-        from targets.storage.column_writer import ColumnWriter
+        from targets.storage import segments
 
-        def stall(self):
+        def stall(folder):
             pathlib.Path("stalled").touch()
             time.sleep(100)
 
-        ColumnWriter.finish = stall
+        segments.sync_tree = stall
         targets.open("store").ingest(pa.table({"x": np.arange(500_000)}), name="survey")
     """
     process = start(tmp_path, code)

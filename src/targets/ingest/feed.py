@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +12,7 @@ import pyarrow as pa
 from targets.columns import Column
 from targets.expressions.tree import Ref
 from targets.ingest.description import Description
-from targets.ingest.runs import SortedRun, read_column
+from targets.ingest.runs import CELLS, Run, read_column
 from targets.model.catalogs import Ingested
 from targets.model.segments import Segment, StoredColumn
 
@@ -23,7 +23,7 @@ Part = tuple[int, Callable[[Ref], Column]]
 class _Group:
     start: int
     batches: list[pa.RecordBatch] | None = field(default_factory=list)  # None once it is a run
-    run: SortedRun | None = None
+    run: Run | None = None
 
 
 class Feed:
@@ -56,7 +56,7 @@ class Feed:
             batches.append(batch)
             self.rows += len(batch)
 
-    def spilled(self, group_start: int, run: SortedRun) -> None:
+    def spilled(self, group_start: int, run: Run) -> None:
         with self._lock:
             group = next(each for each in reversed(self._groups) if each.start == group_start)
             group.run, group.batches = run, None
@@ -64,6 +64,8 @@ class Feed:
     def end(self) -> None:
         self.ended.set()
         self.begun.set()
+        for group in self._groups:
+            group.run = None  # it may be in memory
 
     def parts(self) -> Iterator[Part | None]:
         """None while the next is not there. It ends when the ingest does."""
@@ -77,7 +79,8 @@ class Feed:
             if batches is not None:
                 yield from self._from_memory(group, batches)
             elif run := group.run:
-                yield run.rows, self._reader(lambda column, run=run: read_column([(run, 0, run.rows)], column))  # type: ignore[misc]
+                rows = run[CELLS].rows
+                yield rows, self._reader(partial(read_column, [(run, 0, rows)]))
             place += 1
 
     def _from_memory(self, group: _Group, batches: list[pa.RecordBatch]) -> Iterator[Part | None]:

@@ -1,16 +1,16 @@
-"""Sorting rows by cell, out of core: sorted runs go to disk, and are merged one stretch of the sky at a time."""
+"""Sorting rows by cell, out of core: sorted runs are put aside, and merged one stretch of the sky at a time."""
 
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
-from targets.columns import Array, Column
+from targets.columns import Array, Column, pooled
 from targets.compiling import kernel
-from targets.ingest.runs import CELLS, Slice, SortedRun, pooled, read_column
+from targets.ingest.runs import CELLS, Piece, Run, Scratch, Slice, read_column
 
+_ORDER = -2  # its place in the scratch
 _SAMPLES_PER_STRETCH = 4096
 _MOST_BUCKETS = 4096  # their ends stay in the processor's cache
 _FEW = 24  # rows of a bucket that is not dealt again
@@ -21,29 +21,42 @@ class Stretch:
     """Consecutive rows of the result: a slice of each run, and the order that merges them."""
 
     slices: list[Slice]
-    order: Array
+    rows: int
+    order: Piece | None  # None if they are in order as they stand
 
     @staticmethod
-    def merge(slices: list[Slice]) -> "Stretch":
-        return Stretch(slices, stably_sorted(read_column(slices, CELLS).values)[1])
+    def merge(slices: list[Slice], scratch: Scratch) -> "Stretch":
+        cells = read_column(slices, CELLS).values
+        order = None if _ascend(cells) else scratch.put(_ORDER, Column.of(stably_sorted(cells)[1]))
+        return Stretch(slices, len(cells), order)
 
     def column(self, place: int) -> Column:
-        return read_column(self.slices, place).take(self.order)
+        column = read_column(self.slices, place)
+        return column.take(read_column([([self.order], 0, self.rows)], 0).values) if self.order else column
 
 
-def write_sorted(path: Path, columns: list[Column], cells: Array, first_row: int) -> SortedRun:
+def sorted_run(scratch: Scratch, columns: list[Column], cells: Array, first_row: int) -> Run:
     """After the columns come each row's number in the input, and its cell."""
-    ordered, order = stably_sorted(cells)
-    added = Column.of(order + np.uint32(first_row)), Column.of(ordered)
-    return SortedRun.write(path, itertools.chain((column.take(order) for column in columns), added))
+    if _ascend(cells):
+        order = np.arange(len(cells), dtype=np.uint32)
+        run = list(itertools.starmap(scratch.put, enumerate(columns)))
+    else:
+        cells, order = stably_sorted(cells)
+        run = [scratch.put(place, column.take(order)) for place, column in enumerate(columns)]
+    order += np.uint32(first_row)
+    return [*run, scratch.put(len(run), Column.of(order)), scratch.put(CELLS, Column.of(cells))]
 
 
-def stretches(runs: list[SortedRun], rows: int) -> Iterator[list[Slice]]:
+def _ascend(cells: Array) -> bool:
+    return all((each[:-1] <= each[1:]).all() for each in (cells[::256], cells))
+
+
+def stretches(runs: list[Run], rows: int) -> Iterator[list[Slice]]:
     """Slices of the runs, about `rows` at a time however crowded the sky, since even equal cells can be parted."""
     if not runs:
         return
     step = max(rows // _SAMPLES_PER_STRETCH, 1)
-    samples = [run.cells()[step - 1 :: step].copy() for run in runs]
+    samples = [run[CELLS].searchable()[step - 1 :: step].copy() for run in runs]
     cell = np.concatenate(samples)
     owner = np.repeat(np.arange(len(runs)), [len(each) for each in samples])
     place = np.concatenate([np.arange(1, len(each) + 1) * step for each in samples])
@@ -52,10 +65,10 @@ def stretches(runs: list[SortedRun], rows: int) -> Iterator[list[Slice]]:
     cuts = []
     for number, run in enumerate(runs):
         # Among equal cells, earlier runs come first
-        cells = run.cells()
+        cells = run[CELLS].searchable()
         before, after = np.searchsorted(cells, cell[chosen], "left"), np.searchsorted(cells, cell[chosen], "right")
         inner = np.select([owner[chosen] > number, owner[chosen] < number], [after, before], place[chosen])
-        cuts.append([0, *inner.tolist(), run.rows])
+        cuts.append([0, *inner.tolist(), len(cells)])
     for starts, stops in itertools.pairwise(zip(*cuts, strict=True)):
         if slices := [each for each in zip(runs, starts, stops, strict=True) if each[1] < each[2]]:
             yield slices

@@ -18,14 +18,7 @@ from targets.storage.records import with_checksum, write_records
 
 class ColumnWriter:
     def __init__(
-        self,
-        segment: Path,
-        place: int,
-        columns: int,
-        attribute: Attribute,
-        nullable: bool,
-        grouped: bool,
-        block_rows: int,
+        self, segment: Path, place: int, attribute: Attribute, nullable: bool, grouped: bool, block_rows: int
     ) -> None:
         self._segment, self._attribute, self._block_rows = segment, attribute, block_rows
         self._array, self._type = layout.array_name(place, attribute.name), attribute.type
@@ -38,7 +31,7 @@ class ColumnWriter:
         self._rest = Column.nulls(0, self._type)
         for part in parts:
             self._shard(part).parent.mkdir(parents=True)
-        self._files = {part: PagedFile(self._shard(part), columns) for part in parts}
+        self._files = {part: PagedFile(self._shard(part)) for part in parts}
 
     def append(self, column: Column) -> None:
         fill = -len(self._rest) % self._block_rows
@@ -59,7 +52,7 @@ class ColumnWriter:
             folder, type_ = self._shard(part).parent, layout.part_type(part, self._type)
             group = GROUP_ROWS if part in (LOWS, HIGHS) else 1
             layout.write_array(folder, type_, -(-int(records["rows"].sum()) // group), self._block_rows // group, notes)
-            if part != VALUES:
+            if part != VALUES and not (folder.parent / "zarr.json").exists():
                 layout.write_group(folder.parent, {})
             if len(records):
                 ends = records[f"{part}_end"]

@@ -1,12 +1,9 @@
 """Mapping, syncing and locking files."""
 
 import fcntl
-import mmap
 import os
 import re
-import threading
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -22,28 +19,33 @@ _NETWORKED = re.compile(
 _SYNCS_AT_ONCE = 16  # they wait for the disk, which takes several in one go
 _LARGE_BYTES = 1 << 24
 _HUGE_PAGE = 1 << 21
-_MOST_HELD = 1 << 28  # by all the files that grow together
 
 
 class PagedFile:
     """Grows in whole huge pages, which the system can then map as such: scattered reads are a third quicker."""
 
-    def __init__(self, path: Path, siblings: int) -> None:
+    def __init__(self, path: Path) -> None:
         self._path, self._held = path, bytearray()
-        self._page = _HUGE_PAGE if siblings * _HUGE_PAGE <= _MOST_HELD else mmap.PAGESIZE
 
     def append(self, data: memoryview) -> None:
-        head = -len(self._held) % self._page
+        head = -len(self._held) % _HUGE_PAGE
         self._held += data[:head]
         if len(data) >= head:
-            tail = len(data) - (len(data) - head) % self._page
-            self.finish(data[head:tail])
+            tail = len(data) - (len(data) - head) % _HUGE_PAGE
+            if self._held or tail:
+                self._write(data[head:tail])
             self._held = bytearray(data[tail:])
 
-    def finish(self, data: bytes | memoryview) -> None:
-        with self._path.open("ab") as file:  # not kept open: a catalog may have thousands of columns
+    def finish(self, data: bytes) -> None:
+        """A large file goes to the disk now, while other threads work, so that the final sync finds little to do."""
+        if self._write(data) > _LARGE_BYTES:
+            sync(self._path, through=False)
+
+    def _write(self, data: bytes | memoryview) -> int:
+        with self._path.open("ab") as file:
             file.write(self._held)
             file.write(data)
+            return file.tell()
 
 
 def mapped(path: Path) -> pa.Buffer:
@@ -83,26 +85,6 @@ def sync(path: Path, *, through: bool = True) -> None:
 def sync_tree(folder: Path) -> None:
     list(ordered_map(partial(sync, through=False), list(folder.rglob("*")), threads=_SYNCS_AT_ONCE, ahead=4))
     sync(folder)
-
-
-@contextmanager
-def syncing(folder: Path) -> Iterator[None]:
-    """Have the disk take a folder's large files while they grow, so that the final sync finds little to do."""
-    done = threading.Event()
-
-    def keep_up() -> None:
-        while not done.wait(0.3):
-            for path in folder.rglob("*"):
-                if not done.is_set() and path.stat().st_size > _LARGE_BYTES:
-                    sync(path, through=False)
-
-    with ThreadPoolExecutor(1) as pool:
-        background = pool.submit(keep_up)
-        try:
-            yield
-        finally:
-            done.set()
-    background.result()  # the system reports a failed write only once
 
 
 @contextmanager
