@@ -105,3 +105,11 @@ def test_a_declared_fill_value_is_null(load, hdf5):
     with h5py.File(path, "r+") as file:
         file["mag"].attrs["_FillValue"], file["hits"].attrs["_FillValue"] = -99.9, [-1]
     assert load(path).to_pydict() == {"mag": [None, 2], "hits": [[1, None], [None, 4]]}
+
+
+def test_packed_numbers_are_unpacked(load, hdf5):
+    path = hdf5({"mag": np.array([-1, 250], "i2"), "id": [2**62 + 1, 2]})
+    with h5py.File(path, "r+") as file:
+        file["mag"].attrs.update(_FillValue=-1, scale_factor=[0.01], add_offset=15.0)
+        file["id"].attrs.update(scale_factor=1.0, add_offset=0.0)
+    assert load(path).to_pydict() == {"mag": [None, 17.5], "id": [2**62 + 1, 2]}

@@ -226,3 +226,9 @@ def test_a_unit_that_a_format_does_not_know_is_still_written(save, extension):
     fields = [pa.field(f"x{place}", pa.float64(), metadata={"unit": unit}) for place, unit in enumerate(units)]
     content = save(pa.table([[1.0]] * len(units), schema=pa.schema(fields)), f"a.{extension}").read_bytes()
     assert (b"nanomaggies" in content) == (extension != "csv")
+
+
+def test_a_private_file_that_is_overwritten_stays_private(save):
+    (path := save(pa.table({"x": [1]}), "a.csv")).chmod(0o600)
+    save(pa.table({"x": [2]}), "a.csv", overwrite=True)
+    assert (path.read_text(), path.stat().st_mode & 0o777) == ("x\n2\n", 0o600)

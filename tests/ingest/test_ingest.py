@@ -15,6 +15,7 @@ from targets import TargetsError, TargetsWarning
 from targets.formats import parts
 from targets.ingest import merging, pipeline, runs
 from targets.storage import layout
+from targets.storage.column_writer import ColumnWriter
 
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 
@@ -295,3 +296,31 @@ def test_a_word_declared_null_leaves_a_column_of_numbers_numbers(store, tmp_path
 def test_a_column_that_is_declared_text_stays_text_without_its_null_words(store, tmp_path):
     Table({"id": ["12", "none"]}).write(tmp_path / "a.ecsv")
     assert store.ingest(tmp_path / "a.ecsv", nulls={"id": "none"}).to_arrow()["id"].to_pylist() == ["12", None]
+
+
+def test_a_fault_in_the_rows_that_a_guess_looks_at_is_no_empty_catalog(store, tmp_path):
+    Table({"ra": ["12:30:00"], "dec": ["+10:00:00"], "n": [1]}).write(path := tmp_path / "a.ecsv")
+    path.write_text(path.read_text() + "12:31:00 +11:00:00 many\n")
+    with pytest.raises(TargetsError, match="'many' in column 'n'"):
+        store.ingest(path, name="a")
+    assert list(store) == []
+
+
+def test_the_scratch_of_a_column_goes_when_it_is_written(store, survey, tiny_runs, monkeypatch):
+    left, finish = [], ColumnWriter.finish
+    monkeypatch.setattr(pipeline, "_MOST_THREADS", 1)
+    monkeypatch.setattr(
+        ColumnWriter, "finish", lambda self: left.append(len(list(store.folder.glob("staging/*/*.run")))) or finish(self)
+    )
+    store.ingest(survey[:3000])
+    assert min(left) == 1 < max(left)  # the order of the merge stays
+
+
+@pytest.mark.parametrize("order", [slice(None), slice(None, None, -1)])
+def test_rows_that_come_in_sky_order_or_against_it_are_kept_whole(store, tiny_runs, order):
+    table = store.ingest(every_type(2000, seed=2).drop_null()).to_arrow()
+    table = table.take(np.arange(len(table))[order])
+    found = store.ingest(table).pull([*table.column_names, "input_row"]).to_arrow()
+    cells = lonlat_to_healpix(np.array(table["ra"]) * u.deg, np.array(table["dec"]) * u.deg, 2**29, order="nested")
+    assert found["input_row"].to_pylist() == np.argsort(cells, kind="stable").tolist()
+    assert found.drop_columns("input_row").to_pydict() == table.take(found["input_row"]).to_pydict()

@@ -6,9 +6,9 @@ what the file declares about positions: b"frame" (in lower case), b"equinox", b"
 """
 
 from targets.formats.conversions import to_astropy, to_pandas
+from targets.formats.csv_writer import write_csv
 from targets.formats.parts import Reading
 from targets.formats.reading import read
-from targets.formats.text_writers import write_csv
 from targets.formats.writing import check_destination, format_of, write
 
 __all__ = ["Reading", "check_destination", "format_of", "read", "to_astropy", "to_pandas", "write", "write_csv"]

@@ -1,5 +1,9 @@
-"""Fields, vectors, and the way between Arrow and NumPy arrays."""
+"""Fields, vectors, and the way between Arrow and NumPy arrays.
 
+Arrow's own ways from and to NumPy's and Python's values import pandas, which takes longer than reading most files.
+"""
+
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -79,9 +83,14 @@ def padded_elements(lists: pa.Array, size: int) -> pa.Array:
     values = lists.flatten()
     if len(values) == size * len(lists):
         return values
-    lengths = np.asarray(pc.list_value_length(lists).fill_null(0))
+    lengths = list_lengths(lists)
     absent = (np.arange(size) >= lengths[:, None]).reshape(-1)
-    return values.take(pa.array(np.cumsum(~absent) - 1, mask=absent))
+    return values.take(from_numpy(np.cumsum(~absent) - 1, absent))
+
+
+def list_lengths(lists: pa.Array) -> NDArray[np.int64]:
+    """0 for a null."""
+    return numbers_and_mask(pc.list_value_length(lists))[0].astype(np.int64)
 
 
 def offsets_of(lengths: NDArray[Any]) -> NDArray[np.int64]:
@@ -92,7 +101,16 @@ def offsets_of(lengths: NDArray[Any]) -> NDArray[np.int64]:
 
 
 def is_null(array: pa.Array) -> NDArray[np.bool_]:
-    return _numbers(array.is_null())
+    return to_numpy(array.is_null())
+
+
+def is_true(condition: pa.Array) -> NDArray[np.bool_]:
+    """A null is not."""
+    return numbers_and_mask(condition)[0]
+
+
+def scalar(value: str | float) -> pa.Scalar:
+    return text_scalar(value) if isinstance(value, str) else from_numpy(np.array([value]))[0]
 
 
 def numpy_type(kind: pa.DataType) -> np.dtype[Any]:
@@ -105,14 +123,14 @@ def numbers_and_mask(array: pa.Array) -> tuple[NDArray[Any], NDArray[np.bool_] |
     values, size = elements(array), vector_size(array.type)
     shape = (len(array),) if size is None else (len(array), size)
     if not values.null_count:
-        return _numbers(values).reshape(shape), None
+        return to_numpy(values).reshape(shape), None
     filler = np.full(1, np.nan if pa.types.is_floating(values.type) else 0, numpy_type(values.type))
-    filled = values.fill_null(Column.of(filler).to_arrow()[0])
-    return _numbers(filled).reshape(shape), is_null(values).reshape(shape)
+    filled = values.fill_null(from_numpy(filler)[0])
+    return to_numpy(filled).reshape(shape), is_null(values).reshape(shape)
 
 
-def _numbers(array: pa.Array) -> NDArray[Any]:
-    """Of an array without nulls. Arrow's own way imports pandas."""
+def to_numpy(array: pa.Array) -> NDArray[Any]:
+    """Of numbers or booleans. A null is NaN among floats, and may be anything elsewhere."""
     values: NDArray[Any] = Column.from_arrow(
         array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
     ).values
@@ -122,7 +140,11 @@ def _numbers(array: pa.Array) -> NDArray[Any]:
 def from_numpy(values: NDArray[Any], mask: NDArray[np.bool_] | None = None) -> pa.Array:
     """A column from an array in any byte order. Each further axis becomes a level of fixed-size lists."""
     flat = np.ascontiguousarray(values, values.dtype.newbyteorder("=")).reshape(-1)
-    array = pa.array(flat, mask=mask.reshape(-1) if mask is not None and mask.any() else None)
+    absent = mask.reshape(-1) if mask is not None and mask.any() else None
+    if flat.dtype.char in "?bhilqBHILQfd":
+        array = replace(Column.of(flat), valid=None if absent is None else ~absent).to_arrow(keep_nan=True)
+    else:
+        array = pa.array(flat, mask=absent)
     if isinstance(array, pa.ChunkedArray):
         array = array.combine_chunks()
     for size in reversed(values.shape[1:]):
@@ -132,16 +154,17 @@ def from_numpy(values: NDArray[Any], mask: NDArray[np.bool_] | None = None) -> p
 
 def text_cells(name: str, cells: NDArray[np.uint8]) -> pa.Array:
     """Text from rows of bytes that end at a NUL or in blanks. Blank text is null."""
-    return null_if_empty(pc.ascii_rtrim_whitespace(decoded(name, from_numpy(cells.view(f"S{cells.shape[1]}")[:, 0]))))
+    text = text_runs(name, np.ravel(cells), np.arange(len(cells) + 1) * cells.shape[1])
+    return null_if_empty(pc.ascii_rtrim_whitespace(text))
 
 
 def text_runs(name: str, data: NDArray[np.uint8], offsets: NDArray[np.int64]) -> pa.Array:
     """Text from bytes that lie end to end. A NUL ends a value, and empty text is null."""
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-    values = pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
-    if not data.all():
-        values = pc.list_element(pc.split_pattern(values, b"\0", max_splits=1), 0)
-    return null_if_empty(decoded(name, values))
+    unchecked = pa.Array.from_buffers(TEXT, len(offsets) - 1, buffers)
+    if not data.all() and holds(unchecked := pc.ascii_rtrim(unchecked, "\0"), "\0"):
+        unchecked = pc.list_element(pc.split_pattern(unchecked, "\0", max_splits=1), scalar(0))
+    return null_if_empty(decoded(name, unchecked.view(pa.large_binary())))
 
 
 def decoded(name: str, array: pa.Array) -> pa.Array:
@@ -152,11 +175,11 @@ def decoded(name: str, array: pa.Array) -> pa.Array:
 
 
 def null_where(array: pa.Array, condition: pa.Array) -> pa.Array:
-    return pc.if_else(condition, None, array) if condition.true_count else array
+    return pc.if_else(condition, pa.nulls(1, array.type)[0], array) if condition.true_count else array
 
 
 def null_if_empty(text: pa.Array) -> pa.Array:
-    return null_where(text, pc.equal(pc.binary_length(text), 0))
+    return null_where(text, pc.equal(pc.binary_length(text), scalar(0)))
 
 
 def text_bytes(text: pa.Array) -> pa.Buffer:
@@ -170,18 +193,28 @@ def text_bytes(text: pa.Array) -> pa.Buffer:
 
 def padded_bytes(text: pa.Array, width: int) -> NDArray[np.bytes_]:
     """Text as UTF-8, filled with NUL to `width` bytes."""
-    return np.frombuffer(text_bytes(pc.ascii_rpad(text.fill_null(text_scalar("")), width, "\0")), f"S{width}")
+    return np.frombuffer(text_bytes(pc.ascii_rpad(text.fill_null(scalar("")), width, "\0")), f"S{width}")
 
 
 def padded_characters(text: pa.Array, width: int) -> NDArray[np.str_]:
-    """Text as a read-only NumPy array, made without a Python object for each row."""
-    padded = text_bytes(pc.utf8_rpad(text.fill_null(text_scalar("")), width, "\0"))
+    """Text as a NumPy array, perhaps read-only, made without a Python object for each row."""
+    if is_ascii(text):
+        return padded_bytes(text, width).view(np.uint8).astype(np.uint32).view(f"U{width}")
+    padded = text_bytes(pc.utf8_rpad(text.fill_null(scalar("")), width, "\0"))
     return np.frombuffer(str(padded, "utf-8").encode("utf-32-le"), f"<U{width}")
 
 
 def largest(lengths: pa.Array) -> int:
     """The width for text of these lengths: at least 1, since NumPy has no narrower type."""
     return int(pc.max(lengths).as_py() or 1)
+
+
+def most_characters(text: pa.Array) -> int:
+    return largest((pc.binary_length if is_ascii(text) else pc.utf8_length)(text))
+
+
+def is_ascii(text: pa.Array) -> bool:
+    return bool(np.frombuffer(text_bytes(text), np.int8).min(initial=0) >= 0)
 
 
 def holds(text: pa.Array, characters: str) -> bool:

@@ -1,15 +1,16 @@
 """Arrow tables as astropy and pandas users expect them."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from targets.formats.arrays import (
     TEXT,
     is_null,
-    largest,
+    most_characters,
     numbers_and_mask,
     padded_characters,
     properties,
@@ -17,10 +18,13 @@ from targets.formats.arrays import (
     vector_size,
 )
 from targets.formats.headers import parsed_unit
+from targets.threads import ordered_map
 
 if TYPE_CHECKING:
     import pandas as pd
     from astropy.table import Table
+
+_MANY_ROWS = 100_000
 
 
 def to_astropy(table: pa.Table) -> "Table":
@@ -28,15 +32,10 @@ def to_astropy(table: pa.Table) -> "Table":
     from astropy.table import Column, MaskedColumn, Table
 
     columns = []
-    for field, chunks in zip(table.schema, table.columns, strict=True):
-        array, known = chunks.combine_chunks(), properties(field)
-        if field.type == TEXT:
-            values: Any = padded_characters(array, largest(pc.utf8_length(array)))
-            mask = is_null(array) if array.null_count else None
-        else:
-            values, mask = numbers_and_mask(array)
+    for field, (values, mask) in zip(table.schema, _on_cores(_owned, table), strict=True):
+        known = properties(field)
         details = {
-            "data": np.require(values, requirements="W"),
+            "data": values,
             "name": field.name,
             "unit": _unit(known["unit"]) if "unit" in known else None,
             "description": known.get("description"),
@@ -46,6 +45,22 @@ def to_astropy(table: pa.Table) -> "Table":
         columns.append(Column(**details) if mask is None else MaskedColumn(mask=mask, **details))
     target = target_id(table.schema)
     return Table(columns, meta={"target": target} if target else None, copy=False)
+
+
+def _on_cores(convert: Callable[[pa.ChunkedArray], Any], table: pa.Table) -> list[Any]:
+    return list(
+        ordered_map(convert, table.columns, threads=1 if len(table) < _MANY_ROWS else None, ahead=len(table.schema))
+    )
+
+
+def _owned(chunks: pa.ChunkedArray) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
+    """Values that may be changed, and their mask if any."""
+    array = chunks.combine_chunks()
+    if array.type == TEXT:
+        values, mask = padded_characters(array, most_characters(array)), is_null(array) if array.null_count else None
+    else:
+        values, mask = numbers_and_mask(array)
+    return np.require(values, requirements="W"), mask
 
 
 def _unit(text: str) -> Any:
@@ -59,17 +74,16 @@ def to_pandas(table: pa.Table) -> "pd.DataFrame":
     """A DataFrame in which integers and booleans with nulls have nullable types, and a vector's cells are arrays."""
     import pandas as pd
 
-    columns = {name: _pandas_column(table[name].combine_chunks()) for name in table.column_names}
+    columns = dict(zip(table.column_names, _on_cores(_pandas_column, table), strict=True))
     return pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
 
 
-def _pandas_column(array: pa.Array) -> Any:
+def _pandas_column(array: pa.ChunkedArray) -> Any:
     import pandas as pd
 
     if array.type == TEXT:
         return array.to_pandas()
-    values, mask = numbers_and_mask(array)
-    values = np.require(values, requirements="W")
+    values, mask = _owned(array)
     if values.dtype.kind == "f":
         mask = None
     if vector_size(array.type):

@@ -3,7 +3,7 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from targets.formats.arrays import described
+from targets.formats.arrays import described, scalar
 from targets.formats.csv_layout import find_layout
 from targets.formats.frames import declared_frame
 from targets.formats.parts import Part
@@ -41,8 +41,8 @@ def _header_rows(columns: list[pa.Array], names: list[str]) -> pa.Array | None:
     named = [(column, name) for column, name in zip(columns, names, strict=True) if name]
     repeats = None
     for column, name in named if len(named) > 1 else ():
-        same = pc.equal(column, pa.scalar(name, column.type))
+        same = pc.equal(column, scalar(name))
         repeats = same if repeats is None else pc.and_(repeats, same)
         if not repeats.true_count:
             return None
-    return repeats and repeats.fill_null(False)
+    return repeats and repeats.fill_null(scalar(False))

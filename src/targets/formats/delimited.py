@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pyarrow import csv as arrow_csv
 
 from targets.errors import TargetsError
-from targets.formats.arrays import TEXT, holds, null_if_empty, text_bytes
+from targets.formats.arrays import TEXT, holds, null_if_empty, numbers_and_mask, scalar, text_bytes
 from targets.formats.text_files import Block, is_comment, last_line_end
 
 Positions = NDArray[np.intp]
@@ -69,7 +69,7 @@ class Dialect:
                 f"{block.line(marks[-1])} opens a quote that is not closed; "
                 "close or remove it, or fetch the file again if it was cut short"
             )
-        raw = self._parsed(block, width)
+        raw = self._parsed(block, width, quoted)
         if whole.is_open_ended and _ends_too_soon(block, raw[-1]):
             raise block.cut_short()
         if self.exact:
@@ -90,7 +90,7 @@ class Dialect:
             data = self._unpadded(data)
         return data
 
-    def _parsed(self, block: Block, width: int) -> list[pa.Array]:
+    def _parsed(self, block: Block, width: int, quoted: bool) -> list[pa.Array]:
         names = [str(index) for index in range(width)]
         misfits: list[arrow_csv.InvalidRow] = []
 
@@ -103,7 +103,7 @@ class Dialect:
 
         reading = arrow_csv.ReadOptions(column_names=names, block_size=len(block.data) + 2, use_threads=False)
         parsing = arrow_csv.ParseOptions(
-            delimiter=self.delimiter, quote_char=self.quotes and '"', invalid_row_handler=on_misfit
+            delimiter=self.delimiter, quote_char=quoted and '"', invalid_row_handler=on_misfit
         )
         converting = arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(names, TEXT),
@@ -188,7 +188,7 @@ def _ends_too_soon(block: Block, last_column: pa.Array) -> bool:
     last_line = block.data[last_line_end(block.data) :]
     if len(last_column) <= _FEWEST_WITNESSES or last_line.endswith(b'"') or last_line.strip()[:1] in (b"", b"#"):
         return False
-    *above, last = pc.binary_length(last_column[-_MOST_WITNESSES:]).fill_null(0).to_pylist()
+    *above, last = numbers_and_mask(pc.binary_length(last_column[-_MOST_WITNESSES:]))[0]
     return bool(last < min(above))
 
 
@@ -203,7 +203,7 @@ def _without_blank_rows(first_raw: pa.Array, columns: list[pa.Array]) -> list[pa
     if not all(column.null_count for column in columns):
         return columns
     # A row that starts with "" is meant: that is how a row of nulls is written.
-    meant = pc.equal(first_raw, "").fill_null(False)
+    meant = pc.equal(first_raw, scalar("")).fill_null(scalar(False))
     keep = reduce(pc.or_, (column.is_valid() for column in columns), meant)
     return [column.filter(keep) for column in columns]
 

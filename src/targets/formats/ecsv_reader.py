@@ -5,12 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.errors import TargetsError
-from targets.formats.arrays import TEXT, described, holds, null_if_empty, null_where, offsets_of
+from targets.formats.arrays import TEXT, described, holds, list_lengths, null_if_empty, null_where, offsets_of, scalar
 from targets.formats.astropy_header import HEADER_KEY
 from targets.formats.delimited import LINE_COMMENT, Dialect
 from targets.formats.ecsv_header import DELIMITERS, EcsvColumn, EcsvHeader, parse_header
@@ -95,7 +94,7 @@ def _values(cells: pa.Array, kind: pa.DataType) -> pa.Array:
     if kind == TEXT:
         return cells
     if pa.types.is_nested(kind):
-        return _arrays(null_where(cells, pc.equal(cells, "null")), kind)
+        return _arrays(null_where(cells, pc.equal(cells, scalar("null"))), kind)
     return as_numbers(cells).cast(kind) if kind == pa.bool_() else parsed(cells, kind)
 
 
@@ -109,7 +108,7 @@ def _arrays(cells: pa.Array, kind: pa.DataType) -> pa.Array:
     if depth:  # Only the commas between the outermost arrays separate this list's elements.
         inside = pc.replace_substring(inside, "]" * depth + "," + "[" * depth, "]" * depth + ";" + "[" * depth)
     pieces = pc.split_pattern(null_if_empty(inside), ";" if depth else ",")
-    offsets = offsets_of(np.asarray(pc.list_value_length(pieces).fill_null(0)))
+    offsets = offsets_of(list_lengths(pieces))
     values = _values(pieces.flatten(), kind.value_type)
     return pa.LargeListArray.from_arrays(offsets, values, mask=cells.is_null()).cast(kind)
 

@@ -15,6 +15,7 @@ from targets.errors import TargetsError
 from targets.formats.arrays import (
     described,
     from_numpy,
+    is_true,
     null_if_empty,
     null_where,
     numbers_and_mask,
@@ -108,7 +109,7 @@ class FitsColumn:
         except pa.ArrowInvalid as error:
             raise TargetsError(f"column {self.name!r} holds a non-number ({error}); declare it with TNULL") from None
         # As in Fortran, a number without a point has the declared number of decimals.
-        has_point = np.asarray(pc.match_substring(text, ".").fill_null(True))
+        has_point = is_true(pc.match_substring(text, "."))
         return np.where(has_point, values, values / 10 ** (self.decimals or 0)), mask
 
     def _nulls(self, stored: NDArray[Any]) -> NDArray[np.bool_] | None:

@@ -67,14 +67,14 @@ def header_bytes(values: Mapping[str, str | float], history: Iterable[str] = ())
     cards = [card for keyword, value in values.items() for card in _spelled(keyword, value)]
     if len(cards) > len(values):
         cards += _spelled("LONGSTRN", "OGIP 1.0")
-    pieces = (piece for line in history for piece in _wrapped(line))
-    text = "".join(card.ljust(_CARD) for card in [*cards, *(f"HISTORY {piece}" for piece in pieces), "END"])
+    text = "".join(each.ljust(_CARD) for each in [*cards, *filter(None, map(_history_cards, history)), "END"])
     return (text + " " * (-len(text) % BLOCK)).encode()
 
 
 @lru_cache(maxsize=4096)  # every file from an edited catalog repeats the lines of its edits
-def _wrapped(line: str) -> list[str]:
-    return textwrap.wrap(printable(line), 72, subsequent_indent=" " * 6)
+def _history_cards(line: str) -> str:
+    pieces = textwrap.wrap(printable(line), 72, subsequent_indent=" " * 6)
+    return "".join(f"HISTORY {piece}".ljust(_CARD) for piece in pieces)
 
 
 def _spelled(keyword: str, value: str | float) -> list[str]:

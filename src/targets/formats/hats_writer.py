@@ -18,20 +18,20 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
+from targets.columns import FLOAT, Column
 from targets.errors import TargetsError
-from targets.formats.arrays import declarations, numbers_and_mask, target_id
-from targets.formats.hats_reader import FILING_COLUMNS, partition_path
+from targets.formats.arrays import declarations, from_numpy, target_id, to_numpy
+from targets.formats.hats_reader import FILING_COLUMNS, INDEX, PARTITION_LIST, PROPERTY_FILES, partition_path
 from targets.formats.parquet_writer import encodings, with_header, writable
-from targets.formats.parts import BATCH_BYTES
+from targets.formats.parts import BATCH_BYTES, in_groups
+from targets.sky import healpix
 from targets.threads import ordered_map
 
 MOST_ROWS = 1_000_000  # of a partition, as in HATS's own tools
 _GROUP_ROWS = 1 << 16  # A reader skips whole row groups, so a cone costs less in small ones.
 _MOST_BYTES = 256 << 20
 _FINEST_ORDER = 9  # cells of 7 arcmin
-_INDEX, _INDEX_ORDER = "_healpix_29", 29
-_END = 12 << 2 * _INDEX_ORDER
-_OWN_FILES = {"dataset", "hats.properties", "properties", "partition_info.csv", ".DS_Store"}
+_OWN_FILES = {"dataset", *PROPERTY_FILES[:2], PARTITION_LIST, ".DS_Store"}
 
 
 def is_replaceable(folder: Path) -> bool:
@@ -46,14 +46,14 @@ def check_hats(schema: pa.Schema) -> None:
 
 
 def write_hats(folder: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch], name: str) -> None:
-    position, schema = _position(schema), with_header(schema.insert(0, pa.field(_INDEX, pa.int64())))
+    position, schema = _position(schema), with_header(schema.insert(0, pa.field(INDEX, pa.int64())))
     (dataset := folder / "dataset").mkdir(parents=True)
     runs = ordered_map(lambda rows: writable(_sorted(rows, position), schema), _joined(batches))
 
     def write(cell: _Cell, rows: pa.Table) -> tuple[_Cell, Any]:
         footers = list[Any]()
         (dataset / cell.path).parent.mkdir(parents=True, exist_ok=True)
-        rows = _in_order(rows, rows[_INDEX].to_numpy())
+        rows = _in_order(rows, to_numpy(rows[INDEX]))
         pq.write_table(rows, dataset / cell.path, _GROUP_ROWS, metadata_collector=footers, **encodings(rows))
         footers[0].set_file_path(cell.path)
         return cell, footers[0]
@@ -70,15 +70,15 @@ def write_hats(folder: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch
     cells, footers = list(written), list(written.values())
     pq.write_metadata(schema, dataset / "_common_metadata")
     pq.write_metadata(schema, dataset / "_metadata", metadata_collector=footers)
-    (folder / "partition_info.csv").write_text("Norder,Npix\n" + "".join(f"{c.order},{c.number}\n" for c in cells))
+    (folder / PARTITION_LIST).write_text("Norder,Npix\n" + "".join(f"{c.order},{c.number}\n" for c in cells))
     properties = {
         "obs_collection": name,
         "dataproduct_type": "object",
         "hats_nrows": census.rows,
         "hats_col_ra": position[0],
         "hats_col_dec": position[1],
-        "hats_col_healpix": _INDEX,
-        "hats_col_healpix_order": _INDEX_ORDER,
+        "hats_col_healpix": INDEX,
+        "hats_col_healpix_order": healpix.ORDER,
         "hats_npix_suffix": ".parquet",
         "hats_max_rows": census.most,
         "hats_order": max((cell.order for cell in cells), default=0),
@@ -88,7 +88,7 @@ def write_hats(folder: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch
         "target": target_id(schema),
     }
     text = "".join(f"{key}={_escaped(str(value))}\n" for key, value in properties.items() if value != "")
-    for file in ("hats.properties", "properties"):  # Older readers know only the second.
+    for file in PROPERTY_FILES[:2]:  # Older readers know only the second.
         (folder / file).write_text(f"#HATS catalog\n{text}")
 
 
@@ -116,38 +116,27 @@ class _Cell:
 
     @property
     def ends(self) -> tuple[int, int]:
-        shift = 2 * (_INDEX_ORDER - self.order)
+        shift = 2 * (healpix.ORDER - self.order)
         return self.number << shift, (self.number + 1) << shift
 
 
 def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     """Each partition visits each run, so runs should be few."""
-    group, size = [], 0
-    for batch in filter(len, batches):
-        group.append(batch)
-        if (size := size + batch.nbytes) >= BATCH_BYTES // 2:
-            yield pa.concat_batches(group) if len(group) > 1 else batch
-            group, size = [], 0
-    if group:
-        yield pa.concat_batches(group)
+    return (pa.concat_batches(each) if len(each) > 1 else each[0] for each in in_groups(batches, BATCH_BYTES // 2))
 
 
 def _sorted(batch: pa.RecordBatch, position: tuple[str, str]) -> pa.RecordBatch:
-    from targets.sky import healpix  # It loads Numba.
-
-    ra, dec = (np.require(numbers_and_mask(batch[name])[0], np.float64, "C").view() for name in position)
-    ra.flags.writeable = dec.flags.writeable = False  # as in ingest, so that the kernel is compiled once
-    cells = healpix.cells(ra, dec)
+    cells = healpix.cells(*(Column.from_arrow(batch[name]).cast(FLOAT).frozen() for name in position))
     if cells.max() == healpix.NO_CELL:
         raise TargetsError(
             'HATS cannot hold a row without a position; pull with where="ra IS NOT NULL AND dec IS NOT NULL", '
             "or write Parquet"
         )
-    return _in_order(batch.add_column(0, _INDEX, pa.array(cells)), cells)
+    return _in_order(batch.add_column(0, INDEX, from_numpy(cells)), cells)
 
 
 def _in_order(rows: Any, cells: NDArray[np.int64]) -> Any:
-    return rows.take(np.argsort(cells, kind="stable")) if (cells[1:] < cells[:-1]).any() else rows
+    return rows.take(from_numpy(np.argsort(cells, kind="stable"))) if (cells[1:] < cells[:-1]).any() else rows
 
 
 class _Census:
@@ -159,7 +148,7 @@ class _Census:
     def counted(self, run: pa.RecordBatch) -> pa.RecordBatch:
         if not self.rows:
             self.most = max(min(MOST_ROWS, _MOST_BYTES * len(run) // run.nbytes), 1)
-        coarse = np.asarray(run[_INDEX]) >> 2 * (_INDEX_ORDER - _FINEST_ORDER)
+        coarse = to_numpy(run[INDEX]) >> 2 * (healpix.ORDER - _FINEST_ORDER)
         self._counts[coarse[0] : coarse[-1] + 1] += np.bincount(coarse - coarse[0])
         self.rows += len(run)
         return run
@@ -189,22 +178,22 @@ def _while_in_order(
             if done < cell.ends[1] <= place:
                 yield cell, pa.Table.from_batches([_between(run, *cell.ends) for run in left])
                 done = cell.ends[1]
-        left[:] = filter(len, (_between(run, done, _END) for run in left))
+        left[:] = filter(len, (_between(run, done, healpix.NO_CELL) for run in left))
 
     for run in runs:
         left.append(run)
         if _ends(run)[0] < done:
             return
         yield from passed(_ends(census.counted(run))[1])
-    yield from passed(_END)
+    yield from passed(healpix.NO_CELL)
 
 
 def _ends(run: pa.RecordBatch) -> tuple[int, int]:
-    return run[_INDEX][0].as_py(), run[_INDEX][-1].as_py()
+    return run[INDEX][0].as_py(), run[INDEX][-1].as_py()
 
 
 def _between(run: pa.RecordBatch, low: int, high: int) -> pa.RecordBatch:
-    start, stop = np.searchsorted(np.asarray(run[_INDEX]), (low, high))
+    start, stop = np.searchsorted(to_numpy(run[INDEX]), (low, high))
     return run[start:stop]
 
 

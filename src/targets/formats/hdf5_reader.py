@@ -15,7 +15,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from targets.errors import TargetsError
-from targets.formats.arrays import described, from_numpy, null_where, offsets_of, shaped, unusable
+from targets.formats.arrays import described, from_numpy, offsets_of, shaped, unusable
 from targets.formats.astropy_header import HEADER_KEY
 from targets.formats.choosing import Listed, choose
 from targets.formats.compression import unpacked
@@ -24,6 +24,7 @@ from targets.formats.parts import Part, cached_rows
 
 _ASTROPY_SUFFIX = ".__table_column_meta__"
 _ATTRIBUTES = {"unit": "unit", "units": "unit", "ucd": "ucd", "description": "description"}
+_PACKING = {"scale_factor": 1, "add_offset": 0}
 _FIRST_ROWS = 256
 
 
@@ -59,7 +60,7 @@ def read_hdf5(path: Path, table: str | int | None) -> list[Part]:
             # How much the cells of variable length take shows only in reading them.
             step = min(_FIRST_ROWS, cached_rows(row_bytes))
             while start < chosen.rows:
-                arrays = [array for each in datasets for array in _arrays(each, slice(start, start + step))]
+                arrays = [array for each in datasets for _, array in _meant(each, each[start : start + step])]
                 batch = pa.record_batch(arrays, schema=schema)
                 yield batch
                 start, step = start + step, cached_rows(max(row_bytes, batch.nbytes // len(batch)))
@@ -131,7 +132,7 @@ def _fields(dataset: Any) -> Iterator[pa.Field]:
         known = {
             _ATTRIBUTES[key.lower()]: _text(dataset.attrs[key]) for key in dataset.attrs if key.lower() in _ATTRIBUTES
         }
-    for name, array in _columns(dataset.name, np.empty((0, *dataset.shape[1:]), dtype)):
+    for name, array in _meant(dataset, np.empty((0, *dataset.shape[1:]), dtype)):
         yield described(name, array.type, **known)
 
 
@@ -140,15 +141,20 @@ def _text(values: Any, separator: str = " ") -> str:
     return separator.join(pieces)
 
 
-def _arrays(dataset: Any, rows: slice) -> list[pa.Array]:
-    """netCDF, and programs that follow it, declare the number that stands for null."""
-    block = dataset[rows]
-    if block.dtype.kind not in "iuf" or "_FillValue" not in dataset.attrs:
-        return [array for _, array in _columns(dataset.name, block)]
-    cells = block.reshape(-1)
-    is_filler = np.isin(cells, np.asarray(dataset.attrs["_FillValue"]).astype(block.dtype))
-    array = null_where(_array(dataset.name, cells), pa.array(is_filler))
-    return [reduce(shaped, reversed(block.shape[1:]), array)]
+def _meant(dataset: Any, block: NDArray[Any]) -> Iterator[tuple[str, pa.Array]]:
+    """netCDF, and programs that follow it, declare the number that stands for null, and how the others are packed."""
+    attributes = dataset.attrs
+    if block.dtype.kind not in "iuf":
+        yield from _columns(dataset.name, block)
+        return
+    mask = (
+        np.isin(block, np.asarray(attributes["_FillValue"]).astype(block.dtype)) if "_FillValue" in attributes else None
+    )
+    scale, offset = (float(np.ravel(attributes.get(key, usual))[0]) for key, usual in _PACKING.items())
+    if (scale, offset) != (1, 0):
+        block = block.astype(np.float64) * scale + offset
+    name = dataset.name.rpartition("/")[2]
+    yield name, _array(name, block) if mask is None else from_numpy(block, mask)
 
 
 def _columns(path: str, block: NDArray[Any], prefix: str = "") -> Iterator[tuple[str, pa.Array]]:

@@ -27,9 +27,8 @@ from targets.formats.arrays import (
     shaped_type,
     vector_size,
 )
-from targets.formats.headers import yaml_header
-from targets.formats.parts import rows_per_batch
-from targets.formats.spooling import cached_rows
+from targets.formats.parts import WRITING_CACHE, cached_rows, rows_per_batch
+from targets.formats.yaml_header import yaml_header
 from targets.threads import ordered_map
 
 _NAME = "data"
@@ -118,7 +117,7 @@ def _records(batch: pa.RecordBatch, dtype: np.dtype[Any]) -> NDArray[Any]:
             columns[name], mask = numbers_and_mask(array)
         if f"{name}.mask" in (dtype.fields or ()):
             columns[f"{name}.mask"] = np.zeros(columns[name].shape, bool) if mask is None else mask
-    rows, step = np.empty(len(batch), dtype), cached_rows(dtype.itemsize)
+    rows, step = np.empty(len(batch), dtype), cached_rows(dtype.itemsize, WRITING_CACHE)
     for start in range(0, len(rows), step):
         for name, values in columns.items():
             rows[name][start : start + step] = values[start : start + step]

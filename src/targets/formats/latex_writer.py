@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from targets.formats.arrays import properties, target_id, text_bytes
 from targets.formats.headers import parsed_unit, printable, recipe_lines
 from targets.formats.printing import Printed, rewritten, rows_as_cells
+from targets.formats.spelling import joined
 from targets.formats.spooling import Spool
-from targets.formats.text_writers import joined
 
 _WORDS = {"\\": "backslash", "~": "asciitilde", "^": "asciicircum", "<": "less", ">": "greater", "|": "bar"}
 _ESCAPES = {character: f"\\text{word}{{}}" for character, word in (_WORDS | {"`": "asciigrave"}).items()}

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from targets.formats.arrays import null_if_empty, properties, target_id, text_bytes
 from targets.formats.headers import printable, recipe_lines, spelled_unit
 from targets.formats.printing import Printed, rewritten, rows_as_cells
+from targets.formats.spelling import joined
 from targets.formats.spooling import Spool
-from targets.formats.text_writers import joined
 
 _RULE = "-" * 80
 _NO_VALUE = "---"

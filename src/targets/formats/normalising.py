@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import count
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
@@ -18,6 +17,7 @@ from targets.formats.arrays import (
     decoded,
     described,
     element_type,
+    list_lengths,
     offsets_of,
     padded_elements,
     shaped,
@@ -134,7 +134,7 @@ def _members(field: pa.Field, array: pa.Array) -> Iterator[tuple[pa.Field, pa.Ar
     if types.is_struct(field.type):
         members = zip(field.type, array.flatten(), strict=True)
     else:
-        offsets = offsets_of(np.asarray(pc.list_value_length(array).fill_null(0)))
+        offsets = offsets_of(list_lengths(array))
         lists = [
             pa.LargeListArray.from_arrays(offsets, each, mask=array.is_null()) for each in array.flatten().flatten()
         ]

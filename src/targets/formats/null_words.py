@@ -6,6 +6,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from targets.columns.literals import text_array
 from targets.formats.arrays import TEXT, null_where
 from targets.formats.parts import Part
 from targets.formats.text_types import Evidence, examined, parsed
@@ -17,7 +18,7 @@ NullWords = Callable[[str], Sequence[str]]
 def with_null_words(part: Part, null_words: NullWords) -> Part:
     """The part in the types that it would have if those cells were empty."""
     words = {
-        place: pa.array(own, TEXT)
+        place: text_array(own)
         for place, field in enumerate(part.schema)
         if field.name in part.untyped and field.type == TEXT and (own := null_words(field.name))
     }

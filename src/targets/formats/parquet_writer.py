@@ -15,8 +15,8 @@ import pyarrow.parquet as pq
 
 from targets.formats.arrays import TEXT, elements, numbers_and_mask, shaped, vector_size
 from targets.formats.astropy_header import HEADER_KEY
-from targets.formats.headers import yaml_header
-from targets.formats.parts import BATCH_BYTES
+from targets.formats.parts import BATCH_BYTES, in_groups
+from targets.formats.yaml_header import yaml_header
 
 _SAMPLE_ROWS = 4096
 _PENDING_WRITES = 8
@@ -24,8 +24,9 @@ _PENDING_WRITES = 8
 
 def write_parquet(path: Path, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> None:
     schema = with_header(schema)
-    groups = _row_groups(schema, batches)
-    first = next(groups)
+    fit = (writable(each, schema) for each in batches)
+    groups: Iterator[pa.Table] = map(pa.Table.from_batches, in_groups(fit, BATCH_BYTES))
+    first = next(groups, pa.Table.from_batches([], schema))
     with (
         pa.output_stream(_WrittenBehind(path.open("xb")), buffer_size=1 << 20) as stream,
         pq.ParquetWriter(stream, schema, **encodings(first)) as writer,
@@ -90,15 +91,3 @@ def encodings(table: pa.Table) -> dict[str, Any]:
 def _shrinks(numbers: pa.Array) -> bool:
     plain = numbers_and_mask(numbers)[0].tobytes()
     return len(pa.compress(plain, "snappy")) < 0.9 * len(plain)
-
-
-def _row_groups(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    """The last may be empty."""
-    group, size = [], 0
-    for batch in batches:
-        group.append(writable(batch, schema))
-        size += batch.nbytes
-        if size >= BATCH_BYTES:
-            yield pa.Table.from_batches(group)
-            group, size = [], 0
-    yield pa.Table.from_batches(group, schema)

@@ -1,7 +1,7 @@
 """What readers yield, and how large a batch may be."""
 
 import errno
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -12,8 +12,8 @@ from targets.formats.compression import DAMAGE
 
 BATCH_BYTES = 32 << 20
 BATCH_ROWS = 1 << 20
-_CACHE_BYTES = 1 << 22
-_FAIR_ROWS = 1 << 14
+READING_CACHE, WRITING_CACHE = 4 << 20, 1 << 20
+_USUAL_ROW_BYTES = 256
 
 
 @dataclass
@@ -67,9 +67,21 @@ def rows_per_batch(row_bytes: float) -> int:
     return max(1, min(BATCH_ROWS, int(BATCH_BYTES / max(row_bytes, 1))))
 
 
-def cached_rows(row_bytes: int) -> int:
-    """For splitting rows into columns: few enough to stay in the processor's cache, if that leaves a fair batch."""
-    return min(rows_per_batch(row_bytes), max(_CACHE_BYTES // max(row_bytes, 1), _FAIR_ROWS))
+def cached_rows(row_bytes: int, cache_bytes: int = READING_CACHE) -> int:
+    """Between rows and columns: few enough to stay in the processor's cache, if that leaves a fair batch."""
+    return min(rows_per_batch(row_bytes), cache_bytes // min(max(row_bytes, 1), _USUAL_ROW_BYTES))
+
+
+def in_groups(batches: Iterable[pa.RecordBatch], least_bytes: int) -> Iterator[list[pa.RecordBatch]]:
+    """Without the empty ones. The last group may be smaller."""
+    group, size = [], 0
+    for batch in filter(len, batches):
+        group.append(batch)
+        if (size := size + batch.nbytes) >= least_bytes:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
 
 
 def bounded(batch: pa.RecordBatch, least_row_bytes: int = 0) -> Iterator[pa.RecordBatch]:

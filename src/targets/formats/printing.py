@@ -6,8 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.formats.arrays import TEXT, largest
+from targets.formats.spelling import changed, joined, number_cells, scalar_fields, scalars
 from targets.formats.spooling import Spool
-from targets.formats.text_writers import changed, joined, number_cells, scalar_fields, scalars
 from targets.threads import ordered_map
 
 Escape = Callable[[pa.Array], pa.Array]

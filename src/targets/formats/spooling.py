@@ -12,13 +12,21 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from targets.errors import TargetsError
-from targets.formats.arrays import TEXT, element_type, elements, largest, numbers_and_mask, numpy_type, vector_size
-from targets.formats.parts import BATCH_BYTES, rows_per_batch
+from targets.formats.arrays import (
+    TEXT,
+    element_type,
+    elements,
+    is_ascii,
+    largest,
+    most_characters,
+    numbers_and_mask,
+    numpy_type,
+    vector_size,
+)
+from targets.formats.parts import BATCH_BYTES, WRITING_CACHE, cached_rows
 
 # How many values at the far end of an integer type are watched, to find one that is free to stand for null.
 _CANDIDATES = 1 << 16
-# Rows are packed one column at a time, which is quickest while they stay in the processor's cache.
-_SLICE_BYTES, _FEWEST_ROWS = 1 << 20, 4096
 
 
 class Profile:
@@ -40,9 +48,9 @@ class Profile:
         values = elements(array)
         self.has_nulls |= values.null_count > 0
         if self.is_text:
-            self.is_ascii &= not pc.string_is_ascii(values).false_count
+            self.is_ascii &= is_ascii(values)
             self.bytes = max(self.bytes, largest(pc.binary_length(values)))
-            self.characters = max(self.characters, largest(pc.utf8_length(values)))
+            self.characters = max(self.characters, most_characters(values))
         elif self.dtype.kind in "iu":
             numbers = numbers_and_mask(values.drop_null())[0]
             self.highest = int(numbers.max(initial=self.highest))
@@ -85,15 +93,11 @@ class Spool:
 
     def batches(self, row_bytes: int) -> Iterator[pa.RecordBatch]:
         """The batches again, in slices that stay small when each row is padded to `row_bytes`."""
-        step = cached_rows(row_bytes)
+        step = cached_rows(row_bytes, WRITING_CACHE)
         self._file.seek(0)
         for batch in pa.ipc.open_stream(self._file):
             for start in range(0, batch.num_rows, step):
                 yield batch.slice(start, step)
-
-
-def cached_rows(row_bytes: int) -> int:
-    return min(max(_SLICE_BYTES // max(row_bytes, 1), _FEWEST_ROWS), rows_per_batch(row_bytes))
 
 
 @contextmanager

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.errors import TargetsError
-from targets.formats.arrays import TEXT, null_where, shaped
+from targets.formats.arrays import TEXT, from_numpy, null_where, scalar, shaped
 from targets.formats.limits import check_columns
 from targets.formats.parts import Part
 from targets.formats.text_files import Block, TextFile
@@ -124,7 +124,7 @@ def not_as_declared(block: Block, row: int, name: str, cell: str, expected: str)
 
 def _without_fillers(cells: pa.Array) -> pa.Array:
     """Where a number is declared, dashes stand for none, and Fortran writes stars for one that does not fit."""
-    return null_where(cells, pc.equal(pc.ascii_ltrim(cells, "-*."), ""))
+    return null_where(cells, pc.equal(pc.ascii_ltrim(cells, "-*."), scalar("")))
 
 
 def _converts(held: pa.DataType, wanted: pa.DataType) -> bool:
@@ -151,7 +151,8 @@ def with_vectors(part: Part, sizes: Sequence[int]) -> Part:
         if len(columns) == 1:
             return columns[0]
         values = pa.concat_arrays([column.cast(kind.value_type, safe=False) for column in columns])
-        return shaped(values.take(np.arange(len(values)).reshape(len(columns), -1).T.ravel()), len(columns))
+        by_row = np.arange(len(values)).reshape(len(columns), -1).T.ravel()
+        return shaped(values.take(from_numpy(by_row)), len(columns))
 
     def batches() -> Iterator[pa.RecordBatch]:
         for batch in part.batches():

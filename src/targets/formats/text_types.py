@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from targets.formats.arrays import TEXT, holds, null_where, text_bytes
+from targets.columns.literals import text_array
+from targets.formats.arrays import TEXT, from_numpy, holds, is_null, null_where, scalar, text_bytes, to_numpy
 
 # In a column that holds nothing else, these may be flags.
 _MARKS = ("~", "...")
@@ -33,6 +34,7 @@ NULL_WORDS = (
     "#NUM!",
     "#VALUE!",
 )
+_LONGEST_NULL = scalar(max(map(len, NULL_WORDS)))
 _TRUE = ("true", "True", "TRUE")
 _BOOLEANS = (*_TRUE, "false", "False", "FALSE")
 _NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:inf|infinity|nan))$"
@@ -75,7 +77,9 @@ class Evidence:
         text = as_numbers(text).drop_null()
         self.cells += len(text)
         digits = pc.ascii_ltrim(text, "+-")
-        whole = pc.and_(pc.ascii_is_decimal(digits), pc.less(pc.subtract(*map(pc.binary_length, (text, digits))), 2))
+        whole = pc.and_(
+            pc.ascii_is_decimal(digits), pc.less(pc.subtract(*map(pc.binary_length, (text, digits))), scalar(2))
+        )
         if whole.true_count:
             self._add_integers(text.filter(whole), digits.filter(whole))
             text = text.filter(pc.invert(whole))
@@ -92,7 +96,7 @@ class Evidence:
 
     def _add_integers(self, text: pa.Array, digits: pa.Array) -> None:
         zero = pc.starts_with(digits, "0")
-        self.padded = self.padded or _first(text, pc.and_(zero, pc.greater(pc.binary_length(digits), 1)))
+        self.padded = self.padded or _first(text, pc.and_(zero, pc.greater(pc.binary_length(digits), scalar(1))))
         # As an integer, the degrees of a declination of -0 30 00 would lose their sign.
         if pc.starts_with(text.filter(zero), "-").true_count:
             self.has_floats = self.has_fractions = True
@@ -168,9 +172,9 @@ def examined(text: pa.Array, declared: pa.DataType, watch_points: bool) -> tuple
     if numbers is None and (cells := as_numbers(text)) is not text:
         numbers = _plain_numbers(cells)
     if numbers is None:
-        words = _STARTS_A_WORD[_edge_bytes(cells, last=False)] & np.asarray(cells.is_valid())
+        words = _STARTS_A_WORD[_edge_bytes(cells, last=False)] & ~is_null(cells)
         words[words.argmax()] = False  # The first is the example.
-        evidence.add(cells.filter(~words))
+        evidence.add(cells.filter(from_numpy(~words)))
         evidence.words += int(words.sum())
     else:
         evidence.add(_telling(cells, numbers))
@@ -204,9 +208,7 @@ def _plain_numbers(cells: pa.Array) -> pa.Array | None:
 
 
 def _has_nan(numbers: pa.Array) -> bool:
-    return int(np.count_nonzero(np.isnan(np.asarray(numbers)))) > int(
-        numbers.null_count
-    )  # NumPy has NaN for nulls too.
+    return bool(pc.is_nan(numbers).true_count)
 
 
 def _may_be_other_than_integers(cells: pa.Array) -> bool:
@@ -217,15 +219,17 @@ def _may_be_other_than_integers(cells: pa.Array) -> bool:
 def _telling(cells: pa.Array, numbers: pa.Array) -> pa.Array:
     """A few of the cells, which give the same evidence as all."""
     if numbers.type == pa.float64():
-        values = np.asarray(numbers)
+        values = to_numpy(numbers)
         fractional = values > np.floor(values)
         example = cells.slice(int(fractional.argmax()), 1)
-        return example if fractional.all() else pa.concat_arrays([example, cells.filter(~fractional).unique()])
+        return (
+            example if fractional.all() else pa.concat_arrays([example, cells.filter(from_numpy(~fractional)).unique()])
+        )
     extremes = [each for each in pc.min_max(numbers).as_py().values() if each is not None]
-    zeros = pa.array(_edge_bytes(cells, last=False) == ord("0"))
+    zeros = from_numpy(_edge_bytes(cells, last=False) == ord("0"))
     if extremes and extremes[0] <= 0:
         zeros = pc.or_(zeros, pc.starts_with(cells, "-0"))
-    return pa.concat_arrays([pa.array(map(str, extremes), TEXT), cells.filter(zeros).unique()])
+    return pa.concat_arrays([text_array(map(str, extremes)), cells.filter(zeros).unique()])
 
 
 def _edge_bytes(text: pa.Array, last: bool) -> NDArray[np.uint8]:
@@ -268,13 +272,13 @@ def as_numbers(text: pa.Array) -> pa.Array:
         if (grouped := pc.match_substring_regex(text, pattern)).true_count:
             text = pc.if_else(grouped, pc.replace_substring(text, mark, ""), text)
     ends_in_digits = (_edge_bytes(text, last=True) - ord("0") < 10).all()
-    if ends_in_digits or not pc.less_equal(pc.binary_length(text), max(map(len, NULL_WORDS))).true_count:
+    if ends_in_digits or not pc.less_equal(pc.binary_length(text), _LONGEST_NULL).true_count:
         return text
     return null_where(text, _among(text, NULL_WORDS))
 
 
 def _among(text: pa.Array, words: tuple[str, ...]) -> pa.Array:
-    return pc.is_in(text, pa.array(words, TEXT))
+    return pc.is_in(text, text_array(words))
 
 
 def _all_match(text: pa.Array, pattern: str) -> bool:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from io import BufferedIOBase
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
-from xml.sax.saxutils import quoteattr
 
 from targets.errors import TargetsError
 
@@ -47,7 +46,7 @@ class Document:
     def opening(self) -> bytes:
         """Makes a document of a span, which `</rows>` ends."""
         prefixes = "".join(f' {name}="{name}"' for name in self.prefixes)
-        return f'<?xml version="1.0" encoding={quoteattr(self.encoding)}?><rows{prefixes}>'.encode(self.encoding)
+        return f'<?xml version="1.0" encoding="{self.encoding}"?><rows{prefixes}>'.encode(self.encoding)
 
 
 class _Cursor:

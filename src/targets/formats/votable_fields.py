@@ -15,8 +15,10 @@ from targets.errors import TargetsError
 from targets.formats.arrays import (
     TEXT,
     described,
+    from_numpy,
     null_where,
     offsets_of,
+    scalar,
     shaped,
     unusable,
     with_declarations,
@@ -76,19 +78,19 @@ class VoColumn:
 
     @property
     def type(self) -> pa.DataType:
-        return self.cells(pa.array([], self.element), np.zeros(0, np.int64)).type
+        return self.cells(pa.nulls(0, self.element), np.zeros(0, np.int64)).type
 
     def cells(self, values: pa.Array, counts: NDArray[np.int64], absent: NDArray[np.bool_] | None = None) -> pa.Array:
         """The column from its values end to end. `counts` are the elements, or characters, in each variable cell."""
         if self.null is not None and len(values):
             with suppress(pa.ArrowInvalid):  # A null that the type cannot hold marks nothing.
-                values = null_where(values, pc.equal(values, pa.scalar(self.null).cast(self.element)))
+                values = null_where(values, pc.equal(values, scalar(self.null).cast(self.element)))
         if not self.is_scalar:
             for size in self.dimensions[self.element == TEXT :]:
                 values = shaped(values, size)
             if self.is_variable:
                 values = pa.LargeListArray.from_arrays(offsets_of(counts // self.count), values)
-        return values if absent is None else null_where(values, pa.array(absent))
+        return values if absent is None else null_where(values, from_numpy(absent))
 
     def check_counts(self, counts: NDArray[np.int64], first_row: int) -> None:
         wrong = counts % self.count != 0 if self.is_variable else (counts != self.count) & (counts != 0)

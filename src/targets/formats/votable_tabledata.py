@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from targets.columns.literals import text_array
 from targets.errors import TargetsError
 from targets.formats import limits, parts
-from targets.formats.arrays import TEXT, is_null, null_if_empty, null_where, padded_elements
+from targets.formats.arrays import TEXT, is_null, list_lengths, null_if_empty, null_where, padded_elements
 from targets.formats.votable_document import Document, Span
 from targets.formats.votable_fields import VoColumn
 
@@ -81,7 +81,7 @@ def _column(column: VoColumn, text: pa.Array, first_row: int) -> pa.Array:
     if not column.is_variable and column.count > 1:
         text = _without_nulls(text)
     words = pc.ascii_split_whitespace(text)
-    counts = np.asarray(pc.list_value_length(words).fill_null(0), np.int64)
+    counts = list_lengths(words)
     column.check_counts(counts, first_row)
     values = words.flatten() if column.is_variable else padded_elements(words, column.count)
     return column.cells(_parsed(column, values), counts, is_null(text))

@@ -1,26 +1,20 @@
 """Files that appear whole or not at all."""
 
 import gzip
+import importlib
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import pyarrow as pa
 
 from targets.errors import TargetsError, suggestion, user_path
 from targets.formats.compression import plain_suffix
-from targets.formats.fits_writer import check_fits, write_fits
-from targets.formats.hdf5_writer import check_hdf5, write_hdf5
-from targets.formats.latex_writer import write_latex
-from targets.formats.mrt_writer import write_mrt
-from targets.formats.parquet_writer import write_parquet
-from targets.formats.spooling import Spool, spooled
-from targets.formats.text_writers import write_csv, write_ecsv
-from targets.formats.votable_writer import write_votable
+from targets.formats.spooling import spooled
 
 Batches = Iterable[pa.RecordBatch]
 
@@ -37,15 +31,9 @@ _EXTENSIONS = {
     "latex": ("tex", "latex"),
 }
 _NAMES = {extension: name for name, extensions in _EXTENSIONS.items() for extension in extensions}
-_CHECKS = {"fits": check_fits, "hdf5": check_hdf5}
-_STREAMED: dict[str, Callable[[BinaryIO, pa.Schema, Batches], None]] = {"csv": write_csv, "ecsv": write_ecsv}
-# Their headers depend on all the rows.
-_SPOOLED: dict[str, Callable[[BinaryIO, pa.Schema, Spool], None]] = {
-    "fits": write_fits,
-    "votable": write_votable,
-    "mrt": write_mrt,
-    "latex": write_latex,
-}
+# A format's module `NAME_writer` is loaded on use. It has `write_NAME`, and perhaps `check_NAME` for the schema.
+_BY_PATH = ("parquet", "hdf5", "hats")  # The others write to a binary file.
+_SPOOLED = ("fits", "votable", "mrt", "latex")  # They get a `Spool`, since their headers depend on all the rows.
 
 
 def check_destination(path: str | os.PathLike[str], format: str | None = None, overwrite: bool = False) -> str:
@@ -96,30 +84,30 @@ def write(
     file, name = _expanded(path), check_destination(path, format, overwrite)
     if not len(schema):
         raise TargetsError("there are no columns to write; pull at least one attribute")
-    if name in _CHECKS:
-        _CHECKS[name](schema)
+    module = importlib.import_module(f"targets.formats.{name}_writer")
+    if check := getattr(module, f"check_{name}", None):
+        check(schema)
+    writer = getattr(module, f"write_{name}")
     with replacing(file) as temporary:
         if name == "hats":
-            from targets.formats.hats_writer import check_hats, write_hats  # it loads the readers of Parquet too
-
-            check_hats(schema)
-            write_hats(temporary, schema, batches, file.name.removesuffix(".hats"))
-        elif name in ("parquet", "hdf5"):
-            (write_parquet if name == "parquet" else write_hdf5)(temporary, schema, batches)
+            writer(temporary, schema, batches, file.name.removesuffix(".hats"))
+        elif name in _BY_PATH:
+            writer(temporary, schema, batches)
         else:
-            _write_stream(name, file, temporary, schema, batches)
+            with _stream(file, temporary) as stream, ExitStack() as stack:
+                rows = stack.enter_context(spooled(file.parent, schema, batches)) if name in _SPOOLED else batches
+                writer(stream, schema, rows)
         check_destination(path, format, overwrite)  # The file may have appeared while the rows were computed.
 
 
-def _write_stream(name: str, file: Path, temporary: Path, schema: pa.Schema, batches: Batches) -> None:
-    with ExitStack() as stack:
-        stream: Any = stack.enter_context(temporary.open("xb"))
-        if file.suffix.lower() == ".gz":
-            stream = stack.enter_context(gzip.GzipFile(file.stem, "wb", 6, stream))
-        if name in _SPOOLED:
-            _SPOOLED[name](stream, schema, stack.enter_context(spooled(file.parent, schema, batches)))
-        else:
-            _STREAMED[name](stream, schema, batches)
+@contextmanager
+def _stream(file: Path, temporary: Path) -> Iterator[Any]:
+    is_packed = file.suffix.lower() == ".gz"
+    with (
+        temporary.open("xb") as plain,
+        gzip.GzipFile(file.stem, "wb", 6, plain) if is_packed else nullcontext(plain) as stream,
+    ):
+        yield stream
 
 
 @contextmanager
@@ -128,6 +116,8 @@ def replacing(file: Path) -> Iterator[Path]:
     temporary = file.absolute().with_name(f".{secrets.token_hex(8)}.part")
     try:
         yield temporary
+        if file.exists():  # What was private stays so.
+            shutil.copymode(file, temporary)
         if temporary.is_dir() and file.is_dir():
             _swap(temporary, file)
         else:

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from targets.columns import FLOAT, Array, Attribute, Column
 from targets.errors import TargetsError
+from targets.formats.arrays import is_true
 from targets.ingest.sample import Sample
 from targets.ingest.sexagesimal import NUMBER, UNREADABLE, read_angles
 from targets.ingest.units import plain_unit
@@ -115,4 +116,4 @@ def joined(
 def _is_minus(signs: Column) -> Array:
     if not signs.type.is_text:
         return np.asarray(signs.cast(FLOAT).values < 0)
-    return np.asarray(pc.match_substring_regex(signs.values, "^[\\s']*[-\u2212\u2013sS]").fill_null(False))
+    return is_true(pc.match_substring_regex(signs.values, "^[\\s']*[-\u2212\u2013sS]"))

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.columns import Array, Attribute, Column, concatenate
+from targets.columns.literals import text_scalar
 from targets.expressions.selection import GROUP_ROWS
 from targets.storage import layout
 from targets.storage.files import PagedFile
@@ -78,7 +79,7 @@ class ColumnWriter:
         if known is not None:
             records["nulls"] = column.null_rows().reshape(count, -1).sum(axis=1) - padding
         if self._type.is_text:
-            self._write_text(column.values.fill_null(""), rows, records)
+            self._write_text(column.values.fill_null(text_scalar("")), rows, records)
         else:
             self._write_numbers(column.values, known, rows, records)
         if VALID in self._ends:
@@ -110,7 +111,7 @@ class ColumnWriter:
         lengths = Column.from_arrow(pc.binary_length(texts)).values
         prefixes = pa.Array.from_buffers(pa.binary(4), len(texts), [None, pa.py_buffer(lengths.astype("<u4"))])
         binary = pa.large_binary()
-        items = pc.binary_join_element_wise(prefixes.cast(binary), texts.cast(binary), pa.scalar(b"", binary))
+        items = pc.binary_join_element_wise(prefixes.cast(binary), texts.cast(binary), text_scalar("").cast(binary))
         ends = np.cumsum(lengths + 4)
         data = np.frombuffer(items.buffers()[2], np.uint8, ends[-1])
         self._hashes[VALUES].update(data[: ends[rows - 1]].data)
