@@ -310,7 +310,9 @@ def test_the_scratch_of_a_column_goes_when_it_is_written(store, survey, tiny_run
     left, finish = [], ColumnWriter.finish
     monkeypatch.setattr(pipeline, "_MOST_THREADS", 1)
     monkeypatch.setattr(
-        ColumnWriter, "finish", lambda self: left.append(len(list(store.folder.glob("staging/*/*.run")))) or finish(self)
+        ColumnWriter,
+        "finish",
+        lambda self: left.append(len(list(store.folder.glob("staging/*/*.run")))) or finish(self),
     )
     store.ingest(survey[:3000])
     assert min(left) == 1 < max(left)  # the order of the merge stays
