@@ -321,3 +321,32 @@ def test_one_edit_on_either_side_gives_each_its_own_values(store, cat):
     for left, right, change in (fixed, cat, 5), (cat, fixed, -5):
         found = left.join(right, "id", prefix="r_").pull(["gain"], where="id < 4", order_by="id").to_table()
         assert list(found["gain"]) == pytest.approx([change] * 3 + [0])
+
+
+@pytest.mark.both_databases
+def test_removing_a_name_leaves_its_dependents_as_stale_as_they_were(store, cat, rows):
+    store["old"] = cat.pull(["id"], where="id < 50")
+    store["kept"] = newer = store.ingest(rows(9, 2), name="survey", replace=True)
+    store["new"] = newer.pull(["id"])
+    store.remove("survey")
+    with targets.open(store.folder) as later:
+        assert {each.name: each.moved for each in later.listing()} == {"kept": [], "new": [], "old": ["survey"]}
+        assert (later["old"].state, later["new"].state) == ("stale", "current")
+        assert str(*later["old"].moved) == "'survey' has been removed"
+        with pytest.raises(targets.TargetsError, match="the name 'survey' has been removed"):
+            later["old"].refresh()
+    store.ingest(rows(7, 3), name="survey")
+    assert (store["old"].state, store["old"].refresh().count()) == ("stale", 7)
+    store["survey"] = store["first"] = cat
+    assert store["old"].state == "current"
+    store.remove("survey")
+    assert store["old"].state == "current"
+
+
+def test_removing_a_version_leaves_what_was_made_from_it_stale(store, cat):
+    store["near"] = near = cat.pull(["id", "comoving_distance"])
+    store["other"] = store["near"].with_parameters(cosmology="WMAP9")
+    store["near"] = cat.pull(["id"])
+    assert store["other"].state == "stale"
+    store.remove(near.id)
+    assert [(each.name, each.was.number) for each in store["other"].moved] == [("near", 1)]

@@ -95,11 +95,11 @@ class _Refresh:
         """The name's Target, itself refreshed, under the parameters that the request had changed."""
         naming = self._registry.history.naming(anchor.name)
         if naming is None:
-            raise TargetsError(f"the name {anchor.name!r} was just removed by another program; try again")
+            raise TargetsError(f"the name {anchor.name!r} has been removed; give it to the Target to follow")
         self._standing.require_valid([naming.id])
         own = self._standing.basis_named(naming).without(passed - {anchor.name})
         new, made = self.of(self._registry.load(naming.id), own)
-        was = self._registry.load(anchor.version).parameter_values
+        was = (step if step.id == anchor.version else self._registry.load(anchor.version)).parameter_values
         changed = {name: value for name, value in step.parameter_values.items() if name in basis.given}
         if changed := {n: v for n, v in changed.items() if n in new.parameter_values and was.get(n, v) != v}:
             return requests.with_parameters(new, changed).target, requests.basis_under(new, made, changed)

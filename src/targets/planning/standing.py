@@ -96,14 +96,15 @@ class Standing:
         found = []
         for kind, name, id in sorted(moved, reverse=True):
             if was := self._last_version(kind, name, id):
-                found.append(Move(was, self.present.versions(name, kind)[-1]))
+                found.append(Move(was, self.present.last_version(name, kind)))
         return found
 
     def has_moved(self, anchor: Anchor) -> bool:
-        """A name that was removed, and perhaps given anew, has not."""
-        if self.present.current(anchor.name) in (anchor.version, anchor.step, None):
+        """Removing a name, or a version of it, leaves each Target as current or as stale as it was."""
+        name, own = anchor.name, (anchor.version, anchor.step)
+        if self.present.current(name) in own or not (was := self._last_version("name", name, anchor.version)):
             return False
-        return self._last_version("name", anchor.name, anchor.version) is not None
+        return not (self._is_removed(was) and self.present.removed(name).final in own)
 
     def settled(self, target: Target, basis: Basis) -> Basis:
         """With only what is in the graph, and with each name at the latest of its versions there."""
@@ -180,10 +181,11 @@ class Standing:
 
     def _reanchored(self, basis: Basis, anchor: Anchor, above: list[Target]) -> Basis:
         """The steps above the anchor may have become part of the name, and must not be applied to it again."""
-        if not (above and anchor in basis.anchors):
+        if not (above and anchor in basis.anchors and self.present.current(anchor.name)):
             return basis
         was = self._last_version("name", anchor.name, anchor.version)
-        later = {each.id for each in self.present.versions(anchor.name) if not was or each.number > was.number}
+        since = was.number if was and not self._is_removed(was) else 0
+        later = {each.id for each in self.present.versions(anchor.name) if each.number > since}
         of_spine, everything = self.inside(anchor.name)
         if above[0].id in everything and above[0].id not in later:
             return basis.without({anchor.name})
@@ -193,9 +195,18 @@ class Standing:
         return basis
 
     def _last_version(self, kind: str, name: str, id: str) -> Version | None:
+        found = self._by_id(kind, name).get(id)
+        if found or kind != "name":
+            return found
+        return next((each for each in reversed(self.present.removed(name).versions) if each.id == id), None)
+
+    def _is_removed(self, version: Version) -> bool:
+        return version.id not in self._by_id("name", version.name)
+
+    def _by_id(self, kind: str, name: str) -> dict[str | None, Version]:
         if (key := (kind, name, "by id")) not in self.present.memo:
             self.present.memo[key] = {each.id: each for each in self.present.versions(name, kind)}
-        found: Version | None = self.present.memo[key].get(id)
+        found: dict[str | None, Version] = self.present.memo[key]
         return found
 
     def _inferred(self, target: Target) -> Basis:

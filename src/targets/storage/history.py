@@ -45,6 +45,7 @@ def _versions(names: Table, pointer: str) -> Select[Any]:
 _names, _defined, _invalid = tables.target_names.c, tables.definition_names.c, tables.invalid.c
 _NOTE_CHANGE = tables.settings.update().where(tables.settings.c.name == _CHANGE)
 _SETTING = select(tables.settings.c.value).where(tables.settings.c.name == bindparam("of"))
+_HOLD = _SETTING.with_for_update()
 _UNSET = tables.settings.delete().where(tables.settings.c.name == bindparam("of"))
 _VERSIONS = {
     "name": _versions(tables.target_names, "target_id"),
@@ -68,7 +69,7 @@ class Version:
     kind: str  # "name" or "definition"
     name: str
     number: int  # from 1
-    id: str | None  # None: the definition was removed
+    id: str | None  # None: it was removed
     author: str | None
     time: datetime
     reason: str | None
@@ -107,6 +108,13 @@ class Naming(NamedTuple):
         return None if self.document is None else Basis.decoded(json.loads(self.document))
 
 
+class RemovedVersions(NamedTuple):
+    """Of a name. What was stale because of them stays so."""
+
+    versions: list[Version]  # as they went; one without an id is the removal of the name itself
+    final: str | None  # the id that the name had when it last went
+
+
 class Present:
     """The store between two changes. Each part is read when it is first needed."""
 
@@ -126,12 +134,18 @@ class Present:
 
     def versions(self, name: str, kind: str = "name") -> list[Version]:
         if (kind, name) not in self._versions:
-            gaps = _gaps(self._database, name) if kind == "name" else []
-            rows = zip(_numbers(gaps), self._database.rows(_VERSIONS[kind], name=name), strict=False)
-            self._versions[kind, name] = [
-                Version(kind, name, number, id, who, moment(when), why) for number, (id, who, when, why) in rows
-            ]
+            self._versions[kind, name] = _read_versions(self._database, name, kind)
         return self._versions[kind, name]
+
+    def removed(self, name: str) -> "RemovedVersions":
+        if (key := ("removed", name)) not in self.memo:
+            self.memo[key] = _removed_versions(self._database, name)
+        found: RemovedVersions = self.memo[key]
+        return found
+
+    def last_version(self, name: str, kind: str = "name") -> Version:
+        """For a name that has gone, its removal."""
+        return (self.versions(name, kind) or self.removed(name).versions)[-1]
 
     @cached_property
     def defined(self) -> dict[str, tuple[str, str | None]]:
@@ -223,16 +237,55 @@ class History:
         )
 
 
+def hold_changes(link: Link) -> None:
+    """No `History.change` runs until this transaction ends."""
+    link.rows(_HOLD, of=_CHANGE)
+
+
+def listed_setting(reader: Database | Link, key: str) -> list[Any]:
+    return list(json.loads(reader.value(_SETTING, of=key) or "[]"))
+
+
+def set_listed_setting(link: Link, key: str, items: list[Any]) -> None:
+    link.change(_UNSET, {"of": key})
+    if items:
+        link.change(InsertNew(tables.settings), {"name": key, "value": json.dumps(items)})
+
+
 def note_removal(link: Link, name: str | None, target_ids: set[str]) -> None:
     """Before a name goes, and all versions that stand for these Targets."""
     for other in {row[0] for id in target_ids for row in link.rows(_NAMINGS_OF_TARGET, id=id)} - {name}:
-        gaps = _gaps(link, other)
-        versions = zip(_numbers(gaps), link.rows(_VERSIONS["name"], name=other), strict=False)
-        gone = [number for number, (id, *_) in versions if id in target_ids]
-        link.change(_UNSET, {"of": _gaps_key(other)})
-        link.change(InsertNew(tables.settings), {"name": _gaps_key(other), "value": json.dumps(gaps + gone)})
-    if name:
-        link.change(_UNSET, {"of": _gaps_key(name)})
+        gone = [each for each in _read_versions(link, other) if each.id in target_ids]
+        set_listed_setting(link, _gaps_key(other), _gaps(link, other) + [each.number for each in gone])
+        final = _removed_versions(link, other).final
+        _remember(link, other, gone, None if final in target_ids else final)
+    if name and (versions := _read_versions(link, name)):
+        removal = Version("name", name, versions[-1].number + 1, None, author(), datetime.now(UTC), None)
+        _remember(link, name, [*versions, removal], versions[-1].id)
+        set_listed_setting(link, _gaps_key(name), [])
+
+
+def _read_versions(reader: Database | Link, name: str, kind: str = "name") -> list[Version]:
+    gaps = _gaps(reader, name) if kind == "name" else []
+    rows = zip(_numbers(gaps), reader.rows(_VERSIONS[kind], name=name), strict=False)
+    return [Version(kind, name, number, id, who, moment(when), why) for number, (id, who, when, why) in rows]
+
+
+def _remember(link: Link, name: str, gone: list[Version], final: str | None) -> None:
+    ids = {each.id for each in gone}
+    versions = [*(each for each in _removed_versions(link, name).versions if each.id not in ids), *gone]
+    rows = ([each.number, each.id, each.author, each.time.isoformat(), each.reason] for each in versions)
+    set_listed_setting(link, _removed_key(name), [final, *rows])
+
+
+def _removed_versions(reader: Database | Link, name: str) -> RemovedVersions:
+    final, *rows = listed_setting(reader, _removed_key(name)) or [None]
+    versions = [Version("name", name, number, id, who, moment(when), why) for number, id, who, when, why in rows]
+    return RemovedVersions(versions, final)
+
+
+def _removed_key(name: str) -> str:
+    return digest(f"what the removed versions were of {name}")
 
 
 def _gaps_key(name: str) -> str:
@@ -241,7 +294,7 @@ def _gaps_key(name: str) -> str:
 
 
 def _gaps(reader: Database | Link, name: str) -> list[int]:
-    return list(json.loads(reader.value(_SETTING, of=_gaps_key(name)) or "[]"))
+    return listed_setting(reader, _gaps_key(name))
 
 
 def _numbers(gaps: list[int]) -> Iterator[int]:
