@@ -114,6 +114,24 @@ def test_code_that_the_store_had_stays_trusted_and_tables_in_memory_are_asked_fo
             other.load_recipe(file, "theirs")
 
 
+def test_a_recipe_loads_however_an_editor_saved_it(store, cat, tmp_path):
+    (target := cat.drop("id = 1", reason="Lyman α").pull(["id"])).export_recipe(file := tmp_path / "r.yaml")  # noqa: RUF001
+    text = file.read_text()
+    for saved in [
+        f"---\n{text}...\n".encode(),
+        f"%YAML 1.1\n---\n\n# From the paper\n{text}".encode(),
+        text.replace("\n", "\r").encode(),
+        text.replace("\n", "\r\n").encode("utf-16"),
+        yaml.safe_dump(yaml.safe_load(text), sort_keys=False).encode(),
+    ]:
+        file.write_bytes(saved)
+        assert store.load_recipe(file) == target
+    for saved, message in [(text.encode("cp1253"), "no longer text in UTF-8"), (f"{text}]".encode(), r"line \d+ is")]:
+        file.write_bytes(saved)
+        with pytest.raises(TargetsError, match=message):
+            store.load_recipe(file)
+
+
 def test_a_changed_or_foreign_file_is_refused(elsewhere, rows, tmp_path):
     text = (file := tmp_path / "paper" / "recipe.yaml").read_text()
 

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -28,17 +27,18 @@ from targets.model.segments import Segment
 from targets.model.views import Aggregate
 from targets.snapshots import library_version
 from targets.storage import foreign
+from targets.storage.blob_uses import BLOB_KEY, blobs_of
 from targets.storage.folder import Storage
 from targets.storage.patches import check_patch
 from targets.storage.registry import nodes_of
-from targets.upkeep.verification import blob_keys
 
-_FIRST_LINE = "# A recipe for astro-targets, format 1."
-_HEADING = f"""{_FIRST_LINE}
+_FORMAT = 1
+_HEADING = f"""# A recipe for astro-targets, format {_FORMAT}.
 # `targets load FILE` makes this Target again from the same input files. The file cannot be edited.
 """
-_MOST_BYTES = 1 << 30
-_BLOB_KEY = re.compile(r"[0-9a-f]{64}(\.[^/\0]*)?")
+_MOST_BYTES, _START_BYTES = 1 << 30, 1 << 12
+# A program that saves YAML again drops the heading, and may sort the keys
+_SIGN = re.compile(rb"A recipe for astro-targets, format (\d{1,9})|(?:target|checksum)\W+[0-9a-f]{64}")
 _DEFINITIONS = select(tables.definitions.c.id)
 _WITH_STORED_VALUES = select(tables.targets.c.id).where(tables.targets.c.document.like('{"Calculate"%{"Stored%'))
 
@@ -82,7 +82,7 @@ def export(target: Target[Any], path: Any, overwrite: bool) -> None:
     storage, root = target._session.storage, target._node
     nodes = nodes_of([root])
     records = {node.id: node.document for node in nodes}
-    paths = {key: storage.blobs.path(key) for key in sorted(_blobs_of(records.values()))}
+    paths = {key: storage.blobs.path(key) for key in sorted(blobs_of(records.values()))}
     if sum(each.stat().st_size for each in paths.values()) > _MOST_BYTES // 2:
         raise TargetsError(f"its files and objects are over {_MOST_BYTES >> 21} MiB, too much for a recipe; use backup")
     libraries = {"astro-targets", "astropy", "numpy"}.union(*(each.libraries for each in snapshots_of(*uses(root))))
@@ -138,24 +138,31 @@ def release(storage: Storage, target: Any) -> None:
 def _read(file: Path) -> tuple[_Recipe, graph.Target]:
     try:
         with file.open("rb") as stream:
-            first = stream.readline(200).decode("utf-8-sig", "replace").strip()
-            if first != _FIRST_LINE:
-                is_newer = first.startswith(_FIRST_LINE[:-2])
+            sign = _SIGN.search((start := stream.read(_START_BYTES)).replace(b"\0", b""))  # UTF-16 is YAML too
+            if not sign or (sign[1] and int(sign[1]) > _FORMAT):
+                is_newer = bool(sign)
                 cure = "upgrade Targets" if is_newer else "make one with `targets recipe NAME -o FILE`"
                 raise TargetsError(f"{file} is {'a recipe in a newer format' if is_newer else 'not a recipe'}; {cure}")
             if file.stat().st_size > _MOST_BYTES:
                 raise TargetsError(f"{file} is over {_MOST_BYTES >> 30} GiB, which no recipe is")
-            text = stream.read()
+            text = start + stream.read()
     except OSError as error:
         raise TargetsError(f"cannot read the recipe {file}: {error.strerror}") from None
+    where = ""
     try:
         content = yaml.safe_load(text)
         checksum = content.pop("checksum")
         if (recipe := _Recipe(**content)).is_well_formed and recipe.checksum == checksum and (root := _root(recipe)):
             return recipe, root
+    except yaml.reader.ReaderError:
+        raise TargetsError(f"{file} is no longer text in UTF-8; save it as that, or get the original") from None
+    except yaml.MarkedYAMLError as error:
+        where = f" (line {error.problem_mark.line + 1} is not valid there)" if error.problem_mark else ""
     except Exception:  # the file may hold anything
         pass
-    raise TargetsError(f"{file} has been changed or cut short since it was exported; get the original, or export again")
+    raise TargetsError(
+        f"{file} has been changed or cut short since it was exported{where}; get the original, or export again"
+    )
 
 
 def _root(recipe: _Recipe) -> graph.Target | None:
@@ -166,8 +173,8 @@ def _root(recipe: _Recipe) -> graph.Target | None:
         if (nodes[id].id, nodes[id].document) != (id, document):
             return None
     root = cast(graph.Target, nodes[recipe.target])
-    is_whole = _blobs_of(each.document for each in nodes_of([root])) == recipe.files.keys() and all(
-        _BLOB_KEY.fullmatch(key) and hashlib.sha256(data).hexdigest() == key[:64] for key, data in recipe.files.items()
+    is_whole = blobs_of(each.document for each in nodes_of([root])) == recipe.files.keys() and all(
+        BLOB_KEY.fullmatch(key) and hashlib.sha256(data).hexdigest() == key[:64] for key, data in recipe.files.items()
     )
     return root if is_whole and recipe.code == _code(root) else None
 
@@ -236,10 +243,6 @@ def _known_keys(storage: Storage) -> set[str]:
 def _code(root: graph.Target) -> str:
     """YAML shows lines as they are only without spaces at their ends."""
     return "".join(f"{line.rstrip()}\n" for line in code_of(*uses(root)).strip().splitlines())
-
-
-def _blobs_of(documents: Iterable[str]) -> set[str]:
-    return {key for document in documents for key in blob_keys(json.loads(document))}
 
 
 def _version(library: str) -> str:

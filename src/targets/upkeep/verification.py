@@ -1,7 +1,7 @@
 """Checking all that a store holds against its checksums."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ from sqlalchemy import select
 from dbschema import tables
 from targets.errors import DamagedStoreError
 from targets.model.identity import decode, digest
+from targets.storage.blob_uses import blobs_of
 from targets.storage.folder import Storage
 from targets.threads import ordered_map
 
@@ -55,24 +56,10 @@ def damage(storage: Storage, documents: Mapping[str, Iterable[Any]]) -> list[str
             elif table == tables.segments.name:
                 found += storage.segments.damage(decode(json.loads(document), lambda _, id: storage.registry.load(id)))
             else:
-                blobs.update(blob_keys(json.loads(document)))
+                blobs |= blobs_of([document])
     for key in sorted(blobs):
         try:
             storage.blobs.path(key)
         except (DamagedStoreError, OSError) as error:
             found.append(str(error))
     return list(dict.fromkeys(found))
-
-
-def blob_keys(encoded: Any) -> Iterator[str]:
-    pending = [encoded]
-    while pending:
-        match pending.pop():
-            case {"StoredFile": {"key": key}} | {"Correction": {"patch": key}}:
-                yield key
-            case {"Snapshot": {"blobs": keys}}:
-                yield from keys
-            case dict(fields):
-                pending += fields.values()
-            case list(items):
-                pending += items
