@@ -5,7 +5,7 @@ import pytest
 from astropy.table import Table
 
 from targets.execution.executor import Executor
-from targets.tracing import corrections
+from targets.tracing import corrections, few_rows
 
 ROWS, LEFT_OUT = "(rows)", "(rows left out)"
 
@@ -85,4 +85,29 @@ def test_only_the_first_request_goes_through_the_edits(cat, monkeypatch):
     runs, run = [], Executor.run
     monkeypatch.setattr(Executor, "run", lambda *given, **options: runs.append(1) or run(*given, **options))
     assert listed(cat.pull(["mag"], where="id = 2")) == {("mag", "check 2"): 1}
-    assert len(runs) == 1
+    assert not runs
+
+
+@pytest.mark.parametrize("most", [few_rows.MOST_ROWS, 0], ids=["read directly", "scanned"])
+def test_edited_rows_are_counted_with_and_without_a_scan(store, cat, monkeypatch, most):
+    monkeypatch.setattr(few_rows, "MOST_ROWS", most)
+    more = Table(
+        {"id": np.arange(100, 120), "ra": [9.0] * 20, "dec": [0.0] * 20, "Z": [np.nan] * 20, "mag": [12.0] * 20}
+    )
+    cat = store.ingest(more, name="small", append=True)
+    cat = cat.edit("mag", None, where="id IN (1, 50, 101)", reason="lost").edit("mag", 11, "id > 97", reason="new")
+    cat = cat.edit("Z", 0.5, where="id IN (2, 110)", reason="line").drop("id IN (50, 119)", reason="ghost")
+    assert listed(cat.pull(["mag"]))["mag", "new"] == 21
+    runs, run = [], Executor.run
+    monkeypatch.setattr(Executor, "run", lambda *given, **options: runs.append(1) or run(*given, **options))
+    assert listed(cat.pull(["mag", "Z"], where="mag < 11.5")) == {
+        ("mag", "new"): 21,
+        ("mag", "lost"): 1,
+        (ROWS, "new"): 21,
+        (ROWS, "lost"): 1,
+        ("Z", "line"): 2,
+        (LEFT_OUT, "lost"): 1,
+        (LEFT_OUT, "ghost"): 2,
+    }
+    assert listed(cat.pull(["mag"], where="id < 0")) == {}
+    assert bool(runs) == (not most)

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, cast
+from functools import lru_cache
+from typing import Any, NamedTuple, cast
 
 from targets.expressions.text import render
 from targets.expressions.tree import Ref
@@ -12,10 +13,12 @@ from targets.model.definitions import Calculator, Definition, Formula
 from targets.model.edits import Edited
 from targets.model.graph import Catalog, Target, dependencies_first
 from targets.model.parameters import StoredObject
+from targets.model.populations import population
 from targets.passwords import without_password
 from targets.snapshots import Snapshot, source_text
 
 _MOST_CHARACTERS = 10_000  # of a line; a criterion may list a million ids
+_MOST_REMEMBERED = 8
 _HIDDEN = "***"
 _SECRET = r"pass(?:word|wd|phrase)|pwd|secret|token|api_?key|access_?key|credential|signature"
 _SECRET_IN_TEXT = re.compile(rf"(?i)((?:\w*(?:{_SECRET})\w*|(?<=[?&])(?:sig|key|auth))=)[^\s&;,'\"]+")
@@ -26,26 +29,61 @@ _FOLDERS = re.compile(
 )
 
 
+class _Steps(NamedTuple):
+    """The first steps of a recipe."""
+
+    numbers: dict[str, str]  # by id
+    parts: list[str | Target]  # lines; a Target stands for that of its id and names, which may change
+
+
 def recipe(root: Target, names: Callable[[str], list[str]]) -> str:
     """A step for each Target of the graph. `names` gives those that an id has in the store."""
-    steps = list(dependencies_first(root, history=True))
-    numbers = {target.id: str(number) for number, target in enumerate(steps, 1)}
+    bottom = population(root)
+    below = _graph_of(bottom)
+    above = list(dependencies_first(root, lambda each: each.id in below[0], history=True))
+    secrets = below[1] | _secrets_in(above)
+    first = _first_steps(bottom, secrets)
+
+    def named(target: Target) -> str:
+        return publishable(f"   id {target.id}" + "".join(f", named {name!r}" for name in names(target.id)), secrets)
+
+    parts = [*first.parts, *_numbered(above, first.numbers, secrets).parts]
+    return "\n".join([f"Target {root.id}", *(each if isinstance(each, str) else named(each) for each in parts)])
+
+
+@lru_cache(_MOST_REMEMBERED)
+def _graph_of(bottom: Target) -> tuple[dict[str, Target], frozenset[str]]:
+    """Its steps by id, and their secrets. Every file from an edited catalog tells all its edits."""
+    steps = {each.id: each for each in dependencies_first(bottom, history=True)}
+    return steps, _secrets_in(steps.values())
+
+
+@lru_cache(_MOST_REMEMBERED)
+def _first_steps(bottom: Target, secrets: frozenset[str]) -> _Steps:
+    return _numbered(list(_graph_of(bottom)[0].values()), {}, secrets)
+
+
+def _secrets_in(steps: Iterable[Target]) -> frozenset[str]:
     parameters = {(name, repr(value)) for target in steps for name, value in target.parameter_values.items()}
-    secrets = frozenset(f"{name}={value}" for name, value in parameters if re.search(_SECRET, name, re.IGNORECASE))
-    lines = [f"Target {root.id}"]
+    return frozenset(f"{name}={value}" for name, value in parameters if re.search(_SECRET, name, re.IGNORECASE))
+
+
+def _numbered(steps: list[Target], earlier: dict[str, str], secrets: frozenset[str]) -> _Steps:
+    numbers = {target.id: str(number) for number, target in enumerate(steps, len(earlier) + 1)}
+    parts: list[str | Target] = []
+    lines: list[str] = []
     for target in steps:
         label, *rest = _told(target, secrets)
-        inputs = ", ".join([numbers[each.id] for each in target.dependencies])
+        inputs = ", ".join([numbers.get(each.id) or earlier[each.id] for each in target.dependencies])
         lines.append(f"{numbers[target.id]}. {label}" + (f" (from {inputs})" if inputs else ""))
         if not inputs:
-            called = "".join(f", named {name!r}" for name in names(target.id))
-            lines.append(publishable(f"   id {target.id}{called}", secrets))
+            parts, lines = [*parts, "\n".join(lines), target], []
         lines += rest
-    return "\n".join(lines)
+    return _Steps(numbers, [*parts, "\n".join(lines)] if lines else parts)
 
 
 def _told(target: Target, secrets: frozenset[str]) -> list[str]:
-    """Its label and details. They are kept with it, since every file from an edited catalog tells all its edits."""
+    """Its label and details. They are kept with it, for the recipes of later versions."""
     if secrets not in (known := vars(target).setdefault("_told", {})):
         lines = [target.label, *(f"   {detail}" for detail in details(target))]
         known[secrets] = [publishable(line, secrets) for line in lines]
@@ -111,6 +149,11 @@ def publishable(line: str, secrets: Iterable[str] = ()) -> str:
         line = line.replace(secret, f"{secret.partition('=')[0]}={_HIDDEN}")
     if len(line) > _MOST_CHARACTERS:
         line = line[:_MOST_CHARACTERS].rpartition(" ")[0] + " ..."
+    return _published(line)
+
+
+@lru_cache(1024)  # as the reasons of edits come again in each file
+def _published(line: str) -> str:
     line = _URL.sub(lambda url: without_password(url[0]), line)
     line = _FOLDERS.sub(".../", _SECRET_IN_TEXT.sub(rf"\1{_HIDDEN}", line))
     return line if line.isprintable() else "".join(each if each.isprintable() else " " for each in line)

@@ -38,8 +38,11 @@ def history(catalog: Ingested) -> Iterator[tuple[Edited, Correction]]:
 
 def unedited(catalog: Ingested) -> Ingested:
     """With all its rows, as they were ingested."""
-    if not isinstance(first := catalog, Edited):
-        return catalog
+    return _kept(catalog, "unedited", partial(_without_edits, catalog)) if isinstance(catalog, Edited) else catalog
+
+
+def _without_edits(catalog: Ingested) -> Ingested:
+    first = catalog
     while isinstance(first, Edited):
         first = first.earlier
     return first if first.segments == catalog.segments else replace(first, segments=catalog.segments)
@@ -64,8 +67,12 @@ class Corrections:
             return (), ()
         before = unedited(self._catalog)
         reasons = self._reasons(DROPPED, before)
-        focus = (moved_expression(part, {self._catalog: before}) for part in self._marker.focus)
-        return self._inherited(DROPPED), (Marked(restricted(before, focus), reasons),)
+        focus = [moved_expression(part, {self._catalog: before}) for part in self._marker.focus]
+        dropped = Marked(restricted(before, focus), reasons)
+        if self._lookout.executor and not focus:
+            counts = _kept(self._catalog, "dropped", lambda: tuple(self._lookout.count(dropped).items()))
+            dropped = dropped._replace(counts=counts)
+        return self._inherited(DROPPED), (dropped,)
 
     def _marks(self, place: int) -> Marks:
         return (
@@ -74,7 +81,7 @@ class Corrections:
 
     def _reasons(self, place: int, rows: Ingested) -> Marks:
         if not self._lookout.executor:
-            return self._presumed(self._steps(place))
+            return _kept(self._catalog, ("presumed", place), lambda: self._presumed(self._steps(place)))
         return _kept(
             self._catalog, ("reasons", place), lambda: self._lookout.listed(rows, self._keys(self._steps(place)))
         )
@@ -84,7 +91,10 @@ class Corrections:
             return ()
         steps = self._steps(place)
         is_replayed = self._lookout.executor and len(steps) <= MOST_REPLAYED
-        return self._replayed(place, steps) if is_replayed else self._judged_now(place, steps)
+        if is_replayed:
+            return self._replayed(place, steps)
+        key = "judged", place, tuple(self._marker.stated), self._lookout.executor is None
+        return _kept(self._catalog, key, lambda: self._judged_now(place, steps))
 
     def _replayed(self, place: int, steps: list[tuple[Edited, Correction]]) -> Marks:
         """Each is evaluated on the catalog that it was made on."""

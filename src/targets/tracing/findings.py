@@ -1,6 +1,8 @@
 """The caveats that touch a result: counted, flagged row by row, or in a few lines."""
 
 from collections.abc import Mapping
+from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -67,7 +69,7 @@ def mentions(found: list[Finding], most: int) -> list[str]:
     by_message: dict[str, list[Finding]] = {}
     for each in found:
         by_message.setdefault(each.message, []).append(each)
-    lines = [f"{message} [{_extent(own)}]" for message, own in list(by_message.items())[:most]]
+    lines = [f"{message} [{_extent(tuple(own))}]" for message, own in islice(by_message.items(), most)]
     return lines + [f"and {len(by_message) - most:,} more"] * (len(by_message) > most)
 
 
@@ -101,7 +103,8 @@ def _most_first(counts: Mapping[str, int | None]) -> list[tuple[str, int | None]
     return sorted(counts.items(), key=lambda each: (-(each[1] or 0), each[0]))
 
 
-def _extent(found: list[Finding]) -> str:
+@lru_cache(1024)  # the files from an edited catalog repeat them
+def _extent(found: tuple[Finding, ...]) -> str:
     by_count: dict[int | None, list[str]] = {}
     for each in (each for each in found if each.attribute not in (ROWS, LEFT_OUT)):
         by_count.setdefault(each.rows, []).append(each.attribute)

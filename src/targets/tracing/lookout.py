@@ -24,6 +24,7 @@ from targets.model.graph import Catalog, dependencies_first
 from targets.model.populations import Population, population
 from targets.planning.identities import identified, identity
 from targets.planning.subsets import among, lot
+from targets.tracing import few_rows
 from targets.tracing.marks import (
     TRUE,
     Listing,
@@ -64,13 +65,16 @@ class Lookout:
         if not self.executor:
             totals = {own: Counter(messages_of(own)) for own in totals}
         elif every:
-            exprs = list(dict.fromkeys(map(_column, every)))
+            rows = Marked(catalog, tuple(every)).rows
+            is_one_gate = len({mark.gate for mark in every}) == 1  # then all those rows pass it
+            asked = {_column(mark): (mark.key or TRUE) if is_one_gate else _column(mark) for mark in every}
 
             def count(piece: Piece) -> list[dict[str, int]]:
-                columns = dict(zip(exprs, piece.columns, strict=True))
-                return [{text: len(places) for text, places in _hits(own, columns).items()} for own in totals]
+                columns = dict(zip(asked, piece.columns, strict=True))
+                return [_counted(own, columns) for own in totals]
 
-            for found in self.results(Marked(catalog, tuple(every)).rows, exprs, count):
+            few = few_rows.pieces(rows, list(asked.values()), self.executor.storage.segments)
+            for found in self.results(rows, asked.values(), count) if few is None else map(count, few):
                 for total, own in zip(totals.values(), found, strict=True):
                     total.update(own)
         return {name: totals.get(own, Counter()) for name, own in marks.items()}
@@ -177,6 +181,13 @@ def holding(bottom: Population, keys: Array) -> Expr:
 
 def _column(mark: Mark) -> Expr:
     return flag(mark.gate) if mark.key is None else Call("case", (mark.gate, mark.key, Literal(None)))
+
+
+def _counted(marks: Marks, columns: Mapping[Expr, Column]) -> dict[str, int]:
+    if len(marks) == 1 and (listing := marks[0].listing):
+        numbers = columns[_column(marks[0])]
+        return listing.count(numbers.values[~numbers.null_rows()])
+    return {text: len(places) for text, places in _hits(marks, columns).items()}
 
 
 def _hits(marks: Marks, columns: Mapping[Expr, Column]) -> Hits:

@@ -28,11 +28,21 @@ class Listing:
 
     def find(self, numbers: Array) -> Iterator[tuple[str, Array]]:
         """Each message, with the places of the numbers that have it."""
+        codes, counts = self._codes_of(numbers)
+        places = np.repeat(np.arange(len(numbers)), counts)
+        for code, among in grouped(codes):
+            yield self.messages[code], places[among]
+
+    def count(self, numbers: Array) -> dict[str, int]:
+        """How many of them have each message, where any has."""
+        totals = np.bincount(self._codes_of(numbers)[0]).tolist()
+        return {message: total for message, total in zip(self.messages, totals, strict=False) if total}
+
+    def _codes_of(self, numbers: Array) -> tuple[Array, Array]:
+        """End to end, and how many each number has."""
         firsts = np.searchsorted(self._numbers, numbers)
         counts = np.searchsorted(self._numbers, numbers, "right") - firsts
-        places = np.repeat(np.arange(len(numbers)), counts)
-        for code, among in grouped(self._codes[stretches(firsts, counts)]):
-            yield self.messages[code], places[among]
+        return self._codes[stretches(firsts, counts)], counts
 
 
 class Stated(NamedTuple):
@@ -63,7 +73,7 @@ class Marked(NamedTuple):
     catalog: Catalog
     marks: Marks
     is_anywhere: bool = False  # they only stand for others, which could be anywhere
-    counts: tuple[tuple[str, int | None], ...] = ()  # for each message, where the rows themselves are gone
+    counts: tuple[tuple[str, int | None], ...] = ()  # for each message, if known already, or if the rows are gone
 
     @property
     def rows(self) -> Catalog:
@@ -72,8 +82,10 @@ class Marked(NamedTuple):
 
 def union(*several: Iterable[Mark]) -> Marks:
     """Those that differ only in their gates become one."""
+    if len(every := tuple(mark for marks in several for mark in marks)) < 2:
+        return every
     gates: dict[Mark, list[Expr]] = {}
-    for mark in (mark for marks in several for mark in marks):
+    for mark in every:
         gates.setdefault(replace(mark, gate=TRUE), []).append(mark.gate)
     return tuple(replace(mark, gate=either(own)) for mark, own in gates.items())
 

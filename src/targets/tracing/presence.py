@@ -76,7 +76,8 @@ def _kept_out(marker: "Marker", below: Catalog, parts: list[Expr], first: int | 
     found = [gated(marker.of(part, True), unless(part)) for part in cheap]
     found += [gated(marker.of(part, True), *cheap, *costly[:at], unless(part)) for at, part in enumerate(costly)]
     possible = (either([part, any_of(own)]) if (own := marker.of(part, True)) else part for part in cheap)
-    rows, marks = restricted(below, possible), unconditional(union(*found))
+    is_implied = len(parts) == 1 and first is None  # by the gates
+    rows, marks = restricted(below, () if is_implied else possible), unconditional(union(*found))
     if first is None:
         return Marked(rows, marks)
     return Marked(Ordered(restricted(rows, [either([both(*cheap, *costly), any_of(marks)])]), (), first), marks, True)
