@@ -1,5 +1,6 @@
 """One version of one Parquet file: its attributes, the statistics of its row groups, and their values."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -21,7 +22,7 @@ from targets.outside.folders.cells import Cover
 from targets.outside.folders.layouts import Conversion, Layout, Layouts, Stored
 from targets.outside.folders.places import Place, Stamp, Stop, check
 
-PIECE_ROWS = 1 << 16
+PIECE_ROWS = 1 << 18
 
 
 class File:
@@ -145,7 +146,8 @@ class File:
                 order = sorted(place for stored in columns for place in stored.places)
                 leaves = sorted(leaf for stored in columns for leaf in stored.leaves)
                 width = max(8 * len(leaves), sum(end - start for start, end in spans) / max(rows, 1))
-                step = min(rows_per_batch(width), PIECE_ROWS, max(wanted or rows, 1024))
+                needed = max(wanted or rows, 1024)
+                step = math.ceil(needed / math.ceil(needed / min(rows_per_batch(width), PIECE_ROWS)))  # none too many
                 # Arrow's threads must not call a file that is written in Python.
                 threads = len(leaves) > 1 and isinstance(source, pa.NativeFile)
                 for batch in reader.iter_batches(step, [group], leaves, threads) if rows else ():

@@ -18,6 +18,7 @@ from targets.outside.protocol import Grouping
 MOST_GROUPS = 1 << 26  # as many as a picture may have pixels
 _MERGED_GROUPS = 1 << 18
 _FEW_CODES = 1 << 20
+_LEAST_ROWS = 1 << 18  # that are reduced together; fewer have nearly as many pixels as rows
 _WIDE = pa.decimal128(38, 0)  # Arrow lets a sum of integers wrap round.
 
 
@@ -48,7 +49,7 @@ def grouped(table: Table, grouping: Grouping, stop: Stop) -> Generator[pa.Record
 
     wanted = [*grouping.keys, *(expr for _, expr in of_values)]
     held = [of_row_group(0, [Column.nulls(0, expr.type) for expr in wanted])]
-    with closing(Scan(table, grouping.criterion, wanted, stop).results(of_row_group)) as results:
+    with closing(Scan(table, grouping.criterion, wanted, stop).results(of_row_group, None, _LEAST_ROWS)) as results:
         for part in results:
             held.append(part)
             if sum(len(each.rows) for each in held) > 2 * len(held[0].rows) + _MERGED_GROUPS or len(held) > 100:
@@ -72,7 +73,7 @@ def _reduced(keys: list[Column], count: int, rows: Array | None, values: list[pa
         return _Groups([], np.array([count if rows is None else rows.sum()]), reduced.rename_columns(names))
     codes, size = _codes(keys)
     counts, examples = np.bincount(codes, rows, size).astype(np.int64, copy=False), np.empty(size, np.int64)
-    examples[codes], present = np.arange(count), np.flatnonzero(counts)
+    examples[codes], present = np.arange(count), np.flatnonzero(counts > 0)
     if values:  # By integers, since Arrow takes quadratic time to group by whole floats.
         by_code = table.append_column("code", pa.array(codes)).group_by("code", use_threads=False)
         table = by_code.aggregate(aggregates).sort_by("code").drop_columns("code").rename_columns(names)
@@ -83,7 +84,9 @@ def _codes(keys: list[Column]) -> tuple[Array, int]:
     """A number for each distinct set of keys, and one that is above them all."""
     codes, size = _numbered(keys[0])
     for own, distinct in map(_numbered, keys[1:]):
-        codes, size = codes * distinct + own, size * distinct
+        codes *= distinct
+        codes += own
+        size *= distinct
         if size > max(_FEW_CODES, len(codes)):
             codes, size = _numbered(Column.of(codes))
     return codes, size
@@ -95,7 +98,8 @@ def _numbered(key: Column) -> tuple[Array, int]:
         if most - least < _FEW_CODES and abs(most) < 2**52:  # as pixels are; false for NaN
             whole = key.values.astype(np.int64)
             if key.type.is_integer or np.array_equal(whole, key.values):
-                return whole - int(least), int(most - least) + 1
+                whole -= int(least)
+                return whole, int(most - least) + 1
     values = Column(key.type, key.values + 0) if key.type.is_float else key  # Arrow would tell 0 from -0.
     encoded = pc.dictionary_encode(values.to_arrow(), null_encoding="encode")
     return encoded.indices.to_numpy().astype(np.int64), len(encoded.dictionary)

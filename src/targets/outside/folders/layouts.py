@@ -17,6 +17,7 @@ from targets.formats.limits import check_columns
 from targets.formats.normalising import normalised
 from targets.formats.parquet import described_schema
 from targets.formats.parts import Part
+from targets.memo import cached_property
 
 Batches = Callable[[], Iterator[pa.RecordBatch]]
 
@@ -51,7 +52,7 @@ class Stored:
     schema: pa.Schema
     conversion: Conversion
 
-    @property
+    @cached_property
     def is_numeric(self) -> bool:
         """Whether its statistics bound the attribute."""
         kind = self.schema.types[0]

@@ -52,26 +52,26 @@ class Scan:
         self.bound: Expr | None = None  # set on the way: row groups in which no row can pass it may be skipped
 
     def results(
-        self, finish: Callable[[int, list[Column]], Result], limit: int | None = None
+        self, finish: Callable[[int, list[Column]], Result], limit: int | None = None, least_rows: int = 0
     ) -> Generator[Result, None, None]:
-        """What `finish` makes, on threads, of the number and wanted values of the rows that pass in each row group."""
+        """What `finish` makes, on threads, of the number and wanted values of the rows that pass in each row group.
 
-        def step(group: Group) -> Result | None:
-            if (bound := self.bound) and group.number not in group.file.possible_groups(bound, {}, group.keys):
+        Row groups are taken together until they have `least_rows`.
+        """
+
+        def step(groups: list[Group]) -> Result | None:
+            found = [each for each in (self._passing(group, limit) for group in groups) if each[0]]
+            if not (count := sum(count for count, _ in found)):
                 return None
-            with blaming(group.file.label):
-                count, values = self._passing(group, limit)
-            if not count:
-                return None
-            evaluator, rows = evaluator_of(values), Rows.between(0, count)
+            evaluator, rows = evaluator_of(_joined([values for _, values in found])), Rows.between(0, count)
             return finish(count, [evaluator.values(expr, rows).cast(expr.type) for expr in self._wanted])
 
         groups = self._groups()
         # A limit is often met by the first, and then nothing else should have been fetched.
-        if limit is not None and (first := next(groups, None)) and (result := step(first)) is not None:
+        if limit is not None and (first := next(groups, None)) and (result := step([first])) is not None:
             yield result
-        threads = None if self._table.place.is_near else FAR_THREADS // 2
-        with closing(groups), closing(ordered_map(step, groups, threads=threads, cancel=self._end)) as results:
+        threads, steps = None if self._table.place.is_near else FAR_THREADS // 2, _bundled(groups, least_rows)
+        with closing(groups), closing(ordered_map(step, steps, threads=threads, cancel=self._end)) as results:
             yield from (result for result in results if result is not None)
 
     def _end(self) -> None:
@@ -157,9 +157,11 @@ class Scan:
 
     def _passing(self, group: Group, limit: int | None) -> tuple[int, Values]:
         check(self._stop)
+        if (bound := self.bound) and group.number not in group.file.possible_groups(bound, {}, group.keys):
+            return 0, {}
         if self._criterion is None and not self._shown:
             return min(group.rows, limit or group.rows), {}
-        with group.file.reader(self._stop) as read:
+        with blaming(group.file.label), group.file.reader(self._stop) as read:
             if self._criterion is None:
                 rows, values = Rows.between(0, min(group.rows, limit or group.rows)), Values()
             else:
@@ -221,6 +223,16 @@ class Scan:
         if name in group.file.layout.origins and (index := group.file.range_index):
             return Column(INTEGER, index["start"] + index["step"] * places).cast(self._refs[name].type)
         return Column.from_arrow(group.keys[name]).take(np.zeros(len(rows), np.int64))
+
+
+def _bundled(groups: Iterator[Group], least_rows: int) -> Iterator[list[Group]]:
+    bundle, rows = [], 0
+    for group in groups:
+        bundle.append(group)
+        if (rows := rows + group.rows) >= least_rows:
+            yield bundle
+            bundle, rows = [], 0
+    yield from [bundle] if bundle else ()
 
 
 def _taken(batch: pa.RecordBatch, places: pa.Array) -> pa.RecordBatch:
