@@ -13,7 +13,7 @@ from memory_backend import Site
 
 import targets
 from targets import TargetsError
-from targets.execution import fetching
+from targets.execution import fetching, outside_tables
 from targets.outside import backends
 
 
@@ -264,6 +264,16 @@ def test_positions_are_converted_as_an_ingest_converts_them(store, survey, form)
         names = ["id", "ra", "dec", "mag"]
         assert rows(far.pull(names, where)) == rows(copy.pull(names, where), ["id"])
     assert rows(store.ingest(far), ["id"]) == rows(copy, ["id"])
+
+
+def test_rows_that_would_fill_the_memory_are_refused_and_a_copy_streams(store, exact, monkeypatch, tmp_path):
+    monkeypatch.setattr(outside_tables, "_room", lambda: 400_000)
+    far = attach(store, exact)
+    for large in (lambda: far.write(tmp_path / "all.fits"), lambda: store.ingest(far.pull(where="mag > 0"))):
+        with pytest.raises(TargetsError, match=r"in memory.*fewer attributes or rows.*store.ingest"):
+            large()
+    assert not (tmp_path / "all.fits").exists()
+    assert len(far.pull(["id"]).to_arrow()) == store.ingest(far).count() == 20_000
 
 
 def test_a_copy_of_a_selection_keeps_its_roles(store, exact):

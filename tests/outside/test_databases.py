@@ -21,6 +21,7 @@ from targets.cli import main
 from targets.errors import TargetsWarning
 from targets.outside.backends import backend_for
 from targets.outside.databases import postgresql_copy
+from targets.outside.databases.postgresql_server import Server
 from targets.outside.protocol import Address, Query
 
 HOSTILE = ['a"; DROP TABLE t; --', "100%s %(x)s", ":v1 ?", "it's \\", "{0} $1", "select", "é.ü"]
@@ -119,6 +120,20 @@ def test_a_column_that_goes_or_changes_its_type_is_an_error(url, store):
     execute(url, "DROP TABLE t")
     with pytest.raises(TargetsError, match="has no table"):
         values(there, "id")
+
+
+def test_a_pull_takes_one_round_trip_and_still_follows_the_table(server, store, monkeypatch):
+    put(server, "t", pa.table({"id": [1, 2], "name": ["a", "A"]}))
+    there = store.attach(server)
+    assert values(there, "id", "name = 'a'") == [1]
+    trips, connected = [], Server.connected
+    monkeypatch.setattr(Server, "connected", lambda self: trips.append(1) or connected(self))
+    assert (values(there, "id", "name = 'A'"), len(trips)) == ([2], 1)
+    execute(server, "CREATE TYPE e AS ENUM ('a', 'A'); ALTER TABLE t ALTER name TYPE e USING name::e")
+    assert values(there, "id", "name LIKE 'a%'") == [1]
+    execute(server, "ALTER TABLE t ALTER id TYPE float8 USING id + 0.4")
+    with pytest.raises(TargetsError, match=r"was int64 .* now holds double"):
+        values(there, "id", "name = 'a'")
 
 
 def test_postgresql_types(server, store):

@@ -99,6 +99,8 @@ def _saved(
 
     nothing = Reading(outline.schema, 0, iter(()), ())
     attached = write_segment(nothing, description, session.storage, 0, settle, commit, Feed())
+    if attached.frozen:
+        session.executor.fetcher.table(attached).declared(outline.schema)  # kept, for a copy without the source
     for note in (*outline.notes, *description.roles.notes):
         warn(note)
     return attached

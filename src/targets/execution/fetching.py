@@ -21,7 +21,7 @@ from targets.outside.backends import Backends
 from targets.outside.keyed import Columns
 from targets.outside.protocol import Grouping, Query
 from targets.planning import partners
-from targets.planning.demands import Demand, Partnered, Way, demands, parts_in, unlimited
+from targets.planning.demands import Demand, Partnered, Way, demands, names_read, parts_in, unlimited
 from targets.planning.rebasing import rebased
 from targets.planning.translating import FALSE, TRUE, either, every
 from targets.storage.folder import Storage
@@ -54,11 +54,12 @@ class Fetcher:
 
     def settled(self, request: Select, gather: Gather | None) -> tuple[Select, list[Fetched]]:
         """The same request on fetched rows. Without `gather` there are none, and only the queries show."""
-        pending, share = demands(request), _Share()
         if isinstance(bottom := population(request), Attached) and not _reads_other_rows(request):
-            request, share = self._shared(request, bottom)
-            own = tuple(column for column in request.columns if column[1] not in dict(share.computed))
-            pending[bottom].names = demands(replace(request, columns=own))[bottom].names
+            way, (request, share) = Way(tuple(parts_in(unlimited(request.parent)))), self._shared(request, bottom)
+            shown = (expr for expr in request.expressions if expr not in dict(share.computed))
+            pending = {bottom: Demand([way], names_read(request.parent, shown))}
+        else:
+            pending, share = demands(request), _Share()
         moves: dict[Population, Population] = {}
         while pending:
             attached = next((each for each in pending if _awaited(pending[each]) <= moves.keys()), None)
@@ -131,7 +132,7 @@ class Fetcher:
             return Wanted(Query(asked, None if criterion == TRUE else criterion, share.order, share.limit), share.sieve)
 
         own = {way: every([table.translator.wider(part) for part in way.criteria]) for way in ways}
-        parts, text = [{name: Column.nulls(0, expr.type) for name, expr in asked}], ""
+        parts, text = list[Columns](), ""
         if gather:
             may_narrow = TRUE not in (own[way] for way in ways if not way.partnered)
             narrowed = {way: self._partners(table, way, moves, gather) for way in ways if way.partnered and may_narrow}
@@ -142,8 +143,8 @@ class Fetcher:
         else:
             text = table.text(wanted(either(list(own.values()))))
             text += ", narrowed to partners of the other side where that pays" * any(way.partnered for way in ways)
-        raw = keyed.stacked(parts[1:] or parts, parts[0])
-        if len(parts) > 2:
+        raw = keyed.stacked(parts, dict(asked)) if parts else keyed.nothing(asked)
+        if len(parts) > 1:
             raw = keyed.distinct(raw, attached.key)
             raw = keyed.taken(raw, keyed.key_order(raw[attached.key]))
         computed = [Attribute(_name(expr), expr.type) for expr, _ in share.computed]
@@ -187,9 +188,8 @@ def _worth_computing(request: Select, table: OutsideTable) -> tuple[tuple[Expr, 
         return ()
     translated = {expr: table.translator.exact(formula) for expr, formula in formulas.items()}
     there_too = {expr: found for expr, found in translated.items() if found and table.backend.evaluates(found)}
-    rest = replace(request, columns=tuple(column for column in request.columns if column[1] not in there_too))
     spared = {ref.name for expr in there_too for ref in refs([formulas[expr]])}
-    spared -= demands(rest)[table.attached].names.keys()
+    spared -= names_read(request.parent, (expr for expr in request.expressions if expr not in there_too)).keys()
     return tuple(there_too.items()) if len(spared) > len(there_too) else ()
 
 

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
+from functools import cache
 
+import numpy as np
 import pyarrow as pa
 
 from targets.columns import Column
@@ -18,13 +20,14 @@ from targets.outside import keyed
 from targets.outside.backends import Backends
 from targets.outside.keeping import Kept, Piece, spelled
 from targets.outside.keyed import Columns
-from targets.outside.protocol import Backend, Fetch, Grouping, Query, TooManyRowsError
+from targets.outside.protocol import Backend, Fetch, Grouping, OutdatedError, Query, TooManyRowsError
 from targets.planning.implication import excludes, failing, implies
 from targets.planning.translating import TRUE, Translator, either, every
 from targets.progress import Progress
 from targets.storage.cache import Cache
 
 _MOST_PIECES, _LONGEST = 24, 200  # that a query leaves out, and the nodes in the criterion of one
+_BATCH_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -57,6 +60,25 @@ class OutsideTable:
         size: int | None = self._remembered(["size"], ask)["rows"].to_arrow()[0].as_py()
         return size
 
+    def declared(self, known: pa.Schema | None = None) -> pa.Schema:
+        """The columns with all that the source says of them, such as frames and epochs. A frozen table's is kept."""
+
+        def ask() -> Columns:
+            schema = self.backend.outline().schema if known is None else known
+            return {"schema": Column.of(np.frombuffer(schema.serialize(), np.uint8)[None])}
+
+        return pa.ipc.read_schema(pa.py_buffer(self._remembered(["schema"], ask)["schema"].values.tobytes()))
+
+    def whole(self, names: Sequence[str]) -> Iterator[list[pa.Array]]:
+        """These columns of all rows: those that are kept, or else streamed in any order."""
+        outline = self.translator.outline
+        query = Query(tuple((name, outline.column(name)) for name in names))
+        if self.is_kept(with_key := _with_columns(query, self.translator.key)):
+            columns = self._rows(Wanted(with_key, None))
+            starts = range(0, keyed.length(columns), _BATCH_ROWS)
+            return ([columns[name].take(slice(at, at + _BATCH_ROWS)).to_arrow() for name in names] for at in starts)
+        return (batch.columns for batch in self.stream(self.backend.plan(query)))
+
     def rows(self, shares: Sequence[Wanted]) -> list[Columns]:
         """For each query of one request."""
         found: list[Columns] = []
@@ -64,6 +86,7 @@ class OutsideTable:
             found.append(self._rows(wanted))
             if len(found) > 1 and sum(map(keyed.length, found)) > self.most_rows:
                 raise self._too_many(f"over {self.most_rows:,} rows of {self.attached.title}")
+            self._require_room(sum(map(keyed.size, found)))
         return found
 
     def _rows(self, wanted: Wanted) -> Columns:
@@ -144,6 +167,12 @@ class OutsideTable:
 
     def _fetched(self, wanted: Wanted) -> Columns:
         """With a limit, at least the first that many."""
+        try:
+            return self._sufficient(replace(wanted, query=replace(wanted.query, may_presume=True)))
+        except OutdatedError:
+            return self._sufficient(wanted)
+
+    def _sufficient(self, wanted: Wanted) -> Columns:
         limit = wanted.query.limit
         while True:
             query, fetch = self._planned(wanted)
@@ -158,15 +187,23 @@ class OutsideTable:
         """And how many rows the source sent."""
         most = max(self.most_rows, query.limit or 0) if fetch.is_cut and not sieve else self.most_rows
         self._refuse_if_whole(query, fetch)
-        parts = [{name: Column.nulls(0, expr.type) for name, expr in query.columns}]
-        sent = 0
+        names, parts, sent, held = [name for name, _ in query.columns], [], 0, 0
         with closing(self.stream(fetch)) as batches:  # type: ignore[type-var]
             for batch in batches:
                 if (sent := sent + len(batch)) > most:
                     raise self._too_many(f"over {most:,} rows of {self.attached.title}")
-                arrays = zip(parts[0], batch.columns, strict=True)
+                arrays = zip(names, batch.columns, strict=True)
                 parts.append(keyed.sifted({name: Column.from_arrow(array) for name, array in arrays}, sieve))
-        return self._in_key_order(keyed.stacked(parts[1:] or parts, parts[0])), sent
+                self._require_room(held := held + keyed.size(parts[-1]))
+        return self._in_key_order(keyed.stacked(parts, names) if parts else keyed.nothing(query.columns)), sent
+
+    def _require_room(self, held: int) -> None:
+        if held > (room := _room()):
+            raise TargetsError(
+                f"this request would hold over {room / 2**30:.3g} GiB of {self.attached.title} in memory, which is "
+                "too much for this machine. Ask for fewer attributes or rows; or work on a copy from "
+                "store.ingest(attached), which streams"
+            )
 
     def _refuse_if_whole(self, query: Query, fetch: Fetch) -> None:
         is_whole = not (fetch.is_cut or (query.criterion and fetch.is_narrowed))
@@ -252,6 +289,14 @@ class OutsideTable:
 
 class _NotThereError(Exception):
     """The source cannot do it with our meaning."""
+
+
+@cache
+def _room() -> int:
+    """Bytes. Joining, ordering and converting the rows may each make a copy."""
+    import psutil
+
+    return int(psutil.virtual_memory().total) // 4
 
 
 def _facts(query: Query) -> list[object]:

@@ -18,6 +18,15 @@ def length(columns: Columns) -> int:
     return len(next(iter(columns.values())))
 
 
+def size(columns: Columns) -> int:
+    """In bytes."""
+    return sum(column.values.nbytes for column in columns.values())
+
+
+def nothing(columns: Iterable[tuple[str, Expr]]) -> Columns:
+    return {name: Column.nulls(0, expr.type) for name, expr in columns}
+
+
 def taken(columns: Mapping[str, Column], index: Array | slice) -> Columns:
     return {name: column.take(index) for name, column in columns.items()}
 

@@ -28,6 +28,10 @@ class TooManyRowsError(TargetsError):
         self.rows = rows
 
 
+class OutdatedError(Exception):
+    """The table is no longer as a plan presumed."""
+
+
 @dataclass(frozen=True, repr=False)  # it may hold secrets
 class Address:
     url: str  # or an absolute path
@@ -68,6 +72,7 @@ class Query:
     order: tuple[tuple[Expr, bool], ...] = ()  # nulls last; the flag says descending. Without a limit, it is ignored
     limit: int | None = None  # without an order, any rows will do
     most_rows: int | None = None  # a backend that learns early that more would come may raise TooManyRowsError
+    may_presume: bool = False  # that the columns are as last seen; the batches then begin with OutdatedError if not
 
 
 @dataclass(frozen=True)

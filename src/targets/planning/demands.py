@@ -59,6 +59,17 @@ def demands(request: Select) -> dict[Attached, Demand]:
     return dict(finder.found)
 
 
+def names_read(sources: Catalog, exprs: Iterable[Expr]) -> dict[str, None]:
+    """Of the one table that a selection stands on, by its steps and by these expressions on it."""
+    finder, (table, *steps) = _Finder(), ancestry(sources)
+    finder.read([*exprs, *_evaluated(steps)])
+    return finder.found[table].names
+
+
+def _evaluated(steps: Iterable[Catalog]) -> list[Expr]:
+    return [expr for step in steps if isinstance(step, Filter | Ordered) for expr in step.expressions]
+
+
 class _Finder:
     def __init__(self) -> None:
         self.found: defaultdict[Attached, Demand] = defaultdict(Demand)
@@ -68,7 +79,7 @@ class _Finder:
         bottom, *steps = ancestry(catalog)
         if not bottom.attached:
             return
-        self.read(expr for step in steps if isinstance(step, Filter | Ordered) for expr in step.expressions)
+        self.read(_evaluated(steps))
         open_steps = unlimited(catalog)
         above = above if len(open_steps) > len(steps) else Way(())  # nothing moves below a limit
         criteria = (*parts_in(open_steps), *above.criteria)

@@ -1,5 +1,7 @@
 """Expressions on an attached catalog, in terms of the source's own columns."""
 
+from functools import lru_cache
+
 import pyarrow as pa
 
 from targets.columns import FLOAT
@@ -11,6 +13,7 @@ from targets.outside.protocol import Outline
 
 TRUE, FALSE = Literal(True), Literal(False)
 _STRICT = (*COMPARISONS, "in", "like", "ilike", "cone", "polygon")  # null where an argument is
+_MOST_REMEMBERED = 16  # a request asks for each of its criteria several times
 
 
 class Translator:
@@ -18,8 +21,9 @@ class Translator:
         self._attached, self._masked = attached, dict(attached.nulls)
         self.outline = Outline(pa.schema(each.to_field() for each in attached.originals.values()))
         self.key = self.outline.column(attached.key)
+        self.exact = lru_cache(_MOST_REMEMBERED)(self._exact)
 
-    def exact(self, expr: Expr) -> Expr | None:
+    def _exact(self, expr: Expr) -> Expr | None:
         """None if it reads anything that only exists here."""
         leaves = {ref: self._column(ref) for ref in refs([expr])}
         if None in leaves.values() or any(ref.name in self._masked for ref in refs(filter(None, leaves.values()))):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pyarrow as pa
@@ -40,11 +40,21 @@ _ALL_COLUMNS = COLUMNS.format(
 )
 _PLAIN_COLUMNS = COLUMNS.format("NULL", "TRUE")
 # Any change to a column or an index rewrites its row, and so its xmin. This is several times quicker than the columns.
-_STAMP = """
-SELECT to_regclass(%(table)s)::oid, ARRAY(SELECT xmin::text FROM pg_attribute WHERE attrelid = to_regclass(%(table)s)
-    UNION ALL SELECT xmin::text FROM pg_index WHERE indrelid = to_regclass(%(table)s))::text
-"""
+_STAMP = """to_regclass({0})::oid || ARRAY(SELECT xmin::text FROM pg_attribute WHERE attrelid = to_regclass({0})
+    UNION ALL SELECT xmin::text FROM pg_index WHERE indrelid = to_regclass({0}))::text"""
+_GUARD = "SELECT CAST(CASE WHEN {} = {} THEN '1' ELSE 'the table has changed, so Targets plans again' END AS integer)"
 _WIDEST_Q3C_JOIN = 1.0  # degrees. It plans far quicker than q3c_radial_query, whose hundred ranges pay for wide cones
+
+
+class _Seen(NamedTuple):
+    guard: str
+    declared: dict[str, Declared]
+    is_unicode: bool
+
+    def readings(self, columns: Mapping[str, Type]) -> dict[str, Reading]:
+        """Of those that are there, in these types."""
+        found = ((name, self.declared[name].reading(type_)) for name, type_ in columns.items() if name in self.declared)
+        return {name: reading for name, reading in found if reading}
 
 
 class _Dialect(TableDialect):
@@ -60,6 +70,7 @@ class _Dialect(TableDialect):
         "upper": 'upper({0} COLLATE "C")',
     }
     checks_range = True
+    guard: str | None = None  # for one that presumes: a statement that fails if the table has changed
 
     def __init__(
         self,
@@ -113,7 +124,7 @@ class PostgreSQL(SqlBackend):
     def __init__(self, address: Address) -> None:
         super().__init__(address)
         self._server, self._table = Server(address.url), ""
-        self._declared: tuple[object, dict[str, Declared]] = None, {}  # as of a stamp
+        self._seen: _Seen | None = None
 
     def outline(self) -> Outline:
         with self._server.connected() as connection:
@@ -133,9 +144,13 @@ class PostgreSQL(SqlBackend):
 
     def size(self) -> int | None:
         with self._server.connected() as connection:
-            ((plans,),) = connection.execute(
-                f"EXPLAIN (FORMAT JSON) SELECT FROM {self._table or self._find(connection)}"
-            )
+            try:
+                ((plans,),) = connection.execute(
+                    f"EXPLAIN (FORMAT JSON) SELECT FROM {self._table or self._find(connection)}"
+                )
+            except psycopg.errors.UndefinedTable:
+                self._find(connection)  # it says which there are
+                raise
         return int(plans[0]["Plan"]["Plan Rows"])
 
     def close(self) -> None:
@@ -155,24 +170,36 @@ class PostgreSQL(SqlBackend):
     def _dialect(self, columns: Mapping[str, Type]) -> TableDialect:
         with self._server.connected() as connection:
             table = self._table or self._find(connection)
-            (known, declared), readings = self._declared, {}
-            if (stamp := connection.execute(_STAMP, {"table": table}, prepare=True).fetchone()) != known:
+            stamp = _STAMP.format(psycopg.sql.quote(table))
+            ((now,),) = connection.execute(f"SELECT {stamp}")
+            guard = _GUARD.format(stamp, psycopg.sql.quote(now))
+            if not (seen := self._seen) or seen.guard != guard:
                 declared = {row[0]: Declared(*row) for row in connection.execute(_PLAIN_COLUMNS, {"table": table})}
-                self._declared = stamp, declared
-            for name, type_ in columns.items():
-                if not (reading := name in declared and declared[name].reading(type_)):
-                    raise changed(
-                        self._find(connection), name, type_, declared[name].spelled if name in declared else None
-                    )
-                readings[name] = reading
-            is_unicode = connection.info.parameter_status("server_encoding") == "UTF8"
-        return _Dialect(table, declared, readings, is_unicode)
+                self._seen = seen = _Seen(
+                    guard, declared, connection.info.parameter_status("server_encoding") == "UTF8"
+                )
+            readings = seen.readings(columns)
+            for name in (name for name in columns if name not in readings):
+                now = seen.declared[name].spelled if name in seen.declared else None
+                raise changed(self._find(connection), name, columns[name], now)
+        return _Dialect(table, seen.declared, readings, seen.is_unicode)
+
+    def _presumed_dialect(self, columns: Mapping[str, Type]) -> TableDialect | None:
+        if not (seen := self._seen) or len(readings := seen.readings(columns)) < len(columns):
+            return None
+        dialect = _Dialect(self._table, seen.declared, readings, seen.is_unicode)
+        dialect.guard = seen.guard
+        return dialect
 
     def _batches(
         self, statement: str, dialect: TableDialect, columns: Sequence[tuple[str, Type]], stop: Future[None]
     ) -> Iterator[pa.RecordBatch]:
         names, types = [name for name, _ in columns], [type_ for _, type_ in columns]
-        with self._server.connected() as connection, closing(copied(connection, statement, types, stop)) as parts:
+        guard = cast(_Dialect, dialect).guard
+        with (
+            self._server.connected() as connection,
+            closing(copied(connection, statement, types, stop, guard)) as parts,
+        ):
             try:
                 yield from (pa.record_batch(arrays, names) for arrays in parts)
             except TooLongError as error:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from targets.columns import Array, Column, Type
 from targets.outside.databases.postgresql_server import Connection, psycopg
+from targets.outside.protocol import OutdatedError
 
 # For each of our types, the one that travels, and its layout
 _WIRE = {
@@ -35,11 +36,12 @@ def wire_type(type_: Type) -> str:
 
 
 def copied(
-    connection: Connection, statement: str, types: Sequence[Type], stop: Future[None]
+    connection: Connection, statement: str, types: Sequence[Type], stop: Future[None], guard: str | None
 ) -> Generator[list[pa.Array], None, None]:
+    """The `guard` is a statement that travels ahead in the same message. If it fails, that is an OutdatedError."""
     try:
         skipped = _HEADER_BYTES
-        for data, sizes in _messages(connection, f"COPY ({statement}) TO STDOUT (FORMAT binary)", stop):
+        for data, sizes in _messages(connection, f"COPY ({statement}) TO STDOUT (FORMAT binary)", stop, guard):
             starts = np.cumsum(np.frombuffer(sizes, np.int64)[:-1])
             starts[0], skipped = skipped, 0
             data.extend(bytes(24))  # a null at the end is read as a value too
@@ -51,7 +53,9 @@ def copied(
                 connection.cancel_safe(timeout=2)
 
 
-def _messages(connection: Connection, command: str, stop: Future[None]) -> Iterator[tuple[bytearray, "array[int]"]]:
+def _messages(
+    connection: Connection, command: str, stop: Future[None], guard: str | None
+) -> Iterator[tuple[bytearray, "array[int]"]]:
     """One for each row, end to end, and their sizes after a 0. Psycopg's own loop cannot be stopped while it waits."""
     line = connection.pgconn
     with selectors.DefaultSelector() as selector:
@@ -72,9 +76,14 @@ def _messages(connection: Connection, command: str, stop: Future[None]) -> Itera
                 raise psycopg.errors.error_from_result(result)
             return result is not None
 
-        line.send_query(command.encode())
+        line.send_query((f"{guard}; {command}" if guard else command).encode())
         while line.flush():
             wait(0.001)
+        try:
+            if guard:
+                check()
+        except psycopg.errors.InvalidTextRepresentation:
+            raise OutdatedError from None
         check()
         read, data, sizes = line.get_copy_data, bytearray(), array("q", [0])
         while True:

@@ -63,8 +63,9 @@ class SqlBackend(Backend):
 
     def plan(self, query: Query) -> Fetch:
         order = () if query.limit is None else query.order
+        columns = _columns([*dict(query.columns).values(), query.criterion, *dict(order)])
         try:
-            dialect = self._dialect(_columns([*dict(query.columns).values(), query.criterion, *dict(order)]))
+            dialect = (query.may_presume and self._presumed_dialect(columns)) or self._dialect(columns)
         except UnreachableError as error:  # a frozen table can still be explained
             return Fetch("a query, once the database answers", partial(_failing, str(error)))
         translator = Translator(dialect)
@@ -115,6 +116,10 @@ class SqlBackend(Backend):
 
     def _dialect(self, columns: Mapping[str, Type]) -> TableDialect:
         raise NotImplementedError
+
+    def _presumed_dialect(self, columns: Mapping[str, Type]) -> TableDialect | None:
+        """Without asking the database. `_batches` must then check that it still holds."""
+        return None
 
     def _batches(
         self, statement: str, dialect: TableDialect, columns: Sequence[tuple[str, Type]], stop: Future[None]
