@@ -13,8 +13,10 @@ from astropy_healpix import lonlat_to_healpix
 from browsing import Tab, explorer_command, number
 from counting import PROBE
 
+from explorer import app
 from explorer.catalogs import Catalogs
 from explorer.server import Server
+from targets import TargetsWarning
 
 SKY, HISTOGRAM = {"kind": "sky"}, {"kind": "histogram", "x": "redshift"}
 

@@ -40,7 +40,10 @@ def shown_sky(view: Reducing) -> ShownSky | None:
 
 
 def shown_reductions(view: Reducing) -> tuple[ShownReduction, ...]:
-    return tuple(ShownReduction(each.name, each.function, each.expression and _text(each.expression)) for each in view.reductions)
+    return tuple(
+        ShownReduction(each.name, each.function, _text(each.expression) if each.expression else None)
+        for each in view.reductions
+    )
 
 
 def _text(expr: Expr) -> str:
