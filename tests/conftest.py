@@ -2,6 +2,7 @@ import compileall
 import gc
 import os
 import tempfile
+from collections import Counter
 from pathlib import Path
 
 import archives
@@ -49,6 +50,17 @@ def unskipped(report):
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"CI skips nothing: {report.longrepr}"
     return report
+
+
+def pytest_terminal_summary(terminalreporter):
+    """A line for each cause, where pytest would give one for each test."""
+    causes = Counter(
+        report.longrepr[2].removeprefix("Skipped: ") for report in terminalreporter.stats.get("skipped", ())
+    )
+    if causes:
+        terminalreporter.section("skipped")
+    for cause, count in causes.most_common():
+        terminalreporter.line(f"{count:5}  {cause}")
 
 
 def pytest_generate_tests(metafunc):
@@ -108,7 +120,7 @@ def real_file():
 
     def find(name):
         if not (DATA / name).exists():
-            pytest.skip(f"needs ../shared/data/{name}")
+            pytest.skip(f"needs ../shared/data/{name if DATA.exists() else ''}")
         return DATA / name
 
     return find
