@@ -146,7 +146,7 @@ def test_frames_hold_numpy_s_values_and_looking_saves_only_calculations(client, 
     assert client.ask("count", choice=SURVEY | {"brushes": [brush]})["rows"] == across_zero
 
 
-def test_a_map_is_coloured_by_the_statistic_asked_for(client, survey):
+def test_a_map_is_coloured_by_the_statistic_asked_for(client, cat, survey):
     axes = [bins("ra", 2, range=[0, 360]), bins("dec", 1, range=[-90, 90])]
     frame = client.ask("draw", choice=SURVEY, figure={"axes": axes, "colour": "mag", "statistic": "max"})
     assert frame["means"].tolist() == [survey["mag"][survey["ra"] // 180 == half].max() for half in (0, 1)]
