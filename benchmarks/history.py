@@ -66,14 +66,16 @@ def requests_on_edits(store, rows, count):
     def cone(turn):
         return f"cone({turn * 37 % 360}, {turn * 13 % 120 - 60}, 0.5)"
 
-    def written(cat, turn):
-        cat.pull(where=cone(turn)).write(store.folder.parent / "cone.fits", overwrite=True)
+    def written(cat, where):
+        cat.pull(where=where).write(store.folder.parent / "written.fits", overwrite=True)
         return 0
 
     works = {
         "a cone": (41, lambda cat, turn: cat.pull(where=cone(turn)).to_arrow()),
         "a cone of a stored attribute": (41, lambda cat, turn: cat.pull(["slow"], where=cone(turn)).to_arrow()),
-        "a cone, written to FITS": (41, written),
+        "a cone, written to FITS": (41, lambda cat, turn: written(cat, cone(turn))),
+        "a few from all over, to FITS": (11, lambda cat, turn: written(cat, f"mag_r < {15 + turn / 99}")),
+        "all rows, to FITS": (4, lambda cat, turn: written(cat, f"id > {turn}")),
         "count of a cut": (11, lambda cat, turn: cat.pull(where=f"mag_g - mag_r > {1 + turn / 99}").count()),
         "a stored attribute of a tenth": (
             11,
@@ -94,6 +96,9 @@ def requests_on_edits(store, rows, count):
         seconds = race(contenders, list(range(turns)), nearly, checked=2)
         for name in list(catalogs)[1:]:
             report(f"{title}, {name}", seconds[name], "plain", seconds["plain"], round(1 / 1.5, 3))
+    for name, cat in list(catalogs.items())[1:]:
+        verdict(f"caveats() of all rows, {name}", lambda cat=cat: cat.pull(["abs_mag_r"]).caveats())
+        verdict(f"why of a late row, {name}", lambda cat=cat: cat.why(rows - count, "abs_mag_r"))
 
 
 def many_targets(home, count, names):

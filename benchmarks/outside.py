@@ -105,6 +105,10 @@ def main(rows, seed):
             there = store.attach(url, name="there")
             works = [("1,000 rows by key", by_key, 200), ("Cone of 0.5 deg, index on (dec, ra)", cone, 200)]
             selective(there, connection, [*works, ("Full scan", scan, 10)], rows, seed)
+            connection.execute("CREATE INDEX ON survey (dec) WHERE ra < 0 OR ra > 360")  # as docs/databases.md advises
+            selective(
+                there, connection, [("The same cone, with the empty index on odd RAs", cone, 200)], rows, seed + 1
+            )
             if connection.execute("SELECT 1 FROM pg_available_extensions WHERE name = 'q3c'").fetchone():
                 connection.execute("CREATE EXTENSION q3c; CREATE INDEX ON survey (q3c_ang2ipix(ra, dec)); ANALYZE")
                 selective(there, connection, [("Cone of 0.5 deg, Q3C index", q3c_cone, 200)], rows, seed)

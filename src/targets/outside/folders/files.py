@@ -90,7 +90,7 @@ class File:
             return self._statistics_of(stored.leaves[0], ref.type, is_masked=len(stored.places) > 1)
 
         possible &= possible_blocks(criterion, statistics, len(possible))
-        if roles and possible.any() and self._cover:
+        if roles and len(possible) > 1 and possible.any() and self._cover:  # one alone has its partition's cell
             possible &= self._cover.possible(criterion, roles)
         return list(np.flatnonzero(possible).tolist())
 
@@ -135,7 +135,12 @@ class File:
         Its last argument says about how many rows will be wanted, if not all.
         """
         with self.place.opened(self.name, self.stamp, stop) as source:
-            options = {"buffer_size": 1 << 18, "pre_buffer": False, "page_checksum_verification": True}
+            # A page that is larger than the buffer is read without a copy
+            options = {
+                "buffer_size": 1 << (14 if self.place.is_near else 18),
+                "pre_buffer": False,
+                "page_checksum_verification": True,
+            }
             reader = pq.ParquetFile(source, metadata=self.footer, **options).reader
 
             def read(group: int, columns: list[Stored], wanted: int | None) -> Iterator[list[pa.RecordBatch]]:
