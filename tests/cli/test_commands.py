@@ -85,6 +85,7 @@ def test_a_reader_that_leaves_early_causes_no_noise(cli, cat):
         "@store.calculator(unit='mag')\ndef twice(g, *, k=2):\n    return g * k\n",
         "import targets\nmine = targets.open()\nmine.calculator(lambda g, *, k=2: g * k, provides='twice')\n",
         "def _times(a, b):\n    return a * b\n\ndef twice(g, *, k=2):\n    return _times(g, k)\n",
+        "def twice(g, *, k=2):\n    return g * k\n\ndef main():\n    1 / 0\n\nif __name__ == '__main__':\n    main()\n",
     ],
 )
 def test_define_takes_a_file_of_calculators(cli, tmp_path, code):
@@ -126,6 +127,10 @@ def test_list_and_show_describe_the_store(cli):
         (["pull", "stars", "--limit", "1", "--save-as", "stars"], "the name 'stars' is in use"),
         (["explain", "stars", "-o", "plan.png"], "end the name in .svg"),
         (["crossmatch", "stars", "stars.csv"], "is a file; first run `targets ingest stars.csv"),
+        (["pull", "stars", "-a", "distance"], "ingest with --role parallax=COLUMN"),
+        (["pull", "stars", "-a", "neighbour_count"], "pass --set neighbour_radius_arcsec=\\.\\.\\."),
+        (["pull", "stars", "-o", "stars.csv"], "choose another name, or pass --overwrite"),
+        (["ingest", "stars.csv", "-n", "stars"], "or pass --replace or --append"),
         (["pull", "star"], "did you mean 'stars'"),
         (["pull", "stars", "-a", "gg"], "did you mean 'g'"),
         (["pull", "stars", "--where", "g <"], "ends too early"),

@@ -64,12 +64,32 @@ def test_it_selects_writes_names_and_plots(cli, sides, store, tmp_path):
     assert (tmp_path / "sep.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_a_parameter_holds_for_a_side_that_was_saved_under_another_value(cli, sides, store):
+    store["near"] = store["b"].pull(where="distance < 500")
+    found = json.loads(cli("a near -r 20 -w distance<500 --set parallax_zero_point_mas=0.5 --json").stdout)
+    assert found["matched"] == (partners(*(each[each["parallax"] > 2.5] for each in sides), 20) > 0).sum()
+
+
+def test_a_parameter_without_a_default_reaches_criteria_and_attributes(cli, sides):
+    left, right = sides
+    crowded = left[partners(left, left, 30) > 1]
+    found = json.loads(cli("a b -r 20 -w neighbour_count>0 --set neighbour_radius_arcsec=30 --json").stdout)
+    assert (found["matched"] + found["unmatched"], found["matched"]) == (
+        len(crowded),
+        (partners(crowded, right, 20) > 0).sum(),
+    )
+    cli("a b -r 20 -a b_id,b_neighbour_count --set neighbour_radius_arcsec=30 -o pairs.fits")
+    written = Table.read("pairs.fits")
+    assert written["b_neighbour_count"].tolist() == (partners(right, right, 30) - 1)[written["b_id"]].tolist()
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
         ("a c", "no Target 'c'"),
         ("a b -r -1", "radius_arcsec"),
-        ("a b --propagate", "epoch"),
+        ("a b --propagate", "ingest it with --epoch 2015.5,"),
+        ("a b --set q=1", "the parameter 'q'"),
         ("a b --plot x.txt", "picture"),
     ],
 )

@@ -39,9 +39,8 @@ def difference(first: Target | Definition, second: Target | Definition) -> Diffe
     parameters = {name: (old.get(name), new.get(name)) for name in sorted(old | new) if old.get(name) != new.get(name)}
     steps = _changes(old_steps, new_steps, context=0)
     code = _changes(old_code, new_code, context=3)
-    if first != second and not (
-        steps or parameters or code
-    ):  # such as other picked rows, or the sides of a match the other way round
+    if first != second and not (steps or parameters or code):
+        # Such as other picked rows, or the sides of a match the other way round
         before, after = ([f"{_label(each)} [{each.id[:12]}]" for each in _nodes(top)] for top in (first, second))
         steps = _changes(before, after, context=0)
     return Difference(steps, parameters, code)

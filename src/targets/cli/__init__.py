@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from targets.cli import adding, admin, asking, correcting, demo, history, listing, matching, plotting, tracing, trusting
+from targets.cli.cures import with_options
 from targets.cli.options import Address
 from targets.cli.terminal import note
 from targets.errors import TargetsError, user_path
@@ -57,7 +58,7 @@ class _Commands(click.Group):
             except click.UsageError as error:
                 raise self._with_cure(error, ctx) from None
             except TargetsError as error:
-                note(f"error: {error}")
+                note(f"error: {with_options(error)}")
                 ctx.exit(1)
             except OSError as error:
                 if isinstance(error, BrokenPipeError):

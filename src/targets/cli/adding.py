@@ -129,7 +129,7 @@ def define(
     """Define an attribute by an expression, or several by a Python file.
 
     The file runs with `store` already open, to use `@store.calculator` and `store.define`. If it uses neither, each
-    of its functions becomes a calculator, except those whose names start with an underscore.
+    of its functions becomes a calculator, except `main` and those whose names start with an underscore.
     """
     from targets.api.ingesting import check_reason
     from targets.storage.history import for_reason
@@ -148,7 +148,7 @@ def define(
             name, expression, unit=unit, description=description, parameters=parameters(settings), reason=reason
         )
     changed = [key for key, definition in store.definitions.items() if before.get(key) != definition]
-    note(f"defined {', '.join(changed)}" if changed else "nothing new to define")
+    note(f"defined {', '.join(changed)}" if changed else f"nothing new to define in {store.folder}")
 
 
 def _define_from(file: Path, store: "Store") -> None:
@@ -166,5 +166,5 @@ def _define_from(file: Path, store: "Store") -> None:
         raise TargetsError(f"{file}{place}: {type(error).__name__}: {error}") from None
     if not any(isinstance(node, ast.Attribute) and node.attr in ("calculator", "define") for node in ast.walk(tree)):
         for node in tree.body:
-            if isinstance(node, ast.FunctionDef) and not node.name.startswith("_"):
+            if isinstance(node, ast.FunctionDef) and not node.name.startswith("_") and node.name != "main":
                 store.calculator(namespace[node.name])

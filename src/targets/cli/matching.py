@@ -1,5 +1,7 @@
 """The command that cross-matches two catalogs."""
 
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +18,7 @@ from targets.cli.options import (
     split_list,
 )
 from targets.cli.terminal import note, say, say_json
+from targets.errors import TargetsError
 
 if TYPE_CHECKING:
     from targets import Catalog
@@ -41,16 +44,13 @@ if TYPE_CHECKING:
 @json_option
 def crossmatch(left: str, right: str, how: str, find: str, plot: Path | None, **options: Any) -> None:
     """Match two catalogs by position, and count the left sources that have a partner, none, or several."""
-    store = open_store()
-    ours, theirs = (
-        find_catalog(store, name).pull(where=options[where])
-        for name, where in ((left, "where"), (right, "right_where"))
-    )
+    store, given = open_store(), parameters(options["settings"])
+    ours = _pull(find_catalog(store, left), None, options["where"], given)
+    theirs = _pull(find_catalog(store, right), None, options["right_where"], given)
     rule = {name: options[name] for name in ("radius_arcsec", "prefix", "propagate", "include_self")}
-    result = ours.crossmatch(theirs, how=how, find=find, **rule).pull(split_list(options["attributes"]))
-    if options["settings"]:
-        result = result.with_parameters(**(given := parameters(options["settings"])))
-        ours, theirs = (_under(side, given) for side in (ours, theirs))
+    result = _pull(ours.crossmatch(theirs, how=how, find=find, **rule), split_list(options["attributes"]), None, given)
+    if given:
+        result.with_parameters(**given)  # refuses one that nothing takes
     if plot:
         from targets.views.saving import saver
 
@@ -83,5 +83,12 @@ def crossmatch(left: str, right: str, how: str, find: str, plot: Path | None, **
         note(f"wrote {plot}")
 
 
-def _under(side: "Catalog", given: dict[str, Any]) -> "Catalog":
-    return side.with_parameters(**{name: value for name, value in given.items() if name in side.parameters})
+def _pull(catalog: "Catalog", attributes: list[str] | None, where: str | None, given: dict[str, Any]) -> "Catalog":
+    """Under those of the parameters that it takes. The others are for the other side, or for the result."""
+    if held := {name: value for name, value in given.items() if name in catalog.parameters}:
+        catalog = catalog.with_parameters(**held)
+    taken: set[str] = set()
+    for text in filter(None, [where, *(attributes or ())]) if given else ():
+        with suppress(TargetsError):  # the pull reports it
+            taken.update(catalog.describe(re.sub(r"(?i)\s+AS\s+\S+$", "", text), given).parameters)
+    return catalog.pull(attributes, where, {name: value for name, value in given.items() if name in taken})

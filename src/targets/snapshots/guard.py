@@ -18,7 +18,7 @@ from targets.snapshots.sources import FILENAME_PREFIX
 
 _EVENTS = frozenset({"open", "sqlite3.connect", "tempfile.mkdtemp", "os.rename"})
 _BLOB_NAME = re.compile(r"[0-9a-f]{64}(\..*)?")
-_SYSTEM_FOLDERS = ("/proc", "/sys", "/etc", "/usr/share/zoneinfo", "~/.astropy", "~/.cache")
+_SYSTEM_FOLDERS = ("/proc", "/sys", "/etc", "/usr/share/zoneinfo", "~/.astropy", "~/.cache", "~/Library/Caches")
 _PREFIXES = (sys.prefix, sys.base_prefix)  # conda's Python keeps its time zones under the second
 
 
