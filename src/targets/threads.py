@@ -3,13 +3,16 @@
 import itertools
 import os
 import threading
-from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections import defaultdict, deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from contextlib import contextmanager
+from typing import TypeVar, cast
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_idle: defaultdict[int, list[ThreadPoolExecutor]] = defaultdict(list)
+os.register_at_fork(after_in_child=_idle.clear)
 
 
 def core_count() -> int:
@@ -23,28 +26,60 @@ def ordered_map(
     threads: int | None = None,
     ahead: int = 1,
     cancel: Callable[[], None] = lambda: None,
+    helping: bool = False,
 ) -> Generator[Result, None, None]:
-    """Each thread runs at most `ahead` steps before the consumer. `cancel` must make running steps end soon."""
+    """Each thread runs at most `ahead` steps before the consumer. `cancel` must make running steps end soon.
+
+    With `helping`, the consumer's is one of the threads, which is a millisecond quicker. That suits short steps.
+    """
     threads, items = threads or core_count(), iter(items)
     first = list(itertools.islice(items, 2 if threads > 1 else 0))
     if len(first) < 2:  # a small job pays for no thread
         yield from map(step, itertools.chain(first, items))
         return
-    pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(threads, thread_name_prefix="targets") as pool:
-        try:
-            while first:
-                pending.append(pool.submit(step, first.pop(0)))
-            for item in items:
-                pending.append(pool.submit(step, item))
-                if len(pending) > threads * ahead:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
-        except BaseException:
-            pool.shutdown(wait=False, cancel_futures=True)
-            cancel()
-            raise
+    pending: deque[tuple[Future[Result], Item | None]] = deque()
+
+    def submit(item: Item) -> None:
+        pending.append((pool.submit(step, item), item if helping else None))
+
+    def earliest() -> Result:
+        for place in range(len(pending) if helping else 0):
+            if pending[0][0].done():
+                break
+            if pending[place][0].cancel():  # no thread has begun it
+                (own := Future[Result]()).set_result(step(cast(Item, pending[place][1])))
+                pending[place] = own, None
+        return pending.popleft()[0].result()
+
+    with _borrowed(threads - helping, cancel) as pool:
+        while first:
+            submit(first.pop(0))
+        for item in items:
+            submit(item)
+            if len(pending) > threads * ahead:
+                yield earliest()
+        while pending:
+            yield earliest()
+
+
+@contextmanager
+def _borrowed(threads: int, cancel: Callable[[], None]) -> Iterator[ThreadPoolExecutor]:
+    """A new thread starts late, and often on its parent's core, so pools are kept."""
+    try:
+        pool = _idle[threads].pop()
+    except IndexError:
+        pool = ThreadPoolExecutor(threads, thread_name_prefix="targets")
+    try:
+        yield pool
+    except BaseException:
+        pool.shutdown(wait=False, cancel_futures=True)
+        cancel()
+        pool.shutdown()
+        raise
+    if threads <= core_count():
+        _idle[threads].append(pool)
+    else:
+        pool.shutdown()
 
 
 def in_background(name: str, step: Callable[[], Result]) -> Future[Result]:

@@ -1,6 +1,6 @@
 """Values in memory: their types, their nulls, and sets of rows."""
 
-from targets.columns.column import Array, Column, assemble, concatenate, pooled
+from targets.columns.column import Array, Column, assemble, concatenate, keep_freed_pages, pooled
 from targets.columns.loading import kernels_pay
 from targets.columns.rows import Rows, stretches
 from targets.columns.sorting import stable_order
@@ -20,6 +20,7 @@ __all__ = [
     "Type",
     "assemble",
     "concatenate",
+    "keep_freed_pages",
     "kernels_pay",
     "pooled",
     "promote",

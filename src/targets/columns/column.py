@@ -144,6 +144,11 @@ def pooled(count: int, dtype: npt.DTypeLike) -> Array:
     return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
 
 
+def keep_freed_pages() -> None:
+    """Once glibc has freed so large a block, it keeps the pages of smaller ones, which NumPy then uses again."""
+    np.empty(31 << 20, np.uint8)
+
+
 def concatenate(columns: Sequence[Column]) -> Column:
     if len(columns) == 1:
         return columns[0]

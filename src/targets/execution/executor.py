@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 
-from targets.columns import UNKNOWN, Attribute, Column, Rows, Type, concatenate, promote
+from targets.columns import UNKNOWN, Attribute, Column, Rows, Type, concatenate, keep_freed_pages, promote
 from targets.errors import TargetsError
 from targets.execution.chunks import Chunk
 from targets.execution.computation import Computation
@@ -42,6 +42,7 @@ _field = lru_cache(maxsize=4096)(Attribute.to_field)
 
 class Executor:
     def __init__(self, storage: Storage, cores: int | None = None) -> None:
+        keep_freed_pages()
         self.storage = storage
         self.materialise: Callable[[Aggregate], Ingested] | None = None  # set by whoever can make and ingest one
         self.fetcher = Fetcher(storage)

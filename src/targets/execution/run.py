@@ -285,9 +285,8 @@ class Run:
         with closing(Progress("scanning", total)) as progress:
             # Inside a task, cancelling would let an earlier task's CancelledError hide the real error
             cancel = (lambda: None) if nested else self.job.cancel
-            yield from ordered_map(
-                step, tasks, threads=1 if until or is_small else None, ahead=64 if keep_all else 2, cancel=cancel
-            )
+            threads, helping = 1 if until or is_small else None, keep_all and space.is_plain and not self._computations
+            yield from ordered_map(step, tasks, threads=threads, ahead=64 if keep_all else 2, cancel=cancel, helping=helping)
 
     def _ranked(self, ordered: Ordered) -> Array:
         """The keys of its sources, in its order."""
