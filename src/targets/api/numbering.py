@@ -141,12 +141,12 @@ def _row_numbers(rows: Any) -> Array:
         return np.zeros(0, np.int64)
     if numbers.dtype.kind not in "iu":
         raise _not_numbers(numbers.dtype.name)
-    numbers = np.sort(numbers)
+    if not (numbers[1:] > numbers[:-1]).all():
+        numbers = np.sort(numbers)
+        numbers = numbers[np.append(True, numbers[1:] != numbers[:-1])]
     if numbers[0] < 0 or numbers[-1] >= 2**63:
         raise TargetsError(f"no row {numbers[0 if numbers[0] < 0 else -1]}: rows are counted from 0")
-    numbers = numbers.astype(np.int64, copy=False)
-    distinct: Array = numbers[np.diff(numbers, prepend=-1) > 0]
-    return distinct
+    return numbers.astype(np.int64, copy=False)
 
 
 def _not_numbers(kind: str) -> TargetsError:

@@ -9,11 +9,12 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from targets.columns.loading import kernels_pay
 from targets.columns.types import NULL, Type, promote
 from targets.errors import TargetsError
 
 Array: TypeAlias = npt.NDArray[Any]
-_MANY = 1 << 13
+_SOME, _MANY = 1 << 10, 1 << 13
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -82,6 +83,10 @@ class Column:
     def __len__(self) -> int:
         return len(self.values)
 
+    def at_hand(self) -> "Column":
+        """With no work put off."""
+        return self
+
     def known(self) -> Array | None:
         """Which values are not null, element by element; None when all are known."""
         if self.complete:
@@ -93,9 +98,7 @@ class Column:
 
     def frozen(self) -> Array:
         """The values, contiguous and read-only: Numba would compile a kernel anew for each other kind of array."""
-        values: Array = np.ascontiguousarray(self.values).view()
-        values.flags.writeable = False
-        return values
+        return _frozen(self.values)
 
     def null_rows(self) -> Array:
         """Which rows are null; a vector is when all its elements are."""
@@ -187,12 +190,26 @@ def assemble(count: int, parts: Sequence[tuple[Array, Column]]) -> Column:
 _DTYPE_NAMES = {np.dtype(code): np.dtype(code).name for code in "?bhilqBHILQfd"}
 
 
+def _frozen(values: Array) -> Array:
+    view: Array = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view
+
+
 def _gather(values: Array, index: Array) -> Array:
-    if len(index) < _MANY or values.ndim > 1 or not values.flags.c_contiguous:
+    if len(index) < _SOME or values.ndim > 1 or not values.flags.c_contiguous:
         return values.take(index, axis=0)
+    if index.dtype == np.int64 and kernels_pay(len(index)):
+        from targets.columns.kernels import gather
+
+        gathered = pooled(len(index), bits := f"u{values.itemsize}")
+        gather(_frozen(values.view(bits)), _frozen(index), gathered)
+        return gathered.view(values.dtype)
+    if len(index) < _MANY:
+        return values.take(index)
     # Arrow's loop has more reads from memory under way at once, and takes half the time.
-    bits = Column.of(values.view(f"u{values.itemsize}")).to_arrow()
-    taken = pc.take(bits, Column.of(index).to_arrow(), boundscheck=False)
+    words = Column.of(values.view(f"u{values.itemsize}")).to_arrow()
+    taken = pc.take(words, Column.of(index).to_arrow(), boundscheck=False)
     return np.frombuffer(taken.buffers()[1], values.dtype, len(index))
 
 

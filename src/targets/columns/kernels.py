@@ -1,10 +1,11 @@
-"""The inner loops for text, hash tables and sorting. Text is passed as `Texts`, and read eight bytes at a time."""
+"""The inner loops for gathering, text, hash tables and sorting. Text is passed as `Texts`, and read eight bytes at a time."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import njit, types
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
 from targets.columns.column import Array
@@ -24,31 +25,36 @@ class Texts(NamedTuple):
     offsets: int = 0
     data: int = 0
     end: int = 0
+    is_stored: int = 0  # then each offset is a start alone, and the text follows its length
 
 
 @kernel()
-def measure_texts(data: Array, starts: Array, offsets: Array) -> None:
-    """Of stored texts, each of which follows its length."""
-    base, total = np.intp(data.ctypes.data) - 4, np.int64(0)
-    for row in range(len(starts)):
-        prefetch(base + starts[min(row + 4 * _AHEAD, len(starts) - 1)])
-        offsets[row] = total
-        total += np.int64(_load(base + starts[row]) & np.uint64(0xFFFFFFFF))
-    offsets[-1] = total
+def gather(values: Array, index: Array, gathered: Array) -> None:
+    base, last = np.intp(values.ctypes.data), np.uint64(len(index) - 1)
+    for row in range(np.uint64(len(index))):
+        prefetch(base + values.itemsize * index[min(row + np.uint64(4 * _AHEAD), last)])
+        gathered[row] = values[np.uint64(index[row])]
 
 
 @kernel()
-def gather_texts(data: Array, starts: Array, offsets: Array, gathered: Array) -> None:
-    """Goes up to 16 bytes beyond the ends of both `data` and the texts in `gathered`."""
-    for row in range(len(starts)):
-        source, target = np.intp(data.ctypes.data) + starts[row], np.intp(gathered.ctypes.data) + offsets[row]
-        end = np.intp(gathered.ctypes.data) + offsets[row + 1]
+def gather_texts(data: Array, starts: Array, offsets: Array, gathered: Array, first: int) -> int:
+    """Of stored texts, from the first until `gathered` is full; gives the next. It reads 16 bytes beyond `data`."""
+    base, filled = np.intp(data.ctypes.data), offsets[first]
+    for row in range(first, len(starts)):
+        prefetch(base + starts[np.uint64(min(row + 4 * _AHEAD, len(starts) - 1))])
+        source, target = base + starts[np.uint64(row)], np.intp(gathered.ctypes.data) + filled
+        size = np.int64(_load_length(source - 4))
+        if filled + size + 16 > len(gathered):
+            return row
+        end, filled = target + size, filled + size
+        offsets[np.uint64(row + 1)] = filled
         while True:
             _store(target, _load(source))
             _store(target + 8, _load(source + 8))
             source, target = source + 16, target + 16
             if target >= end:
                 break
+    return len(starts)
 
 
 @kernel()
@@ -71,30 +77,38 @@ def match_texts(texts: Texts, pattern: Texts, is_whole: bool, flags: Array) -> N
         _item(pattern, 1),
         _item(pattern, 2),
     )
-    least, head, sought = (
-        first_size + middle_size + last_size,
-        _head(first, first_size, pattern.end),
-        _head(middle, middle_size, pattern.end),
-    )
+    least, head = first_size + middle_size + last_size, _head(first, first_size, pattern.end)
     most = least if is_whole else 1 << 62
-    for row in range(len(flags)):
-        start, size = _item(texts, row)
-        flags[row] = (size >= least) & (size <= most) & (_head(start, first_size, texts.end) == head)
-    for row in range(len(flags) if least > min(first_size, 8) else 0):
-        if flags[row]:
+    for batch in range(0, len(flags), _BATCH):
+        rows = range(batch, min(batch + _BATCH, len(flags)))
+        for row in rows:
             start, size = _item(texts, row)
-            is_found = middle_size == 0
-            for at in range(start + first_size, start + size - last_size - middle_size + 1 if middle_size else 0):
-                if _head(at, middle_size, texts.end) == sought and _same(
-                    at, middle, middle_size, texts.end, pattern.end
-                ):
-                    is_found = True
-                    break
-            flags[row] = (
-                is_found
-                and _same(start, first, first_size, texts.end, pattern.end)
-                and _same(start + size - last_size, last, last_size, texts.end, pattern.end)
-            )
+            flags[np.uint64(row)] = (size >= least) & (size <= most) & (_head(start, first_size, texts.end) == head)
+        if least == min(first_size, 8):
+            continue
+        for row in rows:
+            if flags[np.uint64(row)]:
+                start, size = _item(texts, row)
+                flags[np.uint64(row)] = (
+                    (not middle_size or _holds(start + first_size, size - least + 1, texts, middle, middle_size, pattern))
+                    and _same(start, first, first_size, texts.end, pattern.end)
+                    and _same(start + size - last_size, last, last_size, texts.end, pattern.end)
+                )
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _holds(start: int, places: int, texts: Texts, sought: int, size: int, pattern: Texts) -> bool:
+    """Whether the sought bytes begin at one of so many places. Three of them are looked for at 32 places at once."""
+    for at in range(start, start + places, 32):
+        likely = (1 << min(start + places - at, 32)) - 1
+        if at + size + 32 <= texts.end:
+            for place in (0, size // 2, size - 1):
+                likely &= _places_of(_load_byte(sought + place), at + place)
+        while likely:
+            if _same(at + trailing_zeros(likely), sought, size, texts.end, pattern.end):
+                return True
+            likely &= likely - 1
+    return False
 
 
 @kernel()
@@ -229,6 +243,10 @@ def _same(start: int, other: int, size: int, end: int, other_end: int) -> bool:
 def _item(texts: Texts, row: int) -> tuple[Any, Any]:
     """Its address and size."""
     start = np.int64(_load(texts.offsets + 8 * row))
+    if texts.is_stored:
+        prefetch(texts.offsets + 8 * row + 1024)
+        prefetch(texts.data + start + 2048)
+        return texts.data + start, np.int64(_load_length(texts.data + start - 4))
     return texts.data + start, np.int64(_load(texts.offsets + 8 * row + 8)) - start
 
 
@@ -252,7 +270,21 @@ def _loader(type_: Any) -> Any:
     return intrinsic(lambda _, address: (type_(types.intp), emit))
 
 
-_load, _load_byte = _loader(types.uint64), _loader(types.uint8)
+_load, _load_length, _load_byte = _loader(types.uint64), _loader(types.uint32), _loader(types.uint8)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _places_of(_: Any, byte: Any = None, address: Any = None) -> Any:
+    """A bit for each of the 32 bytes at the address, set where it is this one."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        vector, zeros = ir.VectorType(ir.IntType(8), 32), ir.VectorType(ir.IntType(32), 32)(None)
+        found = builder.load(builder.inttoptr(arguments[1], vector.as_pointer()), align=1)
+        one = builder.insert_element(vector(None), arguments[0], ir.IntType(32)(0))
+        equal = builder.icmp_unsigned("==", found, builder.shuffle_vector(one, one, zeros))
+        return builder.zext(builder.bitcast(equal, ir.IntType(32)), ir.IntType(64))
+
+    return types.int64(types.uint8, types.intp), emit
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -5,6 +5,7 @@ import numpy as np
 from targets.columns import kernels
 from targets.columns.column import Array, Column, pooled
 from targets.columns.literals import text_array
+from targets.columns.stored_texts import StoredTexts
 from targets.errors import TargetsError
 from targets.memo import cached_property
 
@@ -30,7 +31,8 @@ class Lookup:
             done, count, _ = state.tolist()
             if done == rows:
                 break
-        self.distinct, self._words = column if count == rows else column.take(firsts[:count]), distinct[:count]
+        self.distinct = (column if count == rows else column.take(firsts[:count])).at_hand()
+        self._words = distinct[:count]
 
     @cached_property
     def _sieve(self) -> Array:
@@ -69,6 +71,9 @@ def _words(column: Column) -> Array:
 def _texts(column: Column) -> kernels.Texts:
     if not (column.type.is_text and len(column)):
         return kernels.Texts()
+    if isinstance(column, StoredTexts) and column.starts.values.flags.c_contiguous:
+        start = column.data.ctypes.data
+        return kernels.Texts(column.starts.values.ctypes.data, start, start + len(column.data) + 16, 1)
     _, offsets, data = column.values.buffers()
     start, size = (data.address, data.size) if data else (0, 0)
     return kernels.Texts(offsets.address + 8 * column.values.offset, start, start + size)

@@ -50,6 +50,9 @@ class Rows:
         if size not in self._blocks:
             if isinstance(self.index, slice):
                 self._blocks[size] = list(range(self.index.start // size, (self.index.stop - 1) // size + 1))
+            elif len(self) > 8 * len(spanned := range(self.span[0] // size, (self.span[1] - 1) // size + 2)):
+                edges = np.searchsorted(self.index, np.arange(spanned.start, spanned.stop) * size)
+                self._blocks[size] = (np.flatnonzero(np.diff(edges)) + spanned.start).tolist()
             else:
                 each = self.index // size
                 self._blocks[size] = [int(each[0]), *each[1:][each[1:] != each[:-1]].tolist()]

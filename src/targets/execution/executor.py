@@ -95,7 +95,7 @@ class Executor:
         return self._calculate(catalog, keeps_selection=True)[0]
 
     def table(self, catalog: Catalog) -> pa.Table:
-        return as_table(catalog, self._results(self.run(everything(catalog)), catalog, lambda piece: piece.columns))
+        return as_table(catalog, self._results(self.run(everything(catalog)), catalog, _at_hand))
 
     def batches(self, catalog: Catalog) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         """In bounded memory. Calculators run first where the schema needs their types."""
@@ -114,7 +114,7 @@ class Executor:
         self.fetcher.backends.close()
 
     def columns(self, request: Select) -> list[Column]:
-        pieces = self.run(request).results(lambda piece: piece.columns, keep_all=True)
+        pieces = self.run(request).results(_at_hand, keep_all=True)
         return list(map(concatenate, zip(*pieces, strict=True)))
 
     def _results(
@@ -173,6 +173,10 @@ def as_table(catalog: Catalog, pieces: list[list[Column]]) -> pa.Table:
     types = [promote(column.type for column in parts) for parts in zip(*pieces, strict=True)]
     schema = _schema(catalog, types)
     return pa.Table.from_batches([_batch(piece, schema, types) for piece in pieces if len(piece[0])], schema)
+
+
+def _at_hand(piece: Piece) -> list[Column]:
+    return [column.at_hand() for column in piece.columns]
 
 
 def _sorts_cheaply(catalog: Catalog) -> bool:

@@ -13,6 +13,7 @@ from targets.columns.literals import text_scalar
 from targets.expressions import comparison, functions, geometry, membership
 from targets.expressions.signatures import COMPARISONS, CROSSINGS, MEMBERSHIPS, PREDICATES
 from targets.expressions.tree import Call, Expr, Literal
+from targets.sky.regions import Cone, Polygon
 
 _REMEMBERED = 12  # results; enough for shared subexpressions, and bounded for a sum of a hundred columns
 _FEW = 16  # with under one row in this many undecided, picking them out is cheaper than testing all
@@ -96,11 +97,17 @@ class Evaluator:
         return comparison.compare(op, *self._operands(call, 2, rows))
 
     def _in_region(self, call: Call, rows: Rows, want: bool) -> Array:
-        ra, dec = (c.values if c.type.is_float else c.cast(FLOAT).values for c in self._operands(call, 2, rows))
-        with np.errstate(invalid="ignore"):
-            inside = geometry.region_of(call).contains(ra, dec)
-        placed: Array = np.isfinite(ra) & np.isfinite(dec)
-        return placed & (inside if want else ~inside)
+        region, (ra, dec) = geometry.region_of(call), self._operands(call, 2, rows)
+        if not kernels_pay(8 * len(rows)):
+            return _placed_within(region, ra, dec, want)
+        from targets.expressions.region_kernels import UNDECIDED, verdicts
+
+        found = verdicts(region, ra, dec)
+        flags: Array = found == int(want)
+        if found.max(initial=0) == UNDECIDED:
+            near = np.flatnonzero(found == UNDECIDED)
+            flags[near] = _placed_within(region, ra.take(near), dec.take(near), want)
+        return flags
 
     def _combine(self, parts: tuple[Expr, ...], rows: Rows, want: bool, every: bool) -> Array:
         """Where every part, or any part, is `want`. Calculators come last, and see only undecided rows."""
@@ -141,6 +148,14 @@ def is_plain_test(expr: Expr) -> bool:
     if isinstance(expr, Call):
         return expr.op in (*COMPARISONS, "and", "or", "not", "is null") and all(map(is_plain_test, expr.args))
     return not expr.costly and expr.type != TEXT
+
+
+def _placed_within(region: Cone | Polygon, x: Column, y: Column, want: bool) -> Array:
+    ra, dec = (each.values if each.type.is_float else each.cast(FLOAT).values for each in (x, y))
+    with np.errstate(invalid="ignore"):
+        inside = region.contains(ra, dec)
+    placed: Array = np.isfinite(ra) & np.isfinite(dec)
+    return placed & (inside if want else ~inside)
 
 
 def _repeat(literal: Literal, count: int) -> Column:

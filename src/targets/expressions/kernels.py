@@ -54,6 +54,8 @@ def run_formula(
             if code == INPUT:
                 size = inputs[first, 1]
                 address = inputs[first, 0] + start * size
+                for line in range(0, count * size, 64):
+                    prefetch(address + _STEP_ROWS * size + line)
                 if size == 4:
                     _copy(carray(_pointer(address), count, np.float32), _row(held, step, count))
                 else:

@@ -133,9 +133,13 @@ class Polygon:
     def contains(self, ra: Array, dec: Array) -> Array:
         inside = self.cover.contains(ra, dec)
         near = np.flatnonzero(inside)
-        corners = np.transpose(self._flatten(self._corners))
-        inside[near] = in_outline(*self._flatten(unit_vectors(ra[near], dec[near])), corners)
+        inside[near] = in_outline(*self._flatten(unit_vectors(ra[near], dec[near])), self.outline)
         return inside
+
+    @cached_property
+    def outline(self) -> Array:
+        """Its corners on the plane that touches the centre of its cover."""
+        return np.stack(self._flatten(self._corners), axis=1)
 
     def _flatten(self, vectors: Array) -> tuple[Array, Array]:
         """The gnomonic projection, in which great circles are straight."""

@@ -8,7 +8,8 @@ import google_crc32c
 import numpy as np
 import pyarrow as pa
 
-from targets.columns import Array, Column, Rows, Type, kernels_pay, pooled
+from targets.columns import INTEGER, Array, Column, Rows, Type
+from targets.columns.stored_texts import StoredTexts
 from targets.expressions.pruning import Statistics
 from targets.expressions.selection import GROUP_ROWS
 from targets.storage import layout
@@ -48,7 +49,8 @@ class ColumnReader:
             return Column.nulls(0, self._type)
         self._check(rows)
         if self._type.is_text:
-            return self._read_text(rows)
+            starts = Column(INTEGER, self._arrays[STARTS], self._arrays.get(VALID), self._complete)
+            return StoredTexts(self._type, self._bytes[VALUES], starts.take(rows.index))  # Zarr's index follows
         return Column(self._type, self._arrays[VALUES], self._arrays.get(VALID), self._complete).take(rows.index)
 
     def extremes(self, rows: Rows, type_: Type) -> tuple[Column, Column] | None:
@@ -91,18 +93,6 @@ class ColumnReader:
                 raise damaged(path, "its index fails its checksum")
             verify_node(path.parent)
 
-    def _read_text(self, rows: Rows) -> Column:
-        data, starts = self._bytes[VALUES], self._arrays[STARTS][rows.index]
-        valid = self._arrays[VALID][rows.index] if VALID in self._arrays else None
-        if kernels_pay(4 * len(rows)):
-            return Column(self._type, _gathered(data, Column.of(starts).frozen(), valid))
-        lengths = np.ndarray(len(data) - 3, "<u4", data, strides=(1,))[starts - 4]
-        # Seen as an Arrow array, the file's even items are our texts and its odd ones what lies between.
-        offsets = np.stack([starts, starts + lengths], axis=1)
-        buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
-        spaced = pa.Array.from_buffers(pa.large_string(), 2 * len(rows) - 1, buffers)
-        return Column(self._type, spaced.take(Column.of(np.arange(0, len(spaced), 2), valid).to_arrow()))
-
     def _check(self, rows: Rows) -> None:
         start, stop = rows.span
         if self._unchecked.find(1, start // self.block_rows, (stop - 1) // self.block_rows + 1) < 0:
@@ -130,16 +120,6 @@ class ColumnReader:
         type_ = layout.part_type(part, self._type)
         flat = self._bytes[part].view(type_.dtype)
         return flat if type_.width is None else flat.reshape(-1, type_.width)
-
-
-def _gathered(data: Array, starts: Array, valid: Array | None) -> pa.Array:
-    """The kernels read a little beyond `data`, where Zarr's index follows."""
-    from targets.columns.kernels import gather_texts, measure_texts
-
-    measure_texts(data, starts, offsets := pooled(len(starts) + 1, np.int64))
-    gather_texts(data, starts, offsets, texts := pooled(offsets[-1] + 16, np.uint8))
-    known = None if valid is None else Column.of(valid).to_arrow().buffers()[1]
-    return pa.Array.from_buffers(pa.large_string(), len(starts), [known, pa.py_buffer(offsets), pa.py_buffer(texts)])
 
 
 def verify_node(folder: Path) -> None:
