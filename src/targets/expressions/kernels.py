@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import carray, njit, types
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
@@ -12,9 +13,7 @@ from targets.columns.prefetch import prefetch
 from targets.compiling import kernel
 from targets.expressions.membership import STEP, scrambled
 
-_PIECE = 256  # rows tested together, in a loop that vectorises
 _STEP_ROWS = 512
-_BYTES_TO_BITS = np.uint64(0x0102040810204080)  # a product with it gathers eight flags in the top byte
 _AHEAD = 2048  # bytes
 _GROUP = 1024  # words whose set bits are listed together
 INPUT, CONSTANT, _ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _NEGATE, _ABSOLUTE, _ROOT, _FLOOR = range(10)
@@ -24,13 +23,8 @@ CODES = dict(zip(("+", "-", "*", "/", "neg", "abs", "sqrt", "floor"), range(_ADD
 @kernel()
 def keep_between(values: Array, low: float, high: float, words: Array, fresh: bool) -> int:
     """Clear the bits of the rows outside, and count those that remain. `fresh` words count as all set."""
-    flags, kept = np.zeros(_PIECE, np.uint8), 0
-    for start in range(0, len(values), _PIECE):
-        piece = values[start : start + _PIECE]
-        for line in range(0, _PIECE * values.itemsize, 64):
-            prefetch(np.intp(piece.ctypes.data) + _AHEAD + line)
-        kept += _keep(piece, low, high, flags, np.intp(words.ctypes.data) + start // 8, fresh)
-    return kept
+    ends = values.dtype.type(low), values.dtype.type(high)
+    return _keep(values, *ends, np.intp(words.ctypes.data), fresh, _AHEAD)
 
 
 @kernel(error_model="numpy")
@@ -46,7 +40,7 @@ def run_formula(
     fresh: bool,
 ) -> int:
     """Each input is the address and the item size of floats. The values go to `found`, or else to `keep_between`."""
-    held, flags, kept = np.empty((len(steps), _STEP_ROWS)), np.zeros(_STEP_ROWS, np.uint8), 0
+    held, kept = np.empty((len(steps), _STEP_ROWS)), 0
     for start in range(0, rows, _STEP_ROWS):
         count = min(_STEP_ROWS, rows - start)
         for step in range(len(steps)):
@@ -55,7 +49,7 @@ def run_formula(
                 size = inputs[first, 1]
                 address = inputs[first, 0] + start * size
                 for line in range(0, count * size, 64):
-                    prefetch(address + _STEP_ROWS * size + line)
+                    prefetch(address + _AHEAD + line)
                 if size == 4:
                     _copy(carray(_pointer(address), count, np.float32), _row(held, step, count))
                 else:
@@ -69,7 +63,7 @@ def run_formula(
         if len(found):
             _copy(result, found[start:])
         else:
-            kept += _keep(result, low, high, flags, np.intp(words.ctypes.data) + start // 8, fresh)
+            kept += _keep(result, low, high, np.intp(words.ctypes.data) + start // 8, fresh, 0)
     return kept
 
 
@@ -114,22 +108,43 @@ def _copy(values: Array, into: Array) -> None:
 
 
 @njit(forceinline=True)  # type: ignore[untyped-decorator]
-def _keep(piece: Array, low: float, high: float, flags: Array, words: int, fresh: bool) -> int:
-    """`words` is the address of the piece's own."""
-    count, kept = (len(piece) + 31) // 32, 0
-    eights, bits = (
-        carray(_pointer(np.intp(flags.ctypes.data)), 4 * count, np.uint64),
-        carray(_pointer(words), 4 * count, np.uint8),
-    )
-    for row in range(len(piece)):
-        flags[row] = (piece[row] >= low) & (piece[row] <= high)
-    for row in range(len(piece), 32 * count):
-        flags[row] = 0
-    for octet in range(len(bits)):
-        bits[octet] = (255 if fresh else bits[octet]) & np.uint8((eights[octet] * _BYTES_TO_BITS) >> np.uint64(56))
-    for word in carray(_pointer(words), count, np.uint32):  # now, while the next values are on their way
-        kept += _bit_count(word)
+def _keep(values: Array, low: float, high: float, words: int, fresh: bool, ahead: int) -> int:
+    """`words` is the address of the values' own. The memory `ahead` of them is asked for on the way."""
+    own, whole, kept = carray(_pointer(words), (len(values) + 31) // 32, np.uint32), len(values) // 32, 0
+    for word in range(len(own)):
+        address, bits = np.intp(values.ctypes.data) + 32 * values.itemsize * word, 0
+        for line in range(0, 32 * values.itemsize if ahead else 0, 64):
+            prefetch(address + ahead + line)
+        if word < whole:
+            bits = _between(address, low, high)
+        else:
+            for row in range(32 * word, len(values)):
+                bits |= ((values[row] >= low) & (values[row] <= high)) << (row & 31)
+        own[word] = bits = bits if fresh else bits & own[word]
+        kept += _bit_count(bits)
     return kept
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _between(_: Any, address: Any = None, low: Any = None, high: Any = None) -> Any:
+    """A bit for each of the 32 values at the address, which have the type of the bounds."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        vector, zeros = ir.VectorType(arguments[1].type, 32), ir.VectorType(ir.IntType(32), 32)(None)
+        values = builder.load(builder.inttoptr(arguments[0], vector.as_pointer()), align=1)
+        ends = (builder.insert_element(vector(None), each, ir.IntType(32)(0)) for each in arguments[1:])
+        least, most = (builder.shuffle_vector(each, each, zeros) for each in ends)
+        is_float = isinstance(low, types.Float)
+        compare = builder.fcmp_ordered if is_float else builder.icmp_signed if low.signed else builder.icmp_unsigned
+        inside = builder.and_(compare(">=", values, least), compare("<=", values, most))
+        return builder.zext(builder.bitcast(inside, ir.IntType(32)), ir.IntType(64))
+
+    return types.int64(types.intp, low, low), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _bit_count(_: Any, word: Any = None) -> Any:
+    return types.int64(types.int64), lambda context, builder, _, arguments: builder.ctpop(arguments[0])
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -181,10 +196,3 @@ def search_groups(values: Array, low: float, high: float, groups: Array, start: 
             positions[filled] = start + first + trailing_zeros(bits)
             filled, bits = filled + 1, np.int32(bits & (bits - 1))
     return filled
-
-
-@njit(forceinline=True)  # type: ignore[untyped-decorator]
-def _bit_count(word: int) -> int:
-    word = word - ((word >> 1) & 0x55555555)
-    word = (word & 0x33333333) + ((word >> 2) & 0x33333333)
-    return ((((word + (word >> 4)) & 0x0F0F0F0F) * 0x01010101) >> 24) & 0xFF
