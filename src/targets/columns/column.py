@@ -164,14 +164,14 @@ def concatenate(columns: Sequence[Column]) -> Column:
     valid = None
     if any(part.valid is not None for part in parts):
         valid = np.concatenate([np.ones(p.values.shape, bool) if p.valid is None else p.valid for p in parts])
-    return Column(type_, np.concatenate([part.values for part in parts]), valid)
+    return Column(type_, np.concatenate([part.values for part in parts]), valid, all(p.complete for p in parts))
 
 
-def assemble(count: int, parts: Sequence[tuple[Array, Column]]) -> Column:
+def assemble(count: int, parts: Sequence[tuple[slice | Array, Column]]) -> Column:
     """A column from parts, each with its ascending places. Places do not repeat; the rest are null."""
-    runs = sorted(parts, key=lambda part: part[0][0] if len(part[0]) else -1)
-    if sum(len(places) for places, _ in runs) == count and all(p[-1] - p[0] < len(p) for p, _ in runs if len(p)):
-        return concatenate([column for _, column in runs])
+    runs = sorted(((*_ends(places), column) for places, column in parts), key=lambda run: run[0])
+    if sum(len(run[2]) for run in runs) == count and all(stop - start == len(own) for start, stop, own in runs):
+        return concatenate([column for *_, column in runs])
     type_ = promote(column.type for _, column in parts)
     if type_.is_float:
         values = Column.nulls(count, type_).values
@@ -180,10 +180,16 @@ def assemble(count: int, parts: Sequence[tuple[Array, Column]]) -> Column:
         return Column(type_, values)
     joined = concatenate([*(column for _, column in parts), Column.nulls(1)])
     index, start = np.full(count, len(joined) - 1), 0
-    for places, _ in parts:
-        index[places] = np.arange(start, start + len(places))
-        start += len(places)
+    for places, column in parts:
+        index[places] = np.arange(start, start + len(column))
+        start += len(column)
     return joined.take(index)
+
+
+def _ends(places: slice | Array) -> tuple[int, int]:
+    if isinstance(places, slice):
+        return places.start, places.stop
+    return (int(places[0]), int(places[-1]) + 1) if len(places) else (0, 0)
 
 
 # Looking a name up is ten times quicker than `dtype.name`, which small requests would notice.

@@ -1,4 +1,4 @@
-"""The inner loops for gathering, text, hash tables and sorting. Text is passed as `Texts`, and read eight bytes at a time."""
+"""The inner loops for gathering, text, hash tables and sorting. Text is passed as `Texts`."""
 
 from typing import Any, NamedTuple
 
@@ -90,7 +90,10 @@ def match_texts(texts: Texts, pattern: Texts, is_whole: bool, flags: Array) -> N
             if flags[np.uint64(row)]:
                 start, size = _item(texts, row)
                 flags[np.uint64(row)] = (
-                    (not middle_size or _holds(start + first_size, size - least + 1, texts, middle, middle_size, pattern))
+                    (
+                        not middle_size
+                        or _holds(start + first_size, size - least + 1, texts, middle, middle_size, pattern)
+                    )
                     and _same(start, first, first_size, texts.end, pattern.end)
                     and _same(start + size - last_size, last, last_size, texts.end, pattern.end)
                 )

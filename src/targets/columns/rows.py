@@ -30,6 +30,8 @@ class Rows:
     def join(parts: list["Rows"]) -> "Rows":
         """Of sets that follow each other."""
         parts = [part for part in parts if len(part)] or parts[:1]
+        if len(parts) > 1 and parts[-1].span[1] - parts[0].span[0] == sum(map(len, parts)):
+            return Rows.between(parts[0].span[0], parts[-1].span[1])
         return parts[0] if len(parts) == 1 else Rows(np.concatenate([part.positions() for part in parts]))
 
     def __len__(self) -> int:
@@ -85,6 +87,17 @@ class Rows:
         places = self.places_of(other)
         is_subset = np.array_equal(self.positions().take(places, mode="clip"), other.positions())
         return places if is_subset else None
+
+    def ranks_of(self, subset: "Rows") -> "Rows":
+        """As `places_of`, but a range where that is plain."""
+        if len(subset) == len(self):
+            return Rows.between(0, len(self))
+        start, stop = subset.span
+        if isinstance(self.index, slice):
+            first, last = start - self.index.start, stop - self.index.start
+        else:
+            first, last = np.searchsorted(self.index, [start, stop]).tolist()
+        return Rows.between(first, last) if last - first == len(subset) else Rows(self.places_of(subset))
 
     def places_of(self, subset: "Rows") -> Array:
         """Where the rows of a subset stand among these."""

@@ -24,7 +24,7 @@ class StoredTexts(Column):
             object.__setattr__(self, name, value)
 
     @cached_property
-    def values(self) -> pa.Array:  # type: ignore[override]
+    def values(self) -> pa.Array:
         return self._gathered() if len(self) and kernels_pay(4 * len(self)) else self._taken()
 
     def __len__(self) -> int:

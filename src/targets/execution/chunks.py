@@ -38,6 +38,7 @@ class Task:
 
     part: int
     runs: list[Rows]
+    bundle: range | None = None  # then the rows are numbered through all of its segments
 
     def __len__(self) -> int:
         return sum(map(len, self.runs))
@@ -51,13 +52,22 @@ def chunk_rows(root: Select, keep_all: bool) -> int:
     return min(MOST_ROWS, max(_MOST_BYTES // max(row_bytes, 1), 256))
 
 
-def scan_tasks(scan: Sequence[Blocks], most: int, cores: int | None = None) -> Iterator[Task]:
-    """In row order, and as many for each core."""
+def scan_tasks(
+    scan: Sequence[Blocks], most: int, cores: int | None = None, bundles: Sequence[range] = ()
+) -> Iterator[Task]:
+    """In row order, and as many for each core. A bundle of which much is wanted is taken whole."""
+    whole = {each.start: each for each in bundles if 4 * sum(bool(scan[at].rows) for at in each) >= len(each)}
+    inside = {place for each in whole.values() for place in each}
     total, cores = sum(blocks.rows for blocks in scan), cores or core_count()
     rounds = -(-total // (most * cores))
     most = min(most, max(-(-total // max(rounds * cores, 1)), _FEWEST_TO_SHARE))
     most += -most % GROUP_ROWS * (most > _FEWEST_TO_SHARE)
     for place, blocks in enumerate(scan):
+        if bundle := whole.get(place):
+            rows = Rows.between(0, sum(scan[at].segment.rows for at in bundle))
+            yield from (Task(place, [rows.part(start, start + most)], bundle) for start in range(0, len(rows), most))
+        if place in inside:
+            continue
         runs: list[Rows] = []
         held = 0
         for first, last in _runs(blocks).tolist() if blocks.rows else ():

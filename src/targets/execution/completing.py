@@ -5,7 +5,6 @@ from functools import partial as bound
 from typing import TYPE_CHECKING
 
 import numpy as np
-from pyroaring import BitMap
 
 from targets.columns import Array, Column, Rows, concatenate, promote
 from targets.execution.computation import Computation, Need
@@ -17,7 +16,6 @@ from targets.model.attached import Held
 from targets.model.segments import INPUT_ROW
 from targets.planning.transient import Partial
 from targets.storage.by_inputs import ByInputs
-from targets.storage.cache import Shelf
 from targets.storage.overlays import overlaid
 
 if TYPE_CHECKING:
@@ -27,7 +25,7 @@ _NONE = np.zeros(0, np.int64)
 
 
 def completed(
-    partial: Partial, computation: Computation, reader: Reader, rows: Rows, around: "Surroundings | None"
+    partial: Partial, computation: Computation, reader: Reader, rows: Rows, around: "Surroundings | None", is_read: bool
 ) -> Outputs:
     host = reader.space.host
 
@@ -50,6 +48,7 @@ def completed(
         parts = []
         for own in shelved(reader.part, some, growths):
             need = Need(partial.stored, own, bound(inputs, own), all_inputs, bound(input_rows, own), own.rows.bitmap())
+            need.is_read = is_read
             if len(spared):
                 first, last = np.searchsorted(spared, [own.places.start, own.places.stop])
                 need.spared = own.rows.take(spared[first:last] - own.places.start).bitmap()
@@ -68,22 +67,10 @@ def completed(
     if len(edited.places) == len(rows):
         return values(rows, growths + edited.growths)
     old, new = values(rows, growths, edited.places), values(rows.take(edited.places), growths + edited.growths)
+    if not is_read:
+        return {name: concatenate([column, new[name]]) for name, column in old.items()}
     types = {name: promote([column.type, new[name].type]) for name, column in old.items()}
     return {name: overlaid(old[name].widened(to), edited.places, new[name].widened(to)) for name, to in types.items()}
-
-
-def lacking(partial: Partial, computation: Computation, reader: Reader, rows: Rows) -> Rows:
-    """Of rows of an ingested catalog whose values no one will look at: those that may have none stored."""
-    stored, shelf, wanted = partial.stored, Shelf(reader.part.segment), rows.bitmap()
-    if partial.calculator.scope != "row" or reader.part.is_passing or not computation.entry.types:
-        return rows
-    fragments = [fragment.sources for fragment, _ in computation.storage.cache.within(stored.key, shelf, rows.span)]
-    held = wanted & BitMap.union(BitMap(), *fragments)
-    if held and stored.calculation.edited_reads:
-        held -= rows.take(touched(stored.calculation, reader, rows).places).bitmap()
-    computation.ledger.needed(shelf, held)
-    computation.entry = computation.storage.cache.entry(stored.key)  # with the types of all that is held
-    return Rows.from_bitmap(wanted - held)
 
 
 def _look_up_by_inputs(need: Need, reader: Reader) -> None:

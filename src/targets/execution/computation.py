@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-import numpy as np
 from pyroaring import BitMap
 
 from targets.columns import Column, Rows, assemble, promote
@@ -40,6 +39,7 @@ class Need:
     lacking: BitMap
     spared: BitMap = field(default_factory=BitMap)  # their values are another shelf's, and here anything will do
     by_inputs: ByInputs | None = None  # where its values are, if its shelf keeps none
+    is_read: bool = True  # else they are only to be stored, and the outputs tell just their types
     parts: list[Part] = field(default_factory=list)
 
     @property
@@ -81,6 +81,11 @@ class Computation:
             for portion in portions(need.lacking) if portions else [need.lacking]:
                 need.lacking = portion
                 self.compute_rows(need)
+        if not need.is_read:
+            nothing = Rows.between(0, 0)
+            return self.assembled(
+                0, [(nothing, {n: c.take(nothing.index) for n, c in own.items()}) for _, own in need.parts]
+            )
         outputs = self.assembled(len(need.rows), need.parts)
         if len(need.shelved.consulted) > _MOST_SHELVES and not need.spared:  # so that the next request reads one
             with suppress(TargetsError):
@@ -103,7 +108,7 @@ class Computation:
             return wanted
         if need.by_inputs:
             parts = need.by_inputs.read(need.rows.places_of(Rows.from_bitmap(wanted)))
-            found = BitMap.union(BitMap(), *(need.rows.take(places).bitmap() for places, _ in parts))
+            found = BitMap.union(BitMap(), *(need.rows.take(places.positions()).bitmap() for places, _ in parts))
         else:
             parts, missing = self.storage.cache.read(self.stored.key, need.shelf, need.rows, wanted)
             found = wanted - missing
@@ -133,9 +138,9 @@ class Computation:
         """In the types that the calculation has shown so far, so that they do not depend on the request."""
         outputs, types = {}, self.entry.types
         for name in (attribute.name for attribute in self.calculator.stored):
-            own = [(places, columns[name]) for places, columns in parts]
-            if types and not (len(own) == 1 and own[0][1].type == types[name]):
-                own.append((np.arange(0), Column.nulls(0, types[name])))
+            own = [(places.index, columns[name]) for places, columns in parts]
+            if types and not (own and all(column.type == types[name] for _, column in own)):
+                own.append((slice(0, 0), Column.nulls(0, types[name])))
             try:
                 type_ = promote(column.type for _, column in own)
                 outputs[name] = assemble(count, [(places, column.widened(type_)) for places, column in own])

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from targets.columns import UNKNOWN, Attribute, Column, Rows, Type, concatenate, keep_freed_pages, promote
 from targets.errors import TargetsError
-from targets.execution.chunks import Chunk
+from targets.execution.chunks import Chunk, key_chunks
 from targets.execution.computation import Computation
 from targets.execution.fetching import Fetcher
 from targets.execution.invocation import cache_key, selection_key
@@ -132,8 +132,10 @@ class Executor:
 
         def noting(piece: Piece) -> Result:
             nonlocal room
-            if (room := room - len(piece)) >= 0 and isinstance(chunk := piece.sources, Chunk):
-                passed.append((chunk.part, chunk.rows))
+            if (room := room - len(piece)) >= 0:
+                own = piece.sources
+                chunks = [own] if isinstance(own, Chunk) else key_chunks(own, bottom.first_keys)
+                passed.extend((chunk.part, chunk.rows) for chunk in chunks)
             return finish(piece)
 
         found = list(run.results(lambda piece: (len(piece), noting(piece)), keep_all=True))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from targets.columns import Column, assemble
+from targets.columns import Column, Rows, assemble
 from targets.columns.literals import text_scalar
 from targets.execution.builtin_code import VERSIONS, builtin_function
 from targets.execution.neighbours import Neighbourhoods, Neighbours
@@ -59,19 +59,19 @@ def invoke(routine: Routine, inputs: list[Column]) -> Outputs:
     if not len(live):
         return {attribute.name: Column.nulls(rows) for attribute in calculator.stored}
     if len(live) < rows:
-        inputs = [column.take(live) for column in inputs]
+        inputs = [column.take(live.index) for column in inputs]
     function = prepared(routine)
     with declared_reads_only("it"), gathering(calculator, len(live)) as raised:
         result = function(_arguments(calculator, inputs))
     columns = result_columns(result, calculator.provides, len(live)) | raised.columns()
-    return {name: assemble(rows, [(live, column)]) for name, column in columns.items()}
+    return {name: assemble(rows, [(live.index, column)]) for name, column in columns.items()}
 
 
-def live_rows(calculator: Calculator, inputs: list[Column]) -> Any:
+def live_rows(calculator: Calculator, inputs: list[Column]) -> Rows:
     """The places of the rows that reach the function."""
-    if calculator.nulls == "pass":
-        return np.arange(len(inputs[0]))
-    return np.flatnonzero(~np.logical_or.reduce([column.null_rows() for column in inputs]))
+    rows = Rows.between(0, len(inputs[0]))
+    nulls = [column.null_rows() for column in inputs if calculator.nulls != "pass" and not column.complete]
+    return rows.where(~np.logical_or.reduce(nulls)) if nulls else rows
 
 
 @lru_cache(maxsize=32)

@@ -71,9 +71,7 @@ class LocalComputation(Computation):
                 done, outputs = self._in_batches(need, rows, own, allowed)
             finally:
                 self.job.release(claim)
-            need.parts.append(
-                (np.arange(done) if rows is need.rows else need.rows.places_of(rows.part(0, done)), outputs)
-            )
+            need.parts.append((need.rows.ranks_of(rows.part(0, done)), outputs))
             need.lacking = need.lacking - (claim.sources if done == len(rows) else claim.sources[:done])
             if need.lacking and self._seconds:
                 raise OutOfTimeError
@@ -94,7 +92,7 @@ class LocalComputation(Computation):
         for rows, outputs in (self._whole or {}).get(need.shelf, ()) if need.lacking else ():
             if rows.span[0] < need.rows.span[1] and (found := need.lacking & rows.bitmap()):
                 places = rows.places_of(wanted := Rows.from_bitmap(found))
-                need.parts.append((need.rows.places_of(wanted), {name: c.take(places) for name, c in outputs.items()}))
+                need.parts.append((need.rows.ranks_of(wanted), {name: c.take(places) for name, c in outputs.items()}))
                 need.lacking = need.lacking - found
         assert not need.lacking
 
@@ -122,7 +120,7 @@ class LocalComputation(Computation):
 
     def _in_batches(self, need: Need, rows: Rows, inputs: list[Column], allowed: float) -> tuple[int, Outputs]:
         """The first rows, as many as the allowed seconds suffice for: their number and their outputs."""
-        pending: dict[Future[tuple[Outputs, float]], Array] = {}
+        pending: dict[Future[tuple[Outputs, float]], Rows] = {}
         finished: list[Part] = []
         filed, start, stop, seconds, filed_at = 0, 0, len(rows), 0.0, time.monotonic()
         deadline = filed_at + allowed
@@ -136,11 +134,12 @@ class LocalComputation(Computation):
         try:
             while start < stop or pending:
                 while start < stop and len(pending) < self._lanes.width(self._routine):
-                    places = np.arange(start, start + self._batch_rows(stop - start, len(rows), inputs))
+                    places = Rows.between(start, start + self._batch_rows(stop - start, len(rows), inputs))
                     expected = len(places) * self._pace.seconds_per_row
                     if not self.entry.probed and time.monotonic() - filed_at + expected > BATCH_SECONDS / 2:
                         file()  # the probe should not have to queue behind a long batch
-                    pending[self._submit([column.take(places) for column in inputs], expected)] = places
+                    copied = places.positions()  # a slice would let the calculator change the inputs
+                    pending[self._submit([column.take(copied) for column in inputs], expected)] = places
                     start += len(places)
                 for future in sorted(self._wait(*pending), key=lambda each: each.exception() is not None):
                     places = pending.pop(future)
@@ -168,7 +167,7 @@ class LocalComputation(Computation):
         future = self._submit([column.take(np.arange(total)) for column in inputs], 0)  # copies, for it to change
         while not self._wait(future):
             self.advance()
-        outputs, seconds = self._result(future, lambda _: f"the whole catalog of {total:,} rows", np.arange(0))
+        outputs, seconds = self._result(future, lambda _: f"the whole catalog of {total:,} rows", Rows.between(0, 0))
         self.advance(total)
         whole = defaultdict(list)
         for piece, length in shelves:
@@ -210,12 +209,14 @@ class LocalComputation(Computation):
         return done
 
     def _result(
-        self, future: Future[tuple[Outputs, float]], name_rows: Callable[[Array], str], places: Array
+        self, future: Future[tuple[Outputs, float]], name_rows: Callable[[Array], str], places: Rows
     ) -> tuple[Outputs, float]:
         try:
             return future.result()
         except BatchError as error:
-            failure = CalculatorError(f"the calculator {self.calculator.name!r}, on {name_rows(places)}, {error}")
+            failure = CalculatorError(
+                f"the calculator {self.calculator.name!r}, on {name_rows(places.positions())}, {error}"
+            )
             for note in getattr(error, "__notes__", ()):
                 failure.add_note(note)
             raise failure from error.__cause__
@@ -223,16 +224,16 @@ class LocalComputation(Computation):
     def _probe_and_file(self, need: Need, rows: Rows, inputs: list[Column], parts: list[Part], seconds: float) -> None:
         if not parts:
             return
-        places = np.concatenate(sorted((each for each, _ in parts), key=lambda each: each[0]))
-        outputs = self.assembled(len(places), [(np.searchsorted(places, p[0]) + p - p[0], o) for p, o in parts])
-        rows = rows.take(places)
+        places = Rows.join(sorted((each for each, _ in parts), key=lambda each: each.span))
+        outputs = self.assembled(len(places), [(places.ranks_of(own), columns) for own, columns in parts])
+        rows = rows.part(*places.span) if isinstance(places.index, slice) else rows.take(places.index)
         with self.lock:
             if self._refusal:
                 raise self._refusal
             probed = self.entry.probed
             try:
                 if not probed and not self.calculator.is_builtin:
-                    sample = [column.take(places) for column in inputs]
+                    sample = [column.take(places.positions()) for column in inputs]
                     probed = probe(self.calculator, sample, outputs, self._rerun, _namer(need, rows))
             except CalculatorError as refusal:
                 self._refusal = refusal

@@ -29,7 +29,7 @@ def probe(
     name_rows: Callable[[Array], str],
 ) -> bool:
     """Reruns at most 64 rows. Raises on a disagreement; says whether there were enough rows to be sure."""
-    live = live_rows(calculator, inputs)
+    live = live_rows(calculator, inputs).positions()
     if not len(live):
         return False
     places = _telling_rows(inputs, live)

@@ -15,13 +15,13 @@ from targets.columns import Array, Column, Rows, concatenate, stable_order
 from targets.errors import TargetsError
 from targets.execution import chunks, ordering
 from targets.execution.chunks import Chunk, Task
-from targets.execution.completing import completed, lacking
+from targets.execution.completing import completed
 from targets.execution.computation import Computation
 from targets.execution.invocation import Outputs
 from targets.execution.job import Job
 from targets.execution.shelving import Ledger
 from targets.execution.spaces import IngestedSpace, Reader, Selection, Space, StackedSpace
-from targets.expressions.tree import Expr, Ref
+from targets.expressions.tree import Expr, Ref, walk
 from targets.model.attached import Fetched
 from targets.model.catalogs import Filter, Ordered, Select
 from targets.model.graph import Catalog, ancestry
@@ -99,14 +99,14 @@ class Run:
     def _stored(self, piece: Piece) -> Piece:
         """With columns that tell only the types, so that stored values need not be put together."""
         chunk = cast(Chunk, piece.sources)
-        reader, rest, columns = self.space.reader(chunk.part), dict[Completed, Rows](), []
+        reader, stored, columns = self.space.reader(chunk.part), dict[Completed, Outputs](), []
         for expr in self.root.expressions:
-            rows = chunk.rows
             if isinstance(expr, Ref) and isinstance(owner := expr.owner, Completed):
-                if owner not in rest:
-                    rest[owner] = lacking(owner.partial, self._computations[owner.partial.stored.key], reader, rows)
-                rows = rest[owner]
-            columns.append(reader.evaluator.values(expr, rows))
+                if owner not in stored:
+                    stored[owner] = self.complete(owner.partial, reader, chunk.rows, is_read=False)
+                columns.append(stored[owner][expr.name])
+            else:
+                columns.append(reader.evaluator.values(expr, chunk.rows))
         return Piece(chunk, columns)
 
     @property
@@ -189,13 +189,13 @@ class Run:
     def ledger(self, key: str, match: Population, attribute: str) -> Ledger:
         return self._ledgers.setdefault(key + attribute, (match, attribute, Ledger()))[2]
 
-    def complete(self, partial: Partial, reader: Reader, rows: Rows) -> Outputs:
+    def complete(self, partial: Partial, reader: Reader, rows: Rows, is_read: bool = True) -> Outputs:
         around = None
         if partial.calculator.scope == "neighbours":
             from targets.execution.matching.surroundings import Surroundings  # it loads Numba
 
             around = self._once("surroundings", partial, lambda: Surroundings(self, partial))
-        return completed(partial, self._computations[partial.stored.key], reader, rows, around)
+        return completed(partial, self._computations[partial.stored.key], reader, rows, around, is_read)
 
     def _once(self, kind: str, node: Catalog, make: Callable[[], Result]) -> Result:
         if (key := (kind, id(node))) not in self._made:
@@ -218,8 +218,9 @@ class Run:
 
     def _process(self, selection: Selection, task: Task, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
         """The chunk task."""
-        reader = selection.space.reader(task.part)
-        return _piece(reader, selection.admit(reader, task.runs, criteria), exprs)
+        reader = selection.space.bundle_reader(task.bundle) if task.bundle else selection.space.reader(task.part)
+        piece = _piece(reader, selection.admit(reader, task.runs, criteria), exprs)
+        return Piece(piece.keys(), piece.columns) if task.bundle else piece
 
     def _stream(
         self,
@@ -252,7 +253,12 @@ class Run:
     ) -> Generator[Result, None, None]:
         space = selection.space
         most = space.most_rows(chunks.chunk_rows(self.root, keep_all and not until and space.is_plain))
-        tasks = chunks.scan_tasks(selection.blocks, most)
+        # Stored values, lists and picks go by the position in a segment
+        is_by_segment = nested or until or self._computations or selection.listed is not None or not space.bundles
+        is_by_segment = is_by_segment or any(
+            getattr(each, "op", "") == "picked" for each in walk([*selection.criteria, *exprs])
+        )
+        tasks = chunks.scan_tasks(selection.blocks, most, bundles=() if is_by_segment else space.bundles)
         process = bound(self._process, selection, criteria=selection.criteria, exprs=exprs)
         tasks = chunks.gradually(tasks, until) if until else tasks
         return self._run(space, exprs, process, tasks, selection.rows, finish, keep_all, until, nested)
@@ -286,7 +292,9 @@ class Run:
             # Inside a task, cancelling would let an earlier task's CancelledError hide the real error
             cancel = (lambda: None) if nested else self.job.cancel
             threads, helping = 1 if until or is_small else None, keep_all and space.is_plain and not self._computations
-            yield from ordered_map(step, tasks, threads=threads, ahead=64 if keep_all else 2, cancel=cancel, helping=helping)
+            yield from ordered_map(
+                step, tasks, threads=threads, ahead=64 if keep_all else 2, cancel=cancel, helping=helping
+            )
 
     def _ranked(self, ordered: Ordered) -> Array:
         """The keys of its sources, in its order."""

@@ -44,12 +44,16 @@ class Host(Protocol):
 class Space:
     population: Population
     blocks: Sequence[Blocks]  # of each part's segment: those that may lead to wanted sources
+    bundles: Sequence[range] = ()  # of parts that one reader can take together
     is_plain = False  # its sources are the segments' rows, and need no work
 
     def __init__(self, host: Host) -> None:
         self.host = host
 
     def reader(self, part: int) -> "Reader":
+        raise NotImplementedError
+
+    def bundle_reader(self, bundle: range) -> "Reader":
         raise NotImplementedError
 
     def most_rows(self, most: int) -> int:
@@ -164,10 +168,13 @@ class IngestedSpace(Space):
 
     def __init__(self, host: Host, scan: Scan) -> None:
         super().__init__(host)
-        self.population, self.blocks = scan.parent, scan.blocks
+        self.population, self.blocks, self.bundles = scan.parent, scan.blocks, scan.parent.bundles
 
     def reader(self, part: int) -> Reader:
         return _SegmentReader(self, part)
+
+    def bundle_reader(self, bundle: range) -> Reader:
+        return _BundleReader(self, bundle)
 
 
 class _SegmentReader(Reader):
@@ -182,6 +189,21 @@ class _SegmentReader(Reader):
 
     def _extremes(self, ref: Ref, rows: Rows) -> tuple[Column, Column] | None:
         return self.space.host.storage.segments.column(self.part.segment, ref.name).extremes(rows, ref.type)
+
+
+class _BundleReader(Reader):
+    """Its rows run on from the first segment's, as their keys do."""
+
+    def __init__(self, space: Space, bundle: range) -> None:
+        super().__init__(space, bundle.start)
+        self._bundle = bundle
+
+    def admit(self, runs: list[Rows], criteria: Sequence[Expr]) -> Rows:
+        return self.passing(Rows.join(runs), criteria)
+
+    def read(self, expr: Expr, rows: Rows) -> Column:
+        assert isinstance(expr, Ref)
+        return self.space.host.storage.segments.bundled(self.part.base, self._bundle, expr.name).take(rows.index)
 
 
 class StackedSpace(Space):

@@ -23,8 +23,8 @@ class Formula(NamedTuple):
     inputs: list[Expr]
 
     def values(self, read: Callable[[Expr], Column], rows: int) -> Column:
-        self._run(read, found := pooled(rows, np.float64), 0.0, 0.0, np.zeros(0, np.uint32), False)
-        return Column(FLOAT, found)
+        known = self._run(read, found := pooled(rows, np.float64), 0.0, 0.0, np.zeros(0, np.uint32), False)
+        return Column(FLOAT, found, complete=known == rows)
 
     def keep_between(self, read: Callable[[Expr], Column], low: float, high: float, words: Array, fresh: bool) -> int:
         """As the kernel of that name."""

@@ -13,7 +13,7 @@ from targets.columns.prefetch import prefetch
 from targets.compiling import kernel
 from targets.expressions.membership import STEP, scrambled
 
-_STEP_ROWS = 512
+_STEP_ROWS = 64  # so few that the next are read from memory meanwhile
 _AHEAD = 2048  # bytes
 _GROUP = 1024  # words whose set bits are listed together
 INPUT, CONSTANT, _ADD, _SUBTRACT, _MULTIPLY, _DIVIDE, _NEGATE, _ABSOLUTE, _ROOT, _FLOOR = range(10)
@@ -24,7 +24,7 @@ CODES = dict(zip(("+", "-", "*", "/", "neg", "abs", "sqrt", "floor"), range(_ADD
 def keep_between(values: Array, low: float, high: float, words: Array, fresh: bool) -> int:
     """Clear the bits of the rows outside, and count those that remain. `fresh` words count as all set."""
     ends = values.dtype.type(low), values.dtype.type(high)
-    return _keep(values, *ends, np.intp(words.ctypes.data), fresh, _AHEAD)
+    return int(_keep(values, *ends, np.intp(words.ctypes.data), fresh, _AHEAD))
 
 
 @kernel(error_model="numpy")
@@ -39,7 +39,10 @@ def run_formula(
     words: Array,
     fresh: bool,
 ) -> int:
-    """Each input is the address and the item size of floats. The values go to `found`, or else to `keep_between`."""
+    """Each input is the address and the item size of floats.
+
+    The values go to `found`, and those that are not NaN are counted; or else they go to `keep_between`.
+    """
     held, kept = np.empty((len(steps), _STEP_ROWS)), 0
     for start in range(0, rows, _STEP_ROWS):
         count = min(_STEP_ROWS, rows - start)
@@ -61,7 +64,9 @@ def run_formula(
                     held[step, row] = constants[first]
         result = _row(held, len(steps) - 1, count)
         if len(found):
-            _copy(result, found[start:])
+            _copy(result, carray(_pointer(np.intp(found.ctypes.data) + 8 * start), count, np.float64))
+            for row in range(count):
+                kept += result[row] == result[row]
         else:
             kept += _keep(result, low, high, np.intp(words.ctypes.data) + start // 8, fresh, 0)
     return kept

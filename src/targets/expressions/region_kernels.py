@@ -46,7 +46,11 @@ def _in_polygon(
         own_ra, own_dec, own = ra[start : start + _PIECE], dec[start : start + _PIECE], found[start : start + _PIECE]
         for row in range(len(own)):
             turn = _turn(own_ra[row] - centre_ra)
-            half, height, width = _half_sine(turn), _half_sine(2 * own_dec[row]), _half_sine(180 - 2 * abs(own_dec[row]))
+            half, height, width = (
+                _half_sine(turn),
+                _half_sine(2 * own_dec[row]),
+                _half_sine(180 - 2 * abs(own_dec[row])),
+            )
             forward = width * (1 - 2 * half * half)
             up[row] = forward * cosine + height * sine
             scale = 1 / up[row]
@@ -70,7 +74,11 @@ def _half_sine(degrees: float) -> float:
     """Of half an angle up to 180 degrees, good to one part in ten million."""
     x = degrees * _HALF_RADIAN
     square = x * x
-    return x * (1 + square * (-1 / 6 + square * (1 / 120 + square * (-1 / 5040 + square * (1 / 362880 - square * (1 / 39916800))))))
+    return x * (
+        1
+        + square
+        * (-1 / 6 + square * (1 / 120 + square * (-1 / 5040 + square * (1 / 362880 - square * (1 / 39916800)))))
+    )
 
 
 @njit(forceinline=True)  # type: ignore[untyped-decorator]

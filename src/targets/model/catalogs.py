@@ -15,6 +15,8 @@ from targets.model.identity import record
 from targets.model.populations import Part, Population
 from targets.model.segments import Segment
 
+_SMALL_ROWS, _BUNDLED_ROWS, _FEWEST_BUNDLED = 1 << 14, 1 << 17, 4
+
 
 @record
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,17 @@ class Ingested(Population):
     @cached_property
     def parts(self) -> tuple[Part, ...]:
         return tuple(Part(self, segment) for segment in self.segments)
+
+    @cached_property
+    def bundles(self) -> tuple[range, ...]:
+        """The places of runs of small segments, as many appends leave. Each run is quicker to read as one."""
+        found, start, rows = [], 0, 0
+        for place, segment in enumerate(self.segments):
+            if segment.rows > _SMALL_ROWS or rows + segment.rows > _BUNDLED_ROWS:
+                found.append(range(start, place))
+                start, rows = place + (segment.rows > _SMALL_ROWS), 0
+            rows += segment.rows * (place >= start)
+        return tuple(each for each in (*found, range(start, len(self.segments))) if len(each) >= _FEWEST_BUNDLED)
 
     @property
     def rows(self) -> int:

@@ -37,7 +37,7 @@ class ByInputs:
             if is_found.any():
                 order = np.argsort(found := places[is_found])
                 outputs = {name: each.take(at[is_found][order]) for name, each in columns.items() if name[0] != "\0"}
-                parts.append((found[order], outputs))
+                parts.append((Rows(found[order]), outputs))
                 places = places[~is_found]
         self._merge([each for each in fragments if each[0].bytes < _SMALL_BYTES])
         return parts

@@ -51,7 +51,7 @@ _DELETE = fragments.delete().where(fragments.c.id == bindparam("name"))
 _NOTE_USE = fragments.update().where(fragments.c.id == bindparam("name"))
 _LOOKS = 3  # at the list of fragments, which merging may change under a reader
 
-Part = tuple[Array, dict[str, Column]]  # places among some rows, and the outputs there
+Part = tuple[Rows, dict[str, Column]]  # places among some rows, and the outputs there
 
 
 class Shelf(NamedTuple):
@@ -124,11 +124,11 @@ class Cache:
                 if (columns := self._load(fragment)) is None:
                     lost.append(fragment.id)
                     continue
-                wanted, subset = wanted - found, Rows.from_bitmap(found)
+                wanted, subset = wanted - found, rows if len(found) == len(rows) else Rows.from_bitmap(found)
                 if len(found) < len(fragment.sources):
                     places = _places(fragment.sources, subset)
                     columns = {name: column.take(places) for name, column in columns.items()}
-                parts.append((rows.places_of(subset), columns))
+                parts.append((rows.ranks_of(subset), columns))
                 used.append(fragment)
             self._note_use(used)
             self.drop(lost)
@@ -261,7 +261,10 @@ def _entry(found: Any) -> Entry:
     return Entry(types_from(types), bool(probed))
 
 
-def _places(sources: BitMap, subset: Rows) -> Array:
+def _places(sources: BitMap, subset: Rows) -> slice | Array:
     """Where a subset stands in a fragment, unpacking only the stretch of the bitmap that it spans."""
     start, stop = subset.span
-    return Rows.from_bitmap(sources & BitMap(range(start, stop))).places_of(subset) + (int(sources.rank(start)) - 1)
+    first = int(sources.rank(start)) - 1
+    if sources.range_cardinality(start, stop) == len(subset):
+        return slice(first, first + len(subset))
+    return Rows.from_bitmap(sources & BitMap(range(start, stop))).places_of(subset) + first

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import google_crc32c
 import numpy as np
-import pyarrow as pa
 
 from targets.columns import INTEGER, Array, Column, Rows, Type
 from targets.columns.stored_texts import StoredTexts

@@ -87,7 +87,8 @@ def types_from(text: str | bytes) -> dict[str, Type]:
 def serialized(columns: Mapping[str, Column], compress: bool = False) -> pa.Buffer:
     types = types_text({name: column.type for name, column in columns.items()})
     arrays = [column.to_arrow(keep_nan=True) for column in columns.values()]
-    batch = pa.RecordBatch.from_arrays(arrays, list(columns), metadata={"types": types})
+    complete = json.dumps([name for name, column in columns.items() if column.known() is None])
+    batch = pa.RecordBatch.from_arrays(arrays, list(columns), metadata={"types": types, "complete": complete})
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False) if compress else None
     with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
@@ -97,8 +98,9 @@ def serialized(columns: Mapping[str, Column], compress: bool = False) -> pa.Buff
 
 def deserialized(data: pa.Buffer) -> dict[str, Column]:
     batch = pa.ipc.open_stream(data).read_next_batch()
-    columns = {}
-    for name, type_ in types_from(batch.schema.metadata[b"types"]).items():
+    columns, notes = {}, batch.schema.metadata
+    complete = json.loads(notes.get(b"complete", "[]"))
+    for name, type_ in types_from(notes[b"types"]).items():
         column = Column.from_arrow(batch.column(name))
-        columns[name] = Column(type_, column.values, column.valid)
+        columns[name] = Column(type_, column.values, column.valid, name in complete)
     return columns

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
 
-from targets.columns import Array
+from targets.columns import Array, Column, Rows, concatenate
 from targets.errors import DamagedStoreError
 from targets.model.attached import Held
+from targets.model.catalogs import Ingested
 from targets.model.edits import Patched
 from targets.model.segments import INPUT_ROW, Segment
 from targets.storage import layout
@@ -21,7 +23,7 @@ from targets.storage.leases import Lease, Leases, segment_home
 from targets.storage.overlays import ColumnSource, HeldColumn, zones_around
 from targets.storage.records import read_records
 
-_MOST_DERIVED = 64
+_MOST_DERIVED, _MOST_BUNDLED = 64, 256
 _MOST_OPEN_COLUMNS = 8192  # three mappings each at most, well under the usual limit of 65,530
 
 
@@ -31,6 +33,7 @@ class SegmentFolder:
         self._reader = lru_cache(_MOST_OPEN_COLUMNS)(self._open)
         self._zones = lru_cache(_MOST_OPEN_COLUMNS)(self._read_zones)
         self.edited = EditedSegments(blobs, self._reader)
+        self.bundled = lru_cache(_MOST_BUNDLED)(self._bundled)
         self.derived = lru_cache(_MOST_DERIVED)(lambda make, *given: make(self, *given))  # arrays worth keeping
 
     def column(self, segment: Segment, name: str) -> ColumnSource:
@@ -63,6 +66,7 @@ class SegmentFolder:
         self._reader.cache_clear()
         self._zones.cache_clear()
         self.derived.cache_clear()
+        self.bundled.cache_clear()
 
     def publish(self, segment: Segment, written: Path, lease: Lease, commit: Callable[[], None]) -> None:
         """Files that are there already are replaced one by one with equal ones, which also mends damage."""
@@ -98,6 +102,12 @@ class SegmentFolder:
                 check()
             except (DamagedStoreError, OSError) as error:
                 yield str(error)
+
+    def _bundled(self, catalog: Ingested, bundle: range, name: str) -> Column:
+        segments = (catalog.parts[place].segment for place in bundle)
+        columns = (self.column(segment, name).read(Rows.between(0, segment.rows)) for segment in segments)
+        whole = concatenate([column.cast(catalog.attribute(name).type) for column in columns])
+        return whole if whole.type.is_text else replace(whole, values=whole.frozen())  # results may share it
 
     def _verify(self, segment: Segment, place: int) -> None:
         self._open(segment, place).verify()

@@ -6,7 +6,7 @@ After:  filter cone(ra, dec, 10, 20, 1) <- scan 7 of 12,208 blocks <- catalog
 
 import numpy as np
 
-from targets.columns import Array, Column, Rows, concatenate
+from targets.columns import Array, Column, Rows
 from targets.expressions.evaluation import Evaluator, is_plain_test
 from targets.expressions.pruning import Statistics, possible_blocks
 from targets.expressions.tree import Call, Expr, Literal, Ref, conjunction, conjuncts, refs
@@ -19,8 +19,6 @@ from targets.planning.passes.context import Context
 from targets.planning.passes.split_criteria import leading_filters
 from targets.planning.transient import Blocks, Scan
 from targets.storage.segments import SegmentFolder
-
-_SMALL_ROWS, _MANY_SMALL = 1 << 14, 8
 
 
 def narrow_scan(root: Select, context: Context) -> Select:
@@ -36,16 +34,18 @@ def _scan(catalog: Ingested, criteria: list[Expr], context: Context) -> Scan:
     criterion = Call("and", tuple(criteria)) if criteria else Literal(True)
     columns = [ref for ref in refs(criteria) if ref.owner == catalog]
 
-    small = _small(catalog)
-    settled = _with_passing_rows(small, criteria, catalog, context.segments) if len(small) >= _MANY_SMALL else {}
+    settled: dict[int, bool] = {}
+    for bundle in catalog.bundles:
+        safe = [part for each in criteria for part in conjuncts(each) if is_plain_test(part) or _is_plain_region(part)]
+        settled.update(zip(bundle, _with_passing_rows(bundle, safe, catalog, context.segments), strict=True))
 
-    def blocks(segment: Segment) -> Blocks:
+    def blocks(place: int, segment: Segment) -> Blocks:
         size = context.segments.block_rows(segment)
         count = -(-segment.rows // size)
         if isinstance(segment, Held):  # finding its statistics would take longer than reading it
             return Blocks(segment, size, np.ones(count, bool))
-        if segment in settled:
-            return Blocks(segment, size, np.full(count, settled[segment]))
+        if place in settled:
+            return Blocks(segment, size, np.full(count, settled[place]))
 
         def statistics(ref: Ref) -> Statistics | None:
             return context.segments.column(segment, ref.name).statistics(ref.type) if ref.owner == catalog else None
@@ -59,34 +59,21 @@ def _scan(catalog: Ingested, criteria: list[Expr], context: Context) -> Scan:
             wanted = _by_zones(criterion, roles, wanted, *context.segments.zones(segment))
         return Blocks(segment, size, located(criteria, wanted, segment, context.segments))
 
-    return Scan(catalog, tuple(blocks(part.segment) for part in catalog.parts))
+    return Scan(catalog, tuple(blocks(place, part.segment) for place, part in enumerate(catalog.parts)))
 
 
-def _small(catalog: Ingested) -> tuple[Segment, ...]:
-    return tuple(part.segment for part in catalog.parts if part.segment.rows <= _SMALL_ROWS)
-
-
-def _with_passing_rows(
-    small: tuple[Segment, ...], criteria: list[Expr], catalog: Ingested, folder: SegmentFolder
-) -> dict[Segment, bool]:
-    """Many small appends each cover much sky, so the tests that cannot fail are tried on all their rows at once."""
-    parts = (part for criterion in criteria for part in conjuncts(criterion))
-    safe = [part for part in parts if is_plain_test(part) or _is_plain_region(part)]
+def _with_passing_rows(bundle: range, safe: list[Expr], catalog: Ingested, folder: SegmentFolder) -> list[bool]:
+    """Small appends each cover much sky, so the tests that cannot fail are tried on all their rows at once."""
     if not safe:
-        return dict.fromkeys(small, True)
-    evaluator = Evaluator(lambda ref, rows: folder.derived(_joined, catalog, ref.name).take(rows.index))
-    stops = np.cumsum([segment.rows for segment in small])
-    passing = np.flatnonzero(evaluator.where(conjunction(safe), Rows.between(0, int(stops[-1]))))
-    return dict(zip(small, (np.diff(np.searchsorted(passing, stops), prepend=0) > 0).tolist(), strict=True))
+        return [True] * len(bundle)
+    evaluator = Evaluator(lambda ref, rows: folder.bundled(catalog, bundle, ref.name).take(rows.index))
+    edges = catalog.first_keys[bundle.start : bundle.stop + 1] - catalog.first_keys[bundle.start]
+    passing = np.flatnonzero(evaluator.where(conjunction(safe), Rows.between(0, int(edges[-1]))))
+    return list((np.diff(np.searchsorted(passing, edges)) > 0).tolist())
 
 
 def _is_plain_region(part: Expr) -> bool:
     return isinstance(part, Call) and part.op in ("cone", "polygon") and all(map(is_plain_test, part.args))
-
-
-def _joined(folder: SegmentFolder, catalog: Ingested, name: str) -> Column:
-    columns = (folder.column(segment, name).read(Rows.between(0, segment.rows)) for segment in _small(catalog))
-    return concatenate([column.cast(catalog.attribute(name).type) for column in columns])
 
 
 def _by_zones(criterion: Expr, roles: dict[Ref, str], wanted: Array, zone_blocks: Array, records: Array) -> Array:
