@@ -4,6 +4,7 @@ import http.client
 import json
 import re
 import sqlite3
+import sys
 import threading
 import time
 from contextlib import closing
@@ -47,7 +48,11 @@ def bins(of, count=10, **more):
 
 
 def is_working():
-    return any(re.match(r"explorer_|targets_", thread.name) for thread in threading.enumerate())
+    """The engine's threads are kept, so theirs counts only while it runs the engine's code."""
+    frames, names = sys._current_frames(), {each.ident: each.name for each in threading.enumerate()}
+    kept = (frame for ident, frame in frames.items() if names.get(ident, "").startswith("targets_"))
+    is_busy = any(frame.f_code.co_name != "_worker" for frame in kept)
+    return is_busy or any(name.startswith("explorer_") for name in names.values())
 
 
 def test_only_its_own_page_with_the_token_is_let_in(server, connected):

@@ -6,12 +6,16 @@ import re
 import numpy as np
 import pyarrow as pa
 import pytest
+from astropy.coordinates import SkyCoord
+from astropy.units import deg
 
 from targets.columns import Column
 from targets.columns import kernels as text_kernels
 from targets.columns.lookup import Lookup, matches
 from targets.execution.ordering import sorted_places
 from targets.expressions import formulas
+from targets.expressions.region_kernels import UNDECIDED, verdicts
+from targets.sky.regions import Cone, Polygon, angles
 
 TEXTS = ["", "a", "é", "a\0", "ab", "aba", "abab", "abcdefgh", "abcdefghi", "abcdefgh" * 2, "abcdefgh" * 5, None]
 TEXTS += ["abcdefgh" * 2 + each + "abcdefgh" * 2 for each in ("x", "y", "xé")]
@@ -54,6 +58,51 @@ def test_stored_text_is_read_whole_and_in_part(store, with_kernels):
     cat = store.ingest(pa.table({"t": texts, "n": np.arange(len(texts)) % 7}))
     assert cat.to_arrow()["t"].to_pylist() == texts
     assert cat.pull(where="n = 3").to_arrow()["t"].to_pylist() == texts[3::7]
+
+
+def test_stored_text_outgrows_the_room_that_a_sample_suggests(store, with_kernels):
+    texts = ["x" * 5000 * (place % 1000 == 501) + str(place) for place in range(3000)]
+    assert store.ingest(pa.table({"t": texts})).to_arrow()["t"].to_pylist() == texts
+
+
+def test_stored_text_is_tested_without_being_copied_out(store, with_kernels, monkeypatch):
+    rng = np.random.default_rng(4)
+    texts = ["".join(rng.choice(list("ab7é"), size)) or None for size in rng.integers(0, 90, 1500)]
+    cat = store.ingest(pa.table({"t": texts, "n": np.arange(len(texts)) % 3}))
+    monkeypatch.setattr(text_kernels, "gather_texts", None)
+    for pattern in ["%7777%", "a%", "%é7", "b%a7a7%b", "%" + max(filter(None, texts), key=len)[1:41] + "%", texts[9]]:
+        fits = np.array([bool(each and re.fullmatch(pattern.replace("%", ".*"), each)) for each in texts])
+        for where, expected in [("LIKE", fits), ("NOT LIKE", ~fits & np.not_equal(texts, None))]:
+            found = cat.pull(
+                "input_row", f"n > 0 AND t {where} '{pattern}'" if pattern[0] == "a" else f"t {where} '{pattern}'"
+            )
+            expected = expected & (np.arange(len(texts)) % 3 > 0) if pattern[0] == "a" else expected
+            assert found.to_arrow()["input_row"].to_pylist() == np.flatnonzero(expected).tolist() != [], pattern
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u4", "i8", "u8", "f4", "f8"])
+def test_cuts_and_gathering_agree_with_numpy_in_every_type(store, with_kernels, dtype):
+    values = np.random.default_rng(5).integers(0, 256, 4099 * 8, np.uint8).view(f"u{dtype[1]}")[:4099].astype(dtype)
+    low, high = (each.item() for each in np.sort(values)[[500, 3000]])
+    found = store.ingest(pa.table({"x": values})).pull(where=f"x >= {low} AND x < {high}").to_arrow()["x"]
+    np.testing.assert_array_equal(found, values[(values >= low) & (values < high)])
+
+
+@pytest.mark.parametrize("size", [1e-4, 0.3, 20, 80])
+@pytest.mark.parametrize("centre", [(0, 0), (359.99, -50), (120, 89)])
+def test_polynomials_decide_most_positions_and_none_wrongly(centre, size):
+    rng, middle = np.random.default_rng(6), SkyCoord(*centre, unit="deg")
+    corners = middle.directional_offset_by(np.arange(0, 360, 45) * deg, size * np.tile([1, 0.3], 4) * deg)
+    first, second = (np.roll(corners.cartesian.xyz.value, turn, axis=1).repeat(100, axis=1) for turn in (0, 1))
+    on_sides = angles(first + rng.random(800) * (second - first) + rng.normal(size=(3, 800)) * 1e-12)
+    distances = size * np.append(rng.uniform(0, 2.2, 3000), 1 + rng.normal(size=800) * 1e-9)
+    around = middle.directional_offset_by(rng.uniform(0, 360, 3800) * deg, distances * deg)
+    ra, dec = np.append(around.ra.deg, on_sides[0]), np.append(around.dec.deg, on_sides[1])
+    for region in (Cone(*centre, size), Polygon(tuple(np.ravel([corners.ra.deg, corners.dec.deg], "F")))):
+        found = verdicts(region, Column.of(ra), Column.of(dec))
+        decided = found != UNDECIDED
+        np.testing.assert_array_equal(found[decided], region.contains(ra, dec)[decided])
+        assert decided[:3000].mean() > 0.95 or (size < 0.01 and isinstance(region, Polygon))
 
 
 def test_patterns_match_as_regular_expressions_do():

@@ -25,6 +25,11 @@ def sky(tmp_path_factory):
         yield catalog, positions
 
 
+@pytest.fixture(autouse=True, params=[0, 10**18], ids=["kernels", "numpy"])
+def either_way(request, monkeypatch):
+    monkeypatch.setattr("targets.columns.loading.ROWS_BEFORE_KERNELS", request.param)
+
+
 def rows(catalog, where):
     return sorted(catalog.pull(["input_row"], where=where, save=False).to_arrow()["input_row"].to_pylist())
 

@@ -81,9 +81,9 @@ class NearbyPartners:
                     key, self._match.id, own.shelf, lacking, outputs, seconds, probed=True, compress=_is_sparse(outputs)
                 )
                 ledger.computed(own.shelf, missing)
-                found.append((own.rows.places_of(lacking) if found else np.arange(len(lacking)), outputs))
+                found.append((own.rows.ranks_of(lacking), outputs))
             parts.append(
-                {name: assemble(len(own.rows), [(at, each[name]) for at, each in found]) for name in found[0][1]}
+                {name: assemble(len(own.rows), [(at.index, each[name]) for at, each in found]) for name in found[0][1]}
             )
         joined = {name: concatenate([each[name] for each in parts]) for name in parts[0]}
         return joined if spread is None else {name: column.take(spread) for name, column in joined.items()}
