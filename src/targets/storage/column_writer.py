@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.columns import Array, Attribute, Column, concatenate
+from targets.columns.literals import text_scalar
 from targets.expressions.selection import GROUP_ROWS
 from targets.storage import layout
 from targets.storage.files import PagedFile
@@ -18,14 +19,7 @@ from targets.storage.records import with_checksum, write_records
 
 class ColumnWriter:
     def __init__(
-        self,
-        segment: Path,
-        place: int,
-        columns: int,
-        attribute: Attribute,
-        nullable: bool,
-        grouped: bool,
-        block_rows: int,
+        self, segment: Path, place: int, attribute: Attribute, nullable: bool, grouped: bool, block_rows: int
     ) -> None:
         self._segment, self._attribute, self._block_rows = segment, attribute, block_rows
         self._array, self._type = layout.array_name(place, attribute.name), attribute.type
@@ -38,7 +32,7 @@ class ColumnWriter:
         self._rest = Column.nulls(0, self._type)
         for part in parts:
             self._shard(part).parent.mkdir(parents=True)
-        self._files = {part: PagedFile(self._shard(part), columns) for part in parts}
+        self._files = {part: PagedFile(self._shard(part)) for part in parts}
 
     def append(self, column: Column) -> None:
         fill = -len(self._rest) % self._block_rows
@@ -59,7 +53,7 @@ class ColumnWriter:
             folder, type_ = self._shard(part).parent, layout.part_type(part, self._type)
             group = GROUP_ROWS if part in (LOWS, HIGHS) else 1
             layout.write_array(folder, type_, -(-int(records["rows"].sum()) // group), self._block_rows // group, notes)
-            if part != VALUES:
+            if part != VALUES and not (folder.parent / "zarr.json").exists():
                 layout.write_group(folder.parent, {})
             if len(records):
                 ends = records[f"{part}_end"]
@@ -85,7 +79,7 @@ class ColumnWriter:
         if known is not None:
             records["nulls"] = column.null_rows().reshape(count, -1).sum(axis=1) - padding
         if self._type.is_text:
-            self._write_text(column.values.fill_null(""), rows, records)
+            self._write_text(column.values.fill_null(text_scalar("")), rows, records)
         else:
             self._write_numbers(column.values, known, rows, records)
         if VALID in self._ends:
@@ -117,7 +111,7 @@ class ColumnWriter:
         lengths = Column.from_arrow(pc.binary_length(texts)).values
         prefixes = pa.Array.from_buffers(pa.binary(4), len(texts), [None, pa.py_buffer(lengths.astype("<u4"))])
         binary = pa.large_binary()
-        items = pc.binary_join_element_wise(prefixes.cast(binary), texts.cast(binary), pa.scalar(b"", binary))
+        items = pc.binary_join_element_wise(prefixes.cast(binary), texts.cast(binary), text_scalar("").cast(binary))
         ends = np.cumsum(lengths + 4)
         data = np.frombuffer(items.buffers()[2], np.uint8, ends[-1])
         self._hashes[VALUES].update(data[: ends[rows - 1]].data)
