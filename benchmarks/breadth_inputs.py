@@ -109,7 +109,7 @@ class Inputs:
             catalog, rng = store.ingest(self.file("appended"), replace=True), np.random.default_rng(6)
             for ra, sine in rng.uniform((0, -1), (360, 1), (FRAGMENTS, 2)):
                 catalog.pull("luminosity", f"cone({ra}, {np.degrees(np.arcsin(sine))}, 1.5)", save=False).process()
-            with mock.patch("targets.execution.computation.merge_within"):
+            with mock.patch("targets.storage.merging.Merger.merge"):
                 catalog.pull("luminosity").process()
             store["done"] = catalog
         store.close()

@@ -3,7 +3,7 @@ import pyarrow as pa
 
 
 def test_a_read_through_many_fragments_merges_them(store, monkeypatch):
-    monkeypatch.setattr("targets.execution.computation._MOST_FRAGMENTS", 5)
+    monkeypatch.setattr("targets.storage.cache._MOST_READ", 5)
     store.calculator(lambda x: 2 * x, provides="twice")
     cat = store.ingest(pa.table({"x": np.arange(80)}))
     for rest in range(8):

@@ -52,10 +52,12 @@ class StoredTexts(Column):
         """Seen as an Arrow array, the file's even items are our texts and its odd ones what lies between."""
         if not len(starts := self.starts.values):
             return Column.nulls(0, self.type).values
+        ascend = (starts[1:] > starts[:-1]).all()
+        starts, places = (starts, np.arange(len(starts))) if ascend else np.unique(starts, return_inverse=True)
         offsets = np.stack([starts, starts + self._lengths(starts)], axis=1)
         buffers = [None, pa.py_buffer(offsets), pa.py_buffer(self.data)]
         spaced = pa.Array.from_buffers(pa.large_string(), 2 * len(starts) - 1, buffers)
-        return spaced.take(Column.of(np.arange(0, len(spaced), 2), self.starts.valid).to_arrow())
+        return spaced.take(Column.of(2 * places, self.starts.valid).to_arrow())
 
     def _gathered(self) -> pa.Array:
         from targets.columns.kernels import gather_texts

@@ -18,9 +18,8 @@ from targets.progress import Progress
 from targets.storage.by_inputs import ByInputs
 from targets.storage.cache import Part, Shelf
 from targets.storage.folder import Storage
-from targets.storage.merging import merge_within
 
-_MOST_SHELVES, _MOST_FRAGMENTS = 4, 50
+_MOST_SHELVES = 4
 
 
 class OutOfTimeError(Exception):
@@ -68,9 +67,6 @@ class Computation:
                 self.read(need)
             else:
                 need.parts, need.lacking = need.shelved.read(self.storage.cache, self.stored.key, need.lacking)
-                if len(need.parts) > _MOST_FRAGMENTS:  # so that the next request reads few
-                    with self.lock, suppress(TargetsError, OSError):  # in turn, as tasks share fragments
-                        merge_within(self.storage, self.stored.key, need.shelf, need.rows.span)
             need.lacking = need.lacking - need.spared if need.spared else need.lacking
         if need.lacking and self.calculator.scope == "catalog":
             with self.lock:

@@ -8,9 +8,9 @@ from targets.columns import Array, Column, Rows, concatenate
 from targets.errors import TargetsError
 from targets.expressions.membership import scrambled
 from targets.model.segments import Segment
-from targets.storage.cache import Cache, Entry, Fragment, Part, Shelf
+from targets.storage.cache import Cache, Entry, Part, Shelf
+from targets.storage.fragment_rows import BY_INPUTS, Fragment
 
-SHELF = "by inputs"
 _KEYS, _PRINTS = "\0keys", "\0prints"
 _MOST_SMALL, _SMALL_BYTES = 16, 1 << 20
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -22,7 +22,7 @@ class ByInputs:
     def __init__(
         self, cache: Cache, key: str, target_id: str, home: Segment, keys: Array, inputs: list[Column]
     ) -> None:
-        self._cache, self._key, self._target_id, self._shelf = cache, key, target_id, Shelf(home, SHELF)
+        self._cache, self._key, self._target_id, self._shelf = cache, key, target_id, Shelf(home, BY_INPUTS)
         self._keys, self._prints = keys, prints(keys, inputs)
 
     def read(self, places: Array) -> list[Part]:

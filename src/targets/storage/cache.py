@@ -1,6 +1,7 @@
 """Computed values, kept row by row in fragments: files written once and then published in SQL."""
 
 import errno
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -9,7 +10,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import pyarrow as pa
 from pyroaring import BitMap
 from sqlalchemy import bindparam, select
 
@@ -20,9 +20,10 @@ from targets.errors import TargetsError
 from targets.model.segments import Segment
 from targets.storage.budget import USE_RESOLUTION_SECONDS, Budget
 from targets.storage.database import Database
-from targets.storage.fragments import FragmentFolder, checksum, deserialized, serialized, types_from, types_text
+from targets.storage.fragment_rows import LISTING, Fragment, delete_rows, fragment_row
+from targets.storage.fragments import FragmentFolder, deserialized, serialized, types_from, types_text
+from targets.storage.merging import Merger
 
-_FIELDS = select(*(fragments.c[name] for name in ("id", "bytes", "checksum", "used_at", "seconds", "sources")))
 _ENTRY = select(calculations.c.types, calculations.c.probed).where(calculations.c.key == bindparam("key"))
 _IN_SPAN = (
     fragments.c.key == bindparam("key"),
@@ -30,8 +31,7 @@ _IN_SPAN = (
     fragments.c.start < bindparam("stop"),
     fragments.c.stop > bindparam("start"),
 )
-ON_SHELF_IN_SPAN = (*_IN_SPAN, fragments.c.shelf == bindparam("shelf"))
-_OVERLAPPING = _FIELDS.where(*ON_SHELF_IN_SPAN)
+_OVERLAPPING = LISTING.where(*_IN_SPAN, fragments.c.shelf == bindparam("shelf"))
 _HELD = select(fragments.c.segment_id, fragments.c.shelf, fragments.c.sources).where(
     fragments.c.key == bindparam("key")
 )
@@ -47,8 +47,8 @@ _CHANGE_ENTRY = calculations.update().where(calculations.c.key == bindparam("of"
 _COUNT = _CHANGE_ENTRY.values(
     computed=calculations.c.computed + bindparam("new"), reused=calculations.c.reused + bindparam("old")
 )
-_DELETE = fragments.delete().where(fragments.c.id == bindparam("name"))
 _NOTE_USE = fragments.update().where(fragments.c.id == bindparam("name"))
+_MOST_READ = 50  # fragments; more are merged first, so that the next request reads few
 _LOOKS = 3  # at the list of fragments, which merging may change under a reader
 
 Part = tuple[Rows, dict[str, Column]]  # places among some rows, and the outputs there
@@ -73,19 +73,11 @@ class Entry:
     probed: bool = False
 
 
-class Fragment(NamedTuple):
-    id: str
-    bytes: int
-    checksum: int
-    used_at: float
-    seconds: float
-    sources: BitMap
-
-
 class Cache:
     def __init__(self, folder: Path, database: Database) -> None:
         self._database, self._store = database, folder.parent
         self.files, self.budget = FragmentFolder(folder), Budget(folder.parent, database)
+        self.merger, self._merging = Merger(self.files, database), threading.Lock()
         self._checked: set[str] = set()
 
     def entry(self, key: str) -> Entry:
@@ -118,7 +110,7 @@ class Cache:
         parts: list[Part] = []
         for _ in range(_LOOKS):
             lost, used = [], []
-            for fragment in self._overlapping(key, shelf, rows.span):
+            for fragment in self._holding(key, shelf, rows.span, wanted):
                 if not (found := wanted & fragment.sources):
                     continue
                 if (columns := self._load(fragment)) is None:
@@ -222,11 +214,19 @@ class Cache:
         self.files.delete(names)
         return dropped
 
+    def _holding(self, key: str, shelf: Shelf, span: tuple[int, int], wanted: BitMap) -> list[Fragment]:
+        def listed() -> list[Fragment]:
+            return [each for each in self._overlapping(key, shelf, span) if wanted.intersect(each.sources)]
+
+        if len(found := listed()) <= _MOST_READ:
+            return found
+        with self._merging, suppress(TargetsError, OSError):  # in turn, as tasks share fragments
+            self.merger.merge(key, shelf.segment.id, shelf.name, listed())
+        return listed()
+
     def _overlapping(self, key: str, shelf: Shelf, span: tuple[int, int]) -> Iterator[Fragment]:
-        for *fields, sources in (
-            () if shelf.is_passing else self._database.rows(_OVERLAPPING, **shelf.overlapping(key, span))
-        ):
-            yield Fragment._make([*fields, BitMap.deserialize(sources)])
+        rows = () if shelf.is_passing else self._database.rows(_OVERLAPPING, **shelf.overlapping(key, span))
+        return map(Fragment.of, rows)
 
     def _load(self, fragment: Fragment) -> dict[str, Column] | None:
         data = self.files.read(fragment.id, fragment.bytes, None if fragment.id in self._checked else fragment.checksum)
@@ -240,18 +240,6 @@ class Cache:
         if due := sorted(each.id for each in used if now - each.used_at > USE_RESOLUTION_SECONDS):
             with suppress(TargetsError):  # it only orders eviction, and must not fail a read
                 self._database.write(lambda link: link.change(_NOTE_USE, *({"name": n, "used_at": now} for n in due)))
-
-
-def fragment_row(key: str, segment_id: str, shelf: str, sources: BitMap, data: pa.Buffer) -> dict[str, Any]:
-    sources.run_optimize()
-    start, stop = (sources.min(), sources.max() + 1) if sources else (0, 0)
-    place = {"key": key, "segment_id": segment_id, "start": start, "stop": stop, "sources": sources.serialize()}
-    return place | {"shelf": shelf, "bytes": len(data), "checksum": checksum(data)}
-
-
-def delete_rows(link: Link, names: Collection[str]) -> int:
-    """In one order for all, so that two transactions cannot wait for each other."""
-    return link.change(_DELETE, *({"name": name} for name in sorted(names)))
 
 
 def _entry(found: Any) -> Entry:

@@ -6,6 +6,7 @@ import re
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 import google_crc32c
@@ -25,7 +26,7 @@ class FragmentFolder:
     def path(self, name: str) -> Path:
         """Names come from the database. One that we cannot have made stands for a missing file."""
         name = name if _NAME.fullmatch(name) else "misnamed"
-        return self._folder / name[:2] / f"{name}.arrows"
+        return Path(self._folder, name[:2], f"{name}.arrows")
 
     @contextmanager
     def unpublished(self, data: pa.Buffer) -> Iterator[str]:
@@ -99,8 +100,12 @@ def serialized(columns: Mapping[str, Column], compress: bool = False) -> pa.Buff
 def deserialized(data: pa.Buffer) -> dict[str, Column]:
     batch = pa.ipc.open_stream(data).read_next_batch()
     columns, notes = {}, batch.schema.metadata
-    complete = json.loads(notes.get(b"complete", "[]"))
-    for name, type_ in types_from(notes[b"types"]).items():
+    for name, type_, is_complete in _described(notes[b"types"], notes.get(b"complete", b"[]")):
         column = Column.from_arrow(batch.column(name))
-        columns[name] = Column(type_, column.values, column.valid, name in complete)
+        columns[name] = Column(type_, column.values, column.valid, is_complete)
     return columns
+
+
+@lru_cache(maxsize=64)
+def _described(types: bytes, complete: bytes) -> list[tuple[str, Type, bool]]:
+    return [(name, type_, name in json.loads(complete)) for name, type_ in types_from(types).items()]

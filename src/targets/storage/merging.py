@@ -1,67 +1,93 @@
 """Merging neighbouring small fragments, so that a read opens few files and repeated rows are kept once."""
 
-import itertools
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
+import numpy as np
 from pyroaring import BitMap
-from sqlalchemy import bindparam, select
+from sqlalchemy import bindparam, func, select
 
 from dbschema.statements import InsertNew, Link
 from dbschema.tables import fragments
-from targets.columns import Rows, assemble
+from targets.columns import Column, Rows, concatenate, promote
 from targets.errors import TargetsError
-from targets.storage import by_inputs
-from targets.storage.cache import ON_SHELF_IN_SPAN, Shelf, delete_rows, fragment_row
+from targets.storage.database import Database
 from targets.storage.files import sync
-from targets.storage.folder import Storage
-from targets.storage.fragments import deserialized, serialized
+from targets.storage.fragment_rows import BY_INPUTS, LISTING, Fragment, delete_rows, fragment_row
+from targets.storage.fragments import FragmentFolder, deserialized, serialized
 
 _SMALL_BYTES = 1 << 20
 _MERGED_BYTES = 4 << 20  # a reader of one row checks the whole file first
 _MOST_PARTS = 1000  # each is mapped
-
-
-class _Small(NamedTuple):
-    id: str
-    key: str
-    segment_id: str
-    shelf: str
-    bytes: int
-    checksum: int
-    seconds: float
-    used_at: float
+_PLACE = {name: fragments.c[name] for name in ("key", "segment_id", "shelf")}
+_IS_SMALL = fragments.c.bytes < _SMALL_BYTES
+_SHELVES = (
+    select(*_PLACE.values())
+    .where(_IS_SMALL, fragments.c.shelf != BY_INPUTS)  # those merge as they are read
+    .group_by(*_PLACE.values())
+    .having(func.count() > 1)
+)
+_SMALL = LISTING.where(_IS_SMALL, *(column == bindparam(name) for name, column in _PLACE.items()))
+_LISTED = select(fragments.c.id).where(fragments.c.id == bindparam("id"))
 
 
 class _OvertakenError(Exception):
     """A part has been evicted, forgotten or merged by someone else."""
 
 
-_SMALL = (
-    select(*(fragments.c[name] for name in _Small._fields))
-    .where(fragments.c.bytes < _SMALL_BYTES, fragments.c.shelf != by_inputs.SHELF)  # those merge as they are read
-    .order_by(fragments.c.key, fragments.c.segment_id, fragments.c.shelf, fragments.c.start)
-)
-_SMALL_WITHIN = _SMALL.where(*ON_SHELF_IN_SPAN)
-_SOURCES = select(fragments.c.sources).where(fragments.c.id == bindparam("id"))
+class Merger:
+    def __init__(self, files: FragmentFolder, database: Database) -> None:
+        self._files, self._database = files, database
+
+    def merge_all(self) -> int:
+        """Counts the fragments that were replaced."""
+        places = (dict(zip(_PLACE, each, strict=True)) for each in self._database.rows(_SHELVES))
+        return sum(self.merge(**at, listed=map(Fragment.of, self._database.rows(_SMALL, **at))) for at in places)
+
+    def merge(self, key: str, segment_id: str, shelf: str, listed: Iterable[Fragment]) -> int:
+        small = sorted(
+            (each for each in listed if each.bytes < _SMALL_BYTES), key=lambda each: next(iter(each.sources), 0)
+        )
+        return sum(self._merge((key, segment_id, shelf), group) for group in _groups(small) if len(group) > 1)
+
+    def _merge(self, place: tuple[str, str, str], group: list[Fragment]) -> int:
+        """Damaged fragments go with those that are replaced."""
+        loaded = {each.id: self._files.read(each.id, each.bytes, each.checksum) for each in group}
+        parts = [(each, deserialized(data)) for each in group if (data := loaded[each.id]) is not None]
+        names = [name for name, data in loaded.items() if data is None]
+        parts = [(each, columns) for each, columns in parts if _unpacked_bytes(columns) <= _SMALL_BYTES]
+        if len(parts) < 2:
+            return 0
+        positions = np.concatenate([Rows.from_bitmap(each.sources).positions() for each, _ in parts])
+        firsts = np.unique(positions, return_index=True)[1]
+        try:
+            data = serialized({name: _joined([own[name] for _, own in parts]).take(firsts) for name in parts[0][1]})
+        except TargetsError:  # no one type holds them all
+            return 0
+        row = fragment_row(*place, BitMap.union(*(each.sources for each, _ in parts)), data)
+        row["seconds"] = sum(each.seconds for each, _ in parts) * len(firsts) / max(len(positions), 1)
+        row["used_at"] = max(each.used_at for each, _ in parts)
+        return len(parts) if self._replace(names + [each.id for each, _ in parts], row, data) else 0
+
+    def _replace(self, names: list[str], row: dict[str, Any], data: Any) -> bool:
+        def replace_parts(link: Link) -> None:
+            if link.value(_LISTED, id=row["id"]) is None:  # else it was done before an outage
+                if delete_rows(link, names) != len(names):
+                    raise _OvertakenError
+                link.change(InsertNew(fragments), row)
+
+        try:
+            with self._files.unpublished(data) as row["id"]:
+                sync(self._files.path(row["id"]))  # the parts may have been safe on disk for long
+                self._database.write(replace_parts, durable=True, lock=row["key"])
+        except _OvertakenError:
+            return False
+        self._files.delete(names)
+        return True
 
 
-def merge_small(storage: Storage) -> int:
-    """Counts the fragments that were replaced."""
-    return _merge_all(storage, storage.database.rows(_SMALL))
-
-
-def merge_within(storage: Storage, key: str, shelf: Shelf, span: tuple[int, int]) -> None:
-    _merge_all(storage, storage.database.rows(_SMALL_WITHIN, **shelf.overlapping(key, span)))
-
-
-def _merge_all(storage: Storage, small: Iterable[Any]) -> int:
-    alike = itertools.groupby(itertools.starmap(_Small, small), lambda each: (each.key, each.segment_id, each.shelf))
-    return sum(_merge(storage, group) for _, found in alike for group in _groups(found) if len(group) > 1)
-
-
-def _groups(neighbours: Iterable[_Small]) -> Iterator[list[_Small]]:
-    group: list[_Small] = []
+def _groups(neighbours: Iterable[Fragment]) -> Iterator[list[Fragment]]:
+    group: list[Fragment] = []
     size = 0
     for each in neighbours:
         if size + each.bytes > _MERGED_BYTES or len(group) == _MOST_PARTS:
@@ -72,45 +98,11 @@ def _groups(neighbours: Iterable[_Small]) -> Iterator[list[_Small]]:
     yield group
 
 
-def _merge(storage: Storage, group: list[_Small]) -> int:
-    files, covered, seconds = storage.cache.files, BitMap(), 0.0
-    names, parts = [], []
-    for each in group:
-        saved, data = storage.database.value(_SOURCES, id=each.id), files.read(each.id, each.bytes, each.checksum)
-        if saved is None or data is None:
-            storage.cache.drop([each.id])
-            continue
-        columns = deserialized(data)
-        if sum(column.to_arrow(keep_nan=True).nbytes for column in columns.values()) > max(each.bytes, _SMALL_BYTES):
-            continue  # it is compressed, and not small
-        names.append(each.id)
-        if new := (sources := BitMap.deserialize(saved)) - covered:
-            places = Rows.from_bitmap(sources).places_of(rows := Rows.from_bitmap(new))
-            parts.append((rows, {name: column.take(places) for name, column in columns.items()}))
-            covered |= new
-            seconds += each.seconds * len(new) / len(sources)
-    if len(names) < 2 or not parts:
-        return 0
-    whole = Rows.from_bitmap(covered)
-    placed = [(whole.places_of(rows), columns) for rows, columns in parts]
-    try:
-        data = serialized({name: assemble(len(whole), [(p, each[name]) for p, each in placed]) for name in parts[0][1]})
-    except TargetsError:  # no one type holds them all
-        return 0
-    row = fragment_row(group[0].key, group[0].segment_id, group[0].shelf, covered, data)
-    row |= {"seconds": seconds, "used_at": max(each.used_at for each in group)}
+def _unpacked_bytes(columns: dict[str, Column]) -> int:
+    """A small file may be a compressed one."""
+    return sum(column.values.nbytes for column in columns.values())
 
-    def replace_parts(link: Link) -> None:
-        if link.value(_SOURCES, id=row["id"]) is None:  # else it was done before an outage
-            if delete_rows(link, names) != len(names):
-                raise _OvertakenError
-            link.change(InsertNew(fragments), row)
 
-    try:
-        with files.unpublished(data) as row["id"]:
-            sync(files.path(row["id"]))  # the parts may have been safe on disk for long
-            storage.database.write(replace_parts, durable=True, lock=row["key"])
-    except _OvertakenError:
-        return 0
-    files.delete(names)
-    return len(names)
+def _joined(columns: list[Column]) -> Column:
+    type_ = promote(column.type for column in columns)
+    return concatenate([column.widened(type_) for column in columns])

@@ -7,7 +7,6 @@ from sqlalchemy import bindparam, select
 from dbschema.tables import fragments
 from targets.errors import TargetsError
 from targets.storage.folder import Storage
-from targets.storage.merging import merge_small
 
 _FULL_BELOW_BYTES = 1 << 17  # too little for SQLite to commit
 _PUBLISHED = select(fragments.c.id)
@@ -36,7 +35,7 @@ def collect(storage: Storage, budget: int | float | str | None) -> Collected:
         orphans = cache.files.sweep(published, lambda name: database.value(_ONE, id=name) is not None)
         evicted += cache.drop(cache.budget.excess())
         storage.jobs.drop_old()
-        merged = merge_small(storage)
+        merged = storage.cache.merger.merge_all()
     except OSError as error:
         raise TargetsError(f"cannot finish tidying {storage.folder}: {error}") from error
     usage = cache.budget.usage()

@@ -15,9 +15,9 @@ from targets.errors import TargetsError
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Ingested
 from targets.model.graph import dependencies_first
-from targets.storage.cache import delete_rows
 from targets.storage.database import MissingRowError
 from targets.storage.folder import Storage
+from targets.storage.fragment_rows import delete_rows
 from targets.storage.history import note_removal
 from targets.storage.leases import Lease
 
