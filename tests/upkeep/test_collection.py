@@ -31,7 +31,7 @@ def read(store, cat):
     def read(key, start, stop):
         rows, found = Rows.between(start, stop), {}
         for places, columns in store._storage.cache.read(key, Shelf(cat._node.segments[0]), rows, rows.bitmap())[0]:
-            found |= dict(zip((places + start).tolist(), columns["x"].to_arrow().to_pylist(), strict=True))
+            found |= dict(zip((places.positions() + start).tolist(), columns["x"].to_arrow().to_pylist(), strict=True))
         return found
 
     return read
