@@ -9,11 +9,12 @@ import numpy.typing as npt
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from targets.columns.loading import kernels_pay
 from targets.columns.types import NULL, Type, promote
 from targets.errors import TargetsError
 
 Array: TypeAlias = npt.NDArray[Any]
-_MANY = 1 << 13
+_SOME, _MANY = 1 << 10, 1 << 13
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -82,6 +83,10 @@ class Column:
     def __len__(self) -> int:
         return len(self.values)
 
+    def at_hand(self) -> "Column":
+        """With no work put off."""
+        return self
+
     def known(self) -> Array | None:
         """Which values are not null, element by element; None when all are known."""
         if self.complete:
@@ -93,9 +98,7 @@ class Column:
 
     def frozen(self) -> Array:
         """The values, contiguous and read-only: Numba would compile a kernel anew for each other kind of array."""
-        values: Array = np.ascontiguousarray(self.values).view()
-        values.flags.writeable = False
-        return values
+        return _frozen(self.values)
 
     def null_rows(self) -> Array:
         """Which rows are null; a vector is when all its elements are."""
@@ -144,6 +147,11 @@ def pooled(count: int, dtype: npt.DTypeLike) -> Array:
     return np.frombuffer(pa.allocate_buffer(count * np.dtype(dtype).itemsize), dtype)
 
 
+def keep_freed_pages() -> None:
+    """Once glibc has freed so large a block, it keeps the pages of smaller ones, which NumPy then uses again."""
+    np.empty(31 << 20, np.uint8)
+
+
 def concatenate(columns: Sequence[Column]) -> Column:
     if len(columns) == 1:
         return columns[0]
@@ -156,14 +164,14 @@ def concatenate(columns: Sequence[Column]) -> Column:
     valid = None
     if any(part.valid is not None for part in parts):
         valid = np.concatenate([np.ones(p.values.shape, bool) if p.valid is None else p.valid for p in parts])
-    return Column(type_, np.concatenate([part.values for part in parts]), valid)
+    return Column(type_, np.concatenate([part.values for part in parts]), valid, all(p.complete for p in parts))
 
 
-def assemble(count: int, parts: Sequence[tuple[Array, Column]]) -> Column:
+def assemble(count: int, parts: Sequence[tuple[slice | Array, Column]]) -> Column:
     """A column from parts, each with its ascending places. Places do not repeat; the rest are null."""
-    runs = sorted(parts, key=lambda part: part[0][0] if len(part[0]) else -1)
-    if sum(len(places) for places, _ in runs) == count and all(p[-1] - p[0] < len(p) for p, _ in runs if len(p)):
-        return concatenate([column for _, column in runs])
+    runs = sorted(((*_ends(places), column) for places, column in parts), key=lambda run: run[0])
+    if sum(len(run[2]) for run in runs) == count and all(stop - start == len(own) for start, stop, own in runs):
+        return concatenate([column for *_, column in runs])
     type_ = promote(column.type for _, column in parts)
     if type_.is_float:
         values = Column.nulls(count, type_).values
@@ -172,22 +180,42 @@ def assemble(count: int, parts: Sequence[tuple[Array, Column]]) -> Column:
         return Column(type_, values)
     joined = concatenate([*(column for _, column in parts), Column.nulls(1)])
     index, start = np.full(count, len(joined) - 1), 0
-    for places, _ in parts:
-        index[places] = np.arange(start, start + len(places))
-        start += len(places)
+    for places, column in parts:
+        index[places] = np.arange(start, start + len(column))
+        start += len(column)
     return joined.take(index)
+
+
+def _ends(places: slice | Array) -> tuple[int, int]:
+    if isinstance(places, slice):
+        return places.start, places.stop
+    return (int(places[0]), int(places[-1]) + 1) if len(places) else (0, 0)
 
 
 # Looking a name up is ten times quicker than `dtype.name`, which small requests would notice.
 _DTYPE_NAMES = {np.dtype(code): np.dtype(code).name for code in "?bhilqBHILQfd"}
 
 
+def _frozen(values: Array) -> Array:
+    view: Array = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view
+
+
 def _gather(values: Array, index: Array) -> Array:
-    if len(index) < _MANY or values.ndim > 1 or not values.flags.c_contiguous:
+    if len(index) < _SOME or values.ndim > 1 or not values.flags.c_contiguous:
         return values.take(index, axis=0)
+    if index.dtype == np.int64 and kernels_pay(len(index)):
+        from targets.columns.kernels import gather
+
+        gathered = pooled(len(index), bits := f"u{values.itemsize}")
+        gather(_frozen(values.view(bits)), _frozen(index), gathered)
+        return gathered.view(values.dtype)
+    if len(index) < _MANY:
+        return values.take(index)
     # Arrow's loop has more reads from memory under way at once, and takes half the time.
-    bits = Column.of(values.view(f"u{values.itemsize}")).to_arrow()
-    taken = pc.take(bits, Column.of(index).to_arrow(), boundscheck=False)
+    words = Column.of(values.view(f"u{values.itemsize}")).to_arrow()
+    taken = pc.take(words, Column.of(index).to_arrow(), boundscheck=False)
     return np.frombuffer(taken.buffers()[1], values.dtype, len(index))
 
 
