@@ -10,9 +10,9 @@ from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 
-from targets.columns import UNKNOWN, Attribute, Column, Rows, Type, concatenate, promote
+from targets.columns import UNKNOWN, Attribute, Column, Rows, Type, concatenate, keep_freed_pages, promote
 from targets.errors import TargetsError
-from targets.execution.chunks import Chunk
+from targets.execution.chunks import Chunk, key_chunks
 from targets.execution.computation import Computation
 from targets.execution.fetching import Fetcher
 from targets.execution.invocation import cache_key, selection_key
@@ -42,6 +42,7 @@ _field = lru_cache(maxsize=4096)(Attribute.to_field)
 
 class Executor:
     def __init__(self, storage: Storage, cores: int | None = None) -> None:
+        keep_freed_pages()
         self.storage = storage
         self.materialise: Callable[[Aggregate], Ingested] | None = None  # set by whoever can make and ingest one
         self.fetcher = Fetcher(storage)
@@ -94,7 +95,7 @@ class Executor:
         return self._calculate(catalog, keeps_selection=True)[0]
 
     def table(self, catalog: Catalog) -> pa.Table:
-        return as_table(catalog, self._results(self.run(everything(catalog)), catalog, lambda piece: piece.columns))
+        return as_table(catalog, self._results(self.run(everything(catalog)), catalog, _at_hand))
 
     def batches(self, catalog: Catalog) -> tuple[pa.Schema, Iterator[pa.RecordBatch]]:
         """In bounded memory. Calculators run first where the schema needs their types."""
@@ -113,7 +114,7 @@ class Executor:
         self.fetcher.backends.close()
 
     def columns(self, request: Select) -> list[Column]:
-        pieces = self.run(request).results(lambda piece: piece.columns, keep_all=True)
+        pieces = self.run(request).results(_at_hand, keep_all=True)
         return list(map(concatenate, zip(*pieces, strict=True)))
 
     def _results(
@@ -131,8 +132,10 @@ class Executor:
 
         def noting(piece: Piece) -> Result:
             nonlocal room
-            if (room := room - len(piece)) >= 0 and isinstance(chunk := piece.sources, Chunk):
-                passed.append((chunk.part, chunk.rows))
+            if (room := room - len(piece)) >= 0:
+                own = piece.sources
+                chunks = [own] if isinstance(own, Chunk) else key_chunks(own, bottom.first_keys)
+                passed.extend((chunk.part, chunk.rows) for chunk in chunks)
             return finish(piece)
 
         found = list(run.results(lambda piece: (len(piece), noting(piece)), keep_all=True))
@@ -172,6 +175,10 @@ def as_table(catalog: Catalog, pieces: list[list[Column]]) -> pa.Table:
     types = [promote(column.type for column in parts) for parts in zip(*pieces, strict=True)]
     schema = _schema(catalog, types)
     return pa.Table.from_batches([_batch(piece, schema, types) for piece in pieces if len(piece[0])], schema)
+
+
+def _at_hand(piece: Piece) -> list[Column]:
+    return [column.at_hand() for column in piece.columns]
 
 
 def _sorts_cheaply(catalog: Catalog) -> bool:

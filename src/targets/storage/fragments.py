@@ -6,6 +6,7 @@ import re
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 import google_crc32c
@@ -25,7 +26,7 @@ class FragmentFolder:
     def path(self, name: str) -> Path:
         """Names come from the database. One that we cannot have made stands for a missing file."""
         name = name if _NAME.fullmatch(name) else "misnamed"
-        return self._folder / name[:2] / f"{name}.arrows"
+        return Path(self._folder, name[:2], f"{name}.arrows")
 
     @contextmanager
     def unpublished(self, data: pa.Buffer) -> Iterator[str]:
@@ -87,7 +88,8 @@ def types_from(text: str | bytes) -> dict[str, Type]:
 def serialized(columns: Mapping[str, Column], compress: bool = False) -> pa.Buffer:
     types = types_text({name: column.type for name, column in columns.items()})
     arrays = [column.to_arrow(keep_nan=True) for column in columns.values()]
-    batch = pa.RecordBatch.from_arrays(arrays, list(columns), metadata={"types": types})
+    complete = json.dumps([name for name, column in columns.items() if column.known() is None])
+    batch = pa.RecordBatch.from_arrays(arrays, list(columns), metadata={"types": types, "complete": complete})
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False) if compress else None
     with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:
@@ -97,8 +99,13 @@ def serialized(columns: Mapping[str, Column], compress: bool = False) -> pa.Buff
 
 def deserialized(data: pa.Buffer) -> dict[str, Column]:
     batch = pa.ipc.open_stream(data).read_next_batch()
-    columns = {}
-    for name, type_ in types_from(batch.schema.metadata[b"types"]).items():
+    columns, notes = {}, batch.schema.metadata
+    for name, type_, is_complete in _described(notes[b"types"], notes.get(b"complete", b"[]")):
         column = Column.from_arrow(batch.column(name))
-        columns[name] = Column(type_, column.values, column.valid)
+        columns[name] = Column(type_, column.values, column.valid, is_complete)
     return columns
+
+
+@lru_cache(maxsize=64)
+def _described(types: bytes, complete: bytes) -> list[tuple[str, Type, bool]]:
+    return [(name, type_, name in json.loads(complete)) for name, type_ in types_from(types).items()]
