@@ -47,8 +47,7 @@ def test_tables_without_rows_keep_their_columns(awkward):
     assert list(formats.to_pandas(empty)) == awkward.column_names
 
 
-def test_ascii_text_and_long_tables_keep_their_values(monkeypatch):
-    monkeypatch.setattr(formats.conversions, "_MANY_ROWS", 1)
+def test_ascii_text_keeps_its_values():
     columns = {"name": ["M 31 ", None, "", "NGC 188"], "n": [1, None, 3, 4], "x": [0.5] * 4}
     table = pa.table(columns | {"name": pa.array(columns["name"], pa.large_string())})
     found = formats.to_astropy(pa.concat_tables([table[:1], table[1:]]))

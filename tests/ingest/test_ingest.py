@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from astropy.table import Column, Table
 from astropy_healpix import lonlat_to_healpix
-from programs import start, wait_until
+from programs import run, start, wait_until
 
 import targets
 from targets import TargetsError, TargetsWarning
@@ -50,6 +50,7 @@ def tiny_runs(monkeypatch):
     monkeypatch.setattr(parts, "BATCH_BYTES", 20_000)
     monkeypatch.setattr(pipeline, "RUN_BYTES", 20_000)
     monkeypatch.setattr(merging, "STRETCH_ROWS", 300)
+    monkeypatch.setattr(merging, "_FEW_BYTES", 0)
     monkeypatch.setattr(runs, "HELD_BYTES", 50_000)
     monkeypatch.setattr(layout, "BLOCK_ROWS", 64)
 
@@ -326,3 +327,15 @@ def test_rows_that_come_in_sky_order_or_against_it_are_kept_whole(store, tiny_ru
     cells = lonlat_to_healpix(np.array(table["ra"]) * u.deg, np.array(table["dec"]) * u.deg, 2**29, order="nested")
     assert found["input_row"].to_pylist() == np.argsort(cells, kind="stable").tolist()
     assert found.drop_columns("input_row").to_pydict() == table.take(found["input_row"]).to_pydict()
+
+
+def test_the_usual_files_are_ingested_without_pandas(tmp_path):
+    table = Table({"name": ["M 31", "Vega"], "n": np.ma.masked_equal([1, 0], 0), "mag": [3.4, 0.0]})
+    for suffix in ("csv", "ecsv", "fits", "parquet"):
+        table.write(tmp_path / f"a.{suffix}")
+    code = """
+        import glob, sys, targets
+        store = targets.open("store")
+        print([store.ingest(path).count() for path in glob.glob("a.*")], "pandas" in sys.modules)
+    """
+    assert run(tmp_path, code) == "[2, 2, 2, 2] False"

@@ -24,15 +24,13 @@ if TYPE_CHECKING:
     import pandas as pd
     from astropy.table import Table
 
-_MANY_ROWS = 100_000
-
 
 def to_astropy(table: pa.Table) -> "Table":
     """A table with units, descriptions and UCDs, which owns its arrays. Only columns with nulls are masked."""
     from astropy.table import Column, MaskedColumn, Table
 
     columns = []
-    for field, (values, mask) in zip(table.schema, _on_cores(_owned, table), strict=True):
+    for field, (values, mask) in zip(table.schema, map(_owned, table.columns), strict=True):
         known = properties(field)
         details = {
             "data": values,
@@ -45,12 +43,6 @@ def to_astropy(table: pa.Table) -> "Table":
         columns.append(Column(**details) if mask is None else MaskedColumn(mask=mask, **details))
     target = target_id(table.schema)
     return Table(columns, meta={"target": target} if target else None, copy=False)
-
-
-def _on_cores(convert: Callable[[pa.ChunkedArray], Any], table: pa.Table) -> list[Any]:
-    return list(
-        ordered_map(convert, table.columns, threads=1 if len(table) < _MANY_ROWS else None, ahead=len(table.schema))
-    )
 
 
 def _owned(chunks: pa.ChunkedArray) -> tuple[NDArray[Any], NDArray[np.bool_] | None]:
@@ -74,7 +66,7 @@ def to_pandas(table: pa.Table) -> "pd.DataFrame":
     """A DataFrame in which integers and booleans with nulls have nullable types, and a vector's cells are arrays."""
     import pandas as pd
 
-    columns = dict(zip(table.column_names, _on_cores(_pandas_column, table), strict=True))
+    columns = dict(zip(table.column_names, map(_pandas_column, table.columns), strict=True))
     return pd.DataFrame(columns, index=pd.RangeIndex(len(table)), copy=False)
 
 

@@ -27,6 +27,7 @@ from targets.threads import ordered_map
 STRETCH_ROWS = 1 << 20
 _RUNS_TO_A_STRETCH = 64
 _STRETCH_BYTES = 32 << 20  # of its widest column
+_FEW_BYTES = 1 << 18  # Threads that wrote smaller columns would only wait for each other.
 
 
 class Merge:
@@ -60,7 +61,7 @@ class Merge:
             written = ordered_map(
                 lambda places: self._write(places, map(advance, merged), to),
                 tasks,
-                threads=threads + 1,  # one may be waiting for the disk
+                threads=threads + 1 if widest > _FEW_BYTES else 1,  # one may be waiting for the disk
                 ahead=len(tasks),
                 cancel=failed.set,
             )

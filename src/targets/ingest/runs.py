@@ -24,7 +24,7 @@ CELLS = -1  # the last column of a run
 _Aside: TypeAlias = Array | int  # an array, or where it starts in the file
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Piece:
     """Some rows of a column. For text, the values are offsets into its bytes."""
 
@@ -49,7 +49,7 @@ Slice: TypeAlias = tuple[Run, int, int]
 
 class Scratch:
     def __init__(self, folder: Path) -> None:
-        self._folder, self._lock = folder, threading.Lock()
+        self._path, self._lock = cache(lambda place: folder / f"{place}.run"), threading.Lock()
         self._room, self._sizes = HELD_BYTES, Counter[int]()
 
     def put(self, place: int, column: Column) -> Piece:
@@ -72,9 +72,6 @@ class Scratch:
     def release(self, place: int) -> None:
         """The system can then use its pages for the next column, and need not write them to disk."""
         self._path(place).unlink(missing_ok=True)
-
-    def _path(self, place: int) -> Path:
-        return self._folder / f"{place}.run"
 
 
 def _arrays(column: Column) -> dict[str, Array]:

@@ -83,7 +83,13 @@ def sync(path: Path, *, through: bool = True) -> None:
 
 
 def sync_tree(folder: Path) -> None:
-    list(ordered_map(partial(sync, through=False), list(folder.rglob("*")), threads=_SYNCS_AT_ONCE, ahead=4))
+    paths = list(folder.rglob("*"))
+
+    def sync_share(first: int) -> None:
+        for path in paths[first::_SYNCS_AT_ONCE]:
+            sync(path, through=False)
+
+    list(ordered_map(sync_share, range(_SYNCS_AT_ONCE), threads=_SYNCS_AT_ONCE))
     sync(folder)
 
 
