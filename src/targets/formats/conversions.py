@@ -1,6 +1,5 @@
 """Arrow tables as astropy and pandas users expect them."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,7 +17,6 @@ from targets.formats.arrays import (
     vector_size,
 )
 from targets.formats.headers import parsed_unit
-from targets.threads import ordered_map
 
 if TYPE_CHECKING:
     import pandas as pd
