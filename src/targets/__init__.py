@@ -73,8 +73,11 @@ def open(
     A team's store has its metadata in a PostgreSQL `database`; with a Redis `broker`, calculators run on workers. Each
     that is not given comes from TARGETS_STORE, TARGETS_DATABASE or TARGETS_BROKER, and "" means none.
     """
-    from targets.api.store import Store
+    from targets.compiling import uncollected
     from targets.passwords import url_from_environment
+
+    with uncollected():
+        from targets.api.store import Store
 
     if folder is None and not (folder := os.environ.get("TARGETS_STORE")):
         raise TargetsError("say which store: give its folder, or set TARGETS_STORE")

@@ -1,18 +1,23 @@
 """What is compiled on first use is kept on disk, so that an installation pays for it once."""
 
+import gc
+import importlib
 import os
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, wraps
 from pathlib import Path
 from typing import Any
 
 from targets.errors import warn
 
+PLAIN_ROWS = 15_000
+
 
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Numba's `njit`, free of the GIL. Its code goes to NUMBA_CACHE_DIR, else beside the source, else to the home."""
-    from numba import njit
+    njit = _loaded_njit()
 
     def compiled(function: Callable[..., Any]) -> Any:
         try:
@@ -22,6 +27,60 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
             return njit(nogil=True, **options)(function)
 
     return compiled
+
+
+def deferred_kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    """A kernel that runs as plain Python for a process's first rows, which takes less time than loading Numba.
+
+    They are counted in its first argument. Its helpers must be defined inside it.
+    """
+
+    def wrapped(function: Callable[..., Any]) -> Any:
+        compiled, done = cache(lambda: kernel(**options)(function)), 0
+
+        @wraps(function)
+        def run(*arguments: Any) -> Any:
+            nonlocal done
+            done += len(arguments[0])
+            return (compiled() if done > PLAIN_ROWS or "numba" in sys.modules else function)(*arguments)
+
+        return run
+
+    return wrapped
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """For large imports. They make little garbage, and looking for it takes up to a third of their time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            if not gc.get_freeze_count():  # This files the new objects as old, without looking at them.
+                gc.freeze()
+                gc.unfreeze()
+            gc.enable()
+
+
+@cache
+def _loaded_njit() -> Any:
+    with uncollected():
+        from numba import njit
+
+        # Numba imports scipy.linalg only to see that it is there, which takes as long as all else. We depend on it.
+        with (
+            suppress(ImportError, AttributeError),
+            importlib.import_module("numba.core.compiler_lock").global_compiler_lock,
+        ):
+            linalg: Any = importlib.import_module("numba.np.linalg")
+            probe, linalg.ensure_blas = linalg.ensure_blas, lambda: None
+            try:
+                importlib.import_module("numba.np.arraymath")
+            finally:
+                linalg.ensure_blas = probe
+    return njit
 
 
 def kept_file(name: str) -> str | None:

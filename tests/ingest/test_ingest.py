@@ -329,13 +329,23 @@ def test_rows_that_come_in_sky_order_or_against_it_are_kept_whole(store, tiny_ru
     assert found.drop_columns("input_row").to_pydict() == table.take(found["input_row"]).to_pydict()
 
 
-def test_the_usual_files_are_ingested_without_pandas(tmp_path):
-    table = Table({"name": ["M 31", "Vega"], "n": np.ma.masked_equal([1, 0], 0), "mag": [3.4, 0.0]})
-    for suffix in ("csv", "ecsv", "fits", "parquet"):
-        table.write(tmp_path / f"a.{suffix}")
+def test_small_files_need_neither_pandas_nor_numba_and_give_the_same_catalog(store, survey, tmp_path):
+    table = survey[:500]
+    table["name"], table["n"] = table["id"].astype(str), np.ma.masked_less(table["id"], 9)
+    table["ra"][:3], table["dec"][3:6] = [np.nan, -10, 360], [90, -90, np.nan]
+    paths = [tmp_path / f"a.{suffix}" for suffix in ("csv", "ecsv", "fits", "parquet")]
+    for path in paths:
+        table.write(path)
     code = """
-        import glob, sys, targets
-        store = targets.open("store")
-        print([store.ingest(path).count() for path in glob.glob("a.*")], "pandas" in sys.modules)
+        import gc, sys, targets
+        store = targets.open("plain")
+        ids = [store.ingest(path).id for path in sys.argv[1:]]
+        assert gc.isenabled() and not gc.get_freeze_count() and not {"pandas", "numba"} & set(sys.modules)
+        print(*ids)
     """
-    assert run(tmp_path, code) == "[2, 2, 2, 2] False"
+    store.ingest(survey)  # which loads the kernels here
+    assert run(tmp_path, code, *paths).split() == [store.ingest(path).id for path in paths]
+    plain = sorted((tmp_path / "plain").glob("segments/*/*/zones"))
+    assert len(plain) > 1
+    for zones in plain:
+        assert zones.read_bytes() == (store.folder / zones.relative_to(tmp_path / "plain")).read_bytes()

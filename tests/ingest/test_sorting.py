@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from targets.ingest.sorting import stably_sorted
+from targets.ingest.sorting import _radix_sort, stably_sorted
 from targets.sky.healpix import NO_CELL
 
 CELLS = {
@@ -24,3 +24,10 @@ def test_cells_are_sorted_as_by_a_stable_argsort(kind):
         ordered, places = stably_sorted(cells)
         np.testing.assert_array_equal(places, expected)
         np.testing.assert_array_equal(ordered, cells[expected])
+
+
+@pytest.mark.parametrize("kind", CELLS)
+def test_the_sort_gives_the_same_as_plain_python(kind):
+    cells = CELLS[kind](np.random.default_rng(1), 2000)
+    _radix_sort.__wrapped__(cells, np.empty_like(cells), places := np.empty(len(cells), np.uint32))
+    np.testing.assert_array_equal(places, np.argsort(cells, kind="stable"))

@@ -117,3 +117,16 @@ def test_an_installation_that_cannot_be_written(tmp_path, monkeypatch, has_home)
     assert {path.suffix for path in tmp_path.glob("home/**/*.*") if path.is_file()} == (
         {".nbi", ".nbc", ".pickle"} if has_home else set()
     )
+
+
+def test_kernels_load_without_scipys_algebra_and_a_users_own_still_has_it(tmp_path):
+    code = """
+        import gc, sys, numpy as np
+        from targets.sky import healpix
+
+        healpix.cells(np.zeros(20_000), np.zeros(20_000))
+        assert gc.isenabled() and "scipy.linalg" not in sys.modules
+        import numba
+        print(numba.njit(lambda a: np.dot(a, a))(np.arange(3.0)))
+    """
+    assert run(tmp_path, code) == "5.0"

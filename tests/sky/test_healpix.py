@@ -43,3 +43,11 @@ def test_a_row_without_a_position_has_no_cell():
 def test_a_catalogs_rows_come_in_the_order_of_their_cells(cat, survey):
     cells = reference(np.asarray(survey["ra"]), np.asarray(survey["dec"]))
     np.testing.assert_array_equal(cat.pull(["input_row"]).to_arrow()["input_row"], np.argsort(cells, kind="stable"))
+
+
+def test_plain_python_and_the_kernel_give_the_same_cells():
+    rng = np.random.default_rng(7)
+    ra = np.concatenate([rng.uniform(0, 360, 3000), rng.choice([0, 45, 90, 360 - 1e-13, 360, np.nan, -1], 1000)])
+    dec = np.concatenate([rng.uniform(-90, 90, 3000), rng.choice([0, 90, -90, 41.810314895778596, np.nan, 91], 1000)])
+    compiled = healpix.cells(np.tile(ra, 6), np.tile(dec, 6))
+    np.testing.assert_array_equal(healpix.cells.__wrapped__(ra, dec), compiled[: len(ra)])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from targets.columns import Array, Column, pooled
-from targets.compiling import kernel
+from targets.compiling import deferred_kernel
 from targets.ingest.runs import CELLS, Piece, Run, Scratch, Slice, read_column
 
 _ORDER = -2  # its place in the scratch
@@ -81,7 +81,7 @@ def stably_sorted(cells: Array) -> tuple[Array, Array]:
     return ordered, places
 
 
-@kernel()
+@deferred_kernel()
 def _radix_sort(cells: Array, ordered: Array, places: Array) -> None:
     """Deal the rows into buckets by their leading bits, and each large bucket again by the bits that differ in it."""
     pending = [(0, len(cells))]

@@ -7,7 +7,7 @@ Parting each block at its longest jump, and at RA 180, leaves boxes that are com
 import numpy as np
 
 from targets.columns import FLOAT, Array, Column
-from targets.compiling import kernel
+from targets.compiling import deferred_kernel
 from targets.storage.layout import ZONE
 
 
@@ -25,7 +25,7 @@ def zones(ra: Column, dec: Column, first_row: int, block_rows: int) -> Array:
     return found
 
 
-@kernel()
+@deferred_kernel()
 def _measure(ra: Array, dec: Array, edges: Array, boxes: Array, used: Array) -> None:
     for piece in range(len(edges) - 1):
         x, y = ra[edges[piece] : edges[piece + 1]], dec[edges[piece] : edges[piece + 1]]

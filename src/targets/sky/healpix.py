@@ -5,9 +5,8 @@ from functools import lru_cache
 
 import numpy as np
 import numpy.typing as npt
-from numba import njit
 
-from targets.compiling import kernel
+from targets.compiling import deferred_kernel
 from targets.sky.regions import Array, separation
 
 ORDER = 29
@@ -15,34 +14,31 @@ _LAST = np.int32((1 << ORDER) - 1)
 NO_CELL = 12 << (2 * ORDER)  # sorts after every real cell
 
 
-@njit(inline="always")  # type: ignore[untyped-decorator]
-def _spread(bits: np.int64) -> np.int64:
-    """Put a zero between each two bits."""
-    bits = (bits | (bits << 16)) & 0x0000FFFF0000FFFF
-    bits = (bits | (bits << 8)) & 0x00FF00FF00FF00FF
-    bits = (bits | (bits << 4)) & 0x0F0F0F0F0F0F0F0F
-    bits = (bits | (bits << 2)) & 0x3333333333333333
-    return (bits | (bits << 1)) & 0x5555555555555555
-
-
-@njit(inline="always")  # type: ignore[untyped-decorator]
-def _sine(x: float) -> float:
-    """Up to 0.73 rad. Unlike the system's, it vectorises, and gives the same row order on every machine."""
-    s = x * x
-    high = 1 - s * (1 / 110) * (1 - s * (1 / 156) * (1 - s * (1 / 210) * (1 - s * (1 / 272))))
-    return x * (1 - s * (1 / 6) * (1 - s * (1 / 20) * (1 - s * (1 / 42) * (1 - s * (1 / 72) * high))))
-
-
-@kernel(error_model="numpy")
+@deferred_kernel(error_model="numpy")
 def cells(ra: npt.NDArray[np.float64], dec: npt.NDArray[np.float64]) -> npt.NDArray[np.int64]:
     """The order-29 cell of each position, with RA in [0, 360]. Both zones are worked out, to spare a branch."""
+
+    def spread(bits: np.int64) -> np.int64:
+        """Put a zero between each two bits."""
+        bits = (bits | (bits << 16)) & 0x0000FFFF0000FFFF
+        bits = (bits | (bits << 8)) & 0x00FF00FF00FF00FF
+        bits = (bits | (bits << 4)) & 0x0F0F0F0F0F0F0F0F
+        bits = (bits | (bits << 2)) & 0x3333333333333333
+        return (bits | (bits << 1)) & 0x5555555555555555
+
+    def sine_of(x: float) -> float:
+        """Up to 0.73 rad. Unlike the system's, it vectorises, and gives the same row order on every machine."""
+        s = x * x
+        high = 1 - s * (1 / 110) * (1 - s * (1 / 156) * (1 - s * (1 / 210) * (1 - s * (1 / 272))))
+        return x * (1 - s * (1 / 6) * (1 - s * (1 / 20) * (1 - s * (1 / 42) * (1 - s * (1 / 72) * high))))
+
     side = float(1 << ORDER)
     result = np.empty(len(ra), np.int64)
     for row in range(len(ra)):
         placed = (ra[row] >= 0.0) & (abs(dec[row]) <= 90.0)
         quadrant, latitude = (ra[row] / 90.0 if placed & (ra[row] < 360.0) else 0.0), (dec[row] if placed else 0.0)
         in_belt = abs(latitude) <= 41.810314895778596  # |sin(dec)| <= 2/3
-        sine = _sine(math.radians(latitude if in_belt else (90.0 - abs(latitude)) * 0.5))
+        sine = sine_of(math.radians(latitude if in_belt else (90.0 - abs(latitude)) * 0.5))
 
         rising, falling = 0.5 + quadrant - 0.75 * sine, 0.5 + quadrant + 0.75 * sine
         rising_face, falling_face = np.int32(rising), np.int32(falling)
@@ -62,7 +58,7 @@ def cells(ra: npt.NDArray[np.float64], dec: npt.NDArray[np.float64]) -> npt.NDAr
         face = np.int64(belt_face if in_belt else cap if north else cap + 8)
         x = np.int64(belt_x if in_belt else _LAST - west if north else east)
         y = np.int64(belt_y if in_belt else _LAST - east if north else west)
-        result[row] = (face << (2 * ORDER)) | _spread(x) | (_spread(y) << 1) if placed else NO_CELL
+        result[row] = (face << (2 * ORDER)) | spread(x) | (spread(y) << 1) if placed else NO_CELL
     return result
 
 
