@@ -20,13 +20,8 @@ from targets.execution.computation import Computation
 from targets.execution.invocation import Outputs
 from targets.execution.job import Job
 from targets.execution.shelving import Ledger
-<<<<<<< HEAD
 from targets.execution.spaces import IngestedSpace, Reader, Scattered, Selection, Space, StackedSpace
-from targets.expressions.tree import Expr, Ref
-=======
-from targets.execution.spaces import IngestedSpace, Reader, Selection, Space, StackedSpace
 from targets.expressions.tree import Expr, Ref, walk
->>>>>>> main
 from targets.model.attached import Fetched
 from targets.model.catalogs import Filter, Ordered, Select
 from targets.model.graph import Catalog, ancestry
