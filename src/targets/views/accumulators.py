@@ -318,7 +318,7 @@ class Held(Accumulator):
 
         shares = max(min(2 * core_count(), len(values) // _FEWEST_TO_SHARE), 1)
         cuts = np.unique(np.searchsorted(starts, np.linspace(0, len(values), shares + 1)))
-        list(ordered_map(select, map(slice, cuts, cuts[1:])))
+        list(ordered_map(select, map(slice, cuts, cuts[1:]), helping=True))
         lower, upper, found = ends[:, 0], np.where(share > 0, ends[:, 1], ends[:, 0]), np.full(len(counts), np.nan)
         between = np.where(np.isinf(lower) | np.isinf(upper), lower + upper, lower + (upper - lower) * share)
         found[filled] = np.where(lower == upper, lower, between)
@@ -343,7 +343,7 @@ class Held(Accumulator):
             for cells, part in lanes[lane]._parts:
                 kernels.gather_by_cell(cells, Column.of(part).frozen(), own, values)
 
-        list(ordered_map(gather, range(len(lanes))))
+        list(ordered_map(gather, range(len(lanes)), helping=True))
         return values, bounds
 
 

@@ -3,6 +3,7 @@
 `exact` is the same sweep, with no samples unless an axis needs its range, so the last frame equals it to the bit.
 """
 
+import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ from typing import cast
 
 import numpy as np
 
-from targets.columns import Array, Column, concatenate
+from targets.columns import Array
 from targets.execution.chunks import Chunk, Task
 from targets.execution.computation import OutOfTimeError
 from targets.execution.executor import Executor
@@ -42,7 +43,6 @@ _FIRST_ROWS = 16
 _SURE_ROWS = 256  # so many are read however long that takes
 _MOST_PLAIN = 1 << 19  # to sample where no calculator runs, since the sweep is then quick
 _ALWAYS_SAMPLED = 1 << 14  # rows; with more, the first frame is a sample however quick the rest
-_SHORT_ROWS = 1 << 12
 _LANE_BYTES = 1 << 30  # for all lanes' cells
 
 
@@ -234,7 +234,7 @@ class Refinement:
                 if not isinstance(error, OutOfTimeError):
                     self.cancel()
 
-        list(ordered_map(sweep_lane, range(len(self._cursors)), cancel=self.cancel))
+        list(ordered_map(sweep_lane, range(len(self._cursors)), cancel=self.cancel, helping=not self._is_costly))
         if failures:
             raise min(
                 failures, key=lambda each: 2 if isinstance(each, OutOfTimeError) else isinstance(each, CancelledError)
@@ -263,24 +263,25 @@ class Refinement:
 
     def _add_stored(self, tally: Tally, lane: int, tasks: list[Task]) -> None:
         """A zoom has a dozen short runs, and a chunk task for each would take a fifth of its time."""
-        short: list[list[Column]] = []  # as appends have them; they are added together
-
-        def add(parts: list[list[Column]]) -> None:
-            if parts:
-                tally.add(columns := list(map(concatenate, zip(*parts, strict=True))), len(columns[0]), lane)
-
-        for task in tasks:
-            segment = self._run.space.population.parts[task.part].segment
-            readers = [(self._storage.segments.column(segment, ref.name).read, ref.type) for ref in self._stored]
-            for run in self._storage.segments.edited.without_dropped(segment, task.runs):
-                columns = [read(run).cast(type_) for read, type_ in readers]
-                if len(run) < _SHORT_ROWS:
-                    short.append(columns)
-                else:
-                    add(short)
-                    add([columns])
-                    short.clear()
-        add(short)
+        segments, catalog = self._storage.segments, cast(Ingested, self._run.space.population)
+        bundles = {part: bundle for bundle in catalog.bundles for part in bundle}
+        for bundle, own in itertools.groupby(tasks, lambda task: bundles.get(task.part)):
+            positions = []
+            for task in own:
+                segment = catalog.parts[task.part].segment
+                runs = segments.edited.without_dropped(segment, task.runs)
+                if bundle:
+                    first = catalog.first_keys[task.part] - catalog.first_keys[bundle.start]
+                    positions += [run.positions() + first for run in runs]
+                    continue
+                readers = [(segments.column(segment, ref.name).read, ref.type) for ref in self._stored]
+                for run in runs:
+                    tally.add([read(run).cast(type_) for read, type_ in readers], len(run), lane)
+            if positions:
+                index = np.concatenate(positions)
+                tally.add(
+                    [segments.bundled(catalog, bundle, ref.name).take(index) for ref in self._stored], len(index), lane
+                )
 
     def _hold(self, piece: Piece) -> Placed:
         chunk = cast(Chunk, piece.sources)
