@@ -16,6 +16,12 @@ MISTAKES = {
     "sqrt(x, 2) < 1": "takes 1 argument(s), not 2",
     "rand() < 0.5": "the same result every time",
     "CAST(x AS varchar) = 1": "cannot cast to 'varchar'",
+    "np.log10(x) < 1": "functions take no prefix",
+    "x < 300 Mpc": "a number takes no unit",
+    "WHERE x < 1": "only what follows WHERE",
+    "cone(12:30:00, 1, 1)": "decimal degrees",
+    "isnan(x)": "x IS NULL",
+    "x != nan": "x IS NOT NULL",
     "x <": "ends too early",
     "1 < x < 2": "BETWEEN",
     "2MASS < 1": "double quotes",
@@ -168,3 +174,12 @@ def test_a_calculators_type_is_checked_once_it_shows(store):
     store.calculator(lambda x: x.astype(str), provides="spelled")
     with pytest.raises(TargetsError, match="text cannot be compared with a number"):
         store.ingest(pa.table({"x": [1, 2]})).pull(where="spelled > 1").count()
+
+
+def test_habits_from_elsewhere_get_their_cure(store):
+    cat = store.ingest(pa.table({"B-Mag": [1.0, 2.0]}))
+    with pytest.raises(TargetsError, match='such as "B-Mag" needs its double quotes'):
+        cat.pull(where="B-Mag < 10")
+    store.calculator(lambda b: 1 if b > 1 else 0, provides="one_at_a_time", inputs={"b": '"B-Mag"'})
+    with pytest.raises(TargetsError, match="its arguments are arrays"):
+        cat.pull(["one_at_a_time"]).process()

@@ -5,6 +5,7 @@ connection closes, so it cannot outlive a parent that was killed.
 """
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -20,6 +21,7 @@ from targets.execution.invocation import Outputs, Routine, invoke, prepared, ver
 from targets.execution.results import UnusableResultError
 
 _START = "import sys; sys.path[:] = sys.argv[2:]; from targets.execution.child import serve; serve(int(sys.argv[1]))"
+_SCALAR = re.compile("truth value of an array|arrays can be converted to Python scalars")
 _ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 
@@ -37,7 +39,10 @@ def run_batch(routine: Routine, inputs: list[Column]) -> tuple[Outputs, float]:
     except TargetsError as error:
         raise BatchError(f"was stopped: {error}") from None
     except (Exception, SystemExit) as error:
-        raise BatchError(f"raised {type(error).__name__}: {error}") from error
+        cure = "; its arguments are arrays, so use NumPy's functions, and np.where for `if`" * bool(
+            _SCALAR.search(str(error))
+        )
+        raise BatchError(f"raised {type(error).__name__}: {error}{cure}") from error
 
 
 class Child:

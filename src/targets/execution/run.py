@@ -74,7 +74,7 @@ class Report:
     def __str__(self) -> str:
         names = dict.fromkeys([*self.computed, *self.reused])
         lines = [f"{name}: {self.computed[name]:,} computed, {self.reused[name]:,} reused" for name in names]
-        return "\n".join([f"{self.rows:,} rows", *lines])
+        return "\n".join([f"{self.rows:,} row{'s' * (self.rows != 1)}", *lines])
 
 
 class Run:

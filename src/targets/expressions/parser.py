@@ -108,6 +108,14 @@ def _syntax_message(text: str, place: int) -> str:
         hint = "; check the quotes: 'text', \"name\""
     elif rest[0] in "&|!":
         hint = "; combine conditions with AND, OR and NOT"
+    elif re.match(r"\s*(select|where)\s", text, re.IGNORECASE):
+        hint = "; give only what follows WHERE"
+    elif re.search(r"\b(np|numpy|math)$", text[:place]):
+        hint = "; functions take no prefix, as in log10(x)"
+    elif re.match(r":\d", rest):
+        hint = "; give angles in decimal degrees"
+    elif re.search(r"(?<![\w.])[\d.]+ +$", text[max(place - 40, 0) : place]) and rest[0].isalpha():
+        hint = "; a number takes no unit, and is in that of the attribute; or an operator is missing"
     elif re.match(r"[\w.\[]", rest):
         hint = '; an operator may be missing, or a name may need double quotes, as in "2MASS"'
     return f"cannot read {shown!r}: unexpected {rest.split()[0][:20]!r} at character {place + 1}{hint}"
@@ -224,6 +232,8 @@ class _Builder(Transformer[Token, Any]):
         name, args = _SPELLINGS.get(token.lower(), token.lower()), args or ()
         if name in ("rand", "random"):
             raise TargetsError(f"{name}() is not available: a Target must give the same result every time")
+        if name in ("isnan", "isnull", "isna", "notnull", "notna"):
+            raise TargetsError(f"no function {token.value!r}; write x IS NULL or x IS NOT NULL, since NaN is null")
         if name not in FUNCTIONS:
             raise TargetsError(f"no function {token.value!r}{suggestion(name, FUNCTIONS)}")
         fewest, most = FUNCTIONS[name]

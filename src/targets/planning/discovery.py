@@ -1,5 +1,6 @@
 """Finding, for each name in a request, the Target that makes it, and defining those that are new."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import cast
@@ -240,7 +241,12 @@ class Discovery:
         names = self.names()
         if name.lower().startswith(builtins.ABSOLUTE):
             names += [builtins.ABSOLUTE + known for known in names]
-        return f"no attribute {name!r}{self._user()}{suggestion(name, names)}"
+        cure = suggestion(name, names)
+        if name.lower() in ("nan", "none"):
+            cure = "; write x IS NULL or x IS NOT NULL"
+        elif split := next((each for each in names if re.match(rf"{re.escape(name)}[-+/]", each)), None):
+            cure = f'; in an expression, a name such as "{split}" needs its double quotes'
+        return f"no attribute {name!r}{self._user()}{cure}"
 
     def _user(self) -> str:
         return f" (needed by {self._trail[-1].title!r})" if self._trail else ""
