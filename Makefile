@@ -2,8 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint benchmark benchmark-matching benchmark-reading benchmark-writing benchmark-teams benchmark-samp benchmark-explorer benchmark-in-place benchmark-outside benchmark-caveats benchmark-history
-.PHONY: benchmark-breadth benchmark-scale benchmark-startup test-install kept-store
+.PHONY: demo test lint benchmark test-install kept-store
 
 demo: $(VENV)/bin/targets
 	$(BIN)/targets demo
@@ -19,32 +18,13 @@ lint: $(VENV)/installed
 	npx --yes --package typescript@5.9.3 tsc --project src/explorer
 	npx --yes prettier@3.6.2 --print-width 120 --check src/explorer/static src/explorer/types.d.ts
 
-benchmark: $(VENV)/installed
-	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
+benchmark: $(VENV)/peers
 	$(PYTHON) -m venv benchmarks/work/vaex
 	benchmarks/work/vaex/bin/pip install --quiet vaex-core==4.19.0
 	$(BIN)/python -m benchmarks $(ARGS)
 
-benchmark-matching benchmark-reading benchmark-writing: benchmark-%: $(VENV)/installed
-	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
-	$(BIN)/python -m benchmarks.$* $(ARGS)
-
-benchmark-in-place: $(VENV)/installed
-	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
-	$(BIN)/python -m benchmarks.in_place $(ARGS)
-
-benchmark-caveats benchmark-scale benchmark-startup: benchmark-%: $(VENV)/installed
-	$(BIN)/python -m benchmarks.$* $(ARGS)
-
-benchmark-breadth: $(VENV)/installed
-	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
-	PYTHONPATH=tests $(BIN)/python -m benchmarks.breadth $(ARGS)
-
-benchmark-teams: $(VENV)/installed
-	PYTHONPATH=tests $(BIN)/python -m benchmarks.teams $(ARGS)
-
-benchmark-samp benchmark-explorer benchmark-outside benchmark-history: benchmark-%: $(VENV)/installed
-	PYTHONPATH=tests $(BIN)/python -m benchmarks.$* $(ARGS)
+benchmark-%: $(VENV)/peers
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.$(subst -,_,$*) $(ARGS)
 
 # Installs the last commit into clean environments, for each of PYTHONS
 test-install: $(VENV)/installed
@@ -64,4 +44,8 @@ $(VENV)/bin/targets: pyproject.toml
 $(VENV)/installed: pyproject.toml requirements.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[dev]'
+	touch $@
+
+$(VENV)/peers: $(VENV)/installed
+	$(BIN)/pip install --quiet --constraint requirements.txt --editable '.[benchmarks]'
 	touch $@
