@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 
 from targets import StaleWarning
-from targets.cli.options import find_catalog, has_store, open_store, pairs, parameters, set_option, where_option
+from targets.cli.options import find_catalog, names_file, open_store, pairs, parameters, set_option, where_option
 from targets.cli.terminal import note, say
 
 
@@ -39,7 +39,7 @@ def explore(
     from explorer.server import Server
     from explorer.warming import warm_up
 
-    file = Path(name) if name and Path(name).exists() and not (has_store() and name in open_store()) else None
+    file = Path(name) if name and names_file(name) else None
     if not file and (ingest_as or role):
         raise click.UsageError("--name and --role say how a file is ingested; give a FILE too")
     store, ingestions = open_store(create=bool(file)), {}
