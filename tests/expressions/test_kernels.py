@@ -14,6 +14,7 @@ from targets.columns import kernels as text_kernels
 from targets.columns.lookup import Lookup, matches
 from targets.execution.ordering import contenders, sorted_places
 from targets.expressions import formulas
+from targets.expressions.comparison import compare_with_literal
 from targets.expressions.region_kernels import UNDECIDED, verdicts
 from targets.sky.regions import Cone, Polygon, angles
 
@@ -133,6 +134,8 @@ def test_a_lookup_agrees_with_a_dict(kind, options, collide, monkeypatch):
     lookup, places = Lookup(column(values, kind)), {each: place for place, each in enumerate(dict.fromkeys(values))}
     assert lookup.distinct.to_arrow().to_pylist() == list(places)
     assert lookup.places.tolist() == [places[each] for each in values]
+    grown = Lookup(column(values[:3], kind))
+    assert grown.add(column(values[1:], kind)).tolist() == lookup.places[1:].tolist()
     places.pop(None, None)
     assert lookup.find(column(options, kind)).tolist() == [places.get(each, -1) for each in options]
 
@@ -158,3 +161,17 @@ def test_the_contenders_for_a_limit_hold_the_first_rows(kinds):
     values = np.random.default_rng(5).integers(0, kinds, 100_000)
     found = contenders([Column.of(values)], [True], 100)
     assert set(np.argsort(-values, kind="stable")[:100]) <= set(found) and len(found) <= 400
+
+
+def test_texts_sort_and_compare_by_their_bytes(with_kernels):
+    options = [stem + end for stem in ("", "J1234", "J12345é", "J123456" * 3) for end in ("", "\0", "a", "ab", "é")]
+    rng = np.random.default_rng(6)
+    texts, numbers = [[*options, None][at] for at in rng.integers(0, 21, 3000)], rng.integers(0, 3, 3000)
+    own = column(texts, pa.large_string())
+    for down in (False, True):
+        expected = sorted(range(3000), key=numbers.__getitem__)
+        expected.sort(key=lambda at, down=down: ((texts[at] is None) != down, (texts[at] or "").encode()), reverse=down)
+        assert sorted_places([own, Column.of(numbers)], [down, False]).tolist() == expected
+    for bound in options:
+        assert compare_with_literal("<", own, bound).tolist() == [each is not None and each < bound for each in texts]
+        assert compare_with_literal(">", own, bound).tolist() == [each is not None and each > bound for each in texts]

@@ -66,6 +66,22 @@ def test_keys_beyond_the_left_s_range_are_left_out_unless_an_edit_brings_them_in
     assert rows(edited.join(right, "key", prefix="r_"), "id", "r_id") == [(0, 1), (2, 5), (3, 2), (3, 3)]
 
 
+def test_running_numbers_need_no_hashing(store, monkeypatch):
+    monkeypatch.setattr(joining, "Lookup", None)
+    left, right = keyed(store, [-(2**63), 0, None, 2, 2, 1, 2**63 - 1]), keyed(store, [2, None, -1, 0])
+    assert rows(left.join(right, "key", prefix="r_"), "id", "r_id") == [(1, 3), (3, 0), (4, 0)]
+
+
+@pytest.mark.parametrize(("below", "held"), [(3, [3, 3]), (90, [100])])
+def test_a_cut_that_leaves_few_keys_spares_holding_the_others(store, monkeypatch, below, held):
+    sizes, lookup = [], joining.Lookup
+    monkeypatch.setattr(joining, "Lookup", lambda column: sizes.append(len(column)) or lookup(column))
+    monkeypatch.setattr(joining, "_MANY", 10)
+    both = keyed(store, np.arange(100) * 99).join(keyed(store, np.arange(100)[::-1] * 99), "key", prefix="r_")
+    assert rows(both.pull(where=f"id < {below}"), "id", "r_id") == [(at, 99 - at) for at in range(below)]
+    assert sizes == held
+
+
 def test_a_key_may_be_an_expression_or_a_calculators_value(store):
     store.calculator(lambda key, *, letter="J": np.array([f"{letter}{each}" for each in key]), provides="designation")
     numbers, names = keyed(store, [1, 2, 3]), keyed(store, ["j3", "j1", "k2"])

@@ -115,6 +115,45 @@ def _holds(start: int, places: int, texts: Texts, sought: int, size: int, patter
 
 
 @kernel()
+def text_keys(texts: Texts, skipped: int, keys: Array) -> None:
+    """They sort as the texts do after so many bytes: seven bytes, and then the number that are left, up to eight."""
+    for row in range(len(keys)):
+        start, size = _item(texts, row)
+        keys[row] = _key(start + skipped, size - skipped, texts.end)
+
+
+@kernel()
+def compare_texts(texts: Texts, other: Texts, signs: Array) -> None:
+    """Each with the first of the others: -1, 0 or 1."""
+    first, length = _item(other, 0)
+    keys = np.array([_key(first + done, length - done, other.end) for done in range(0, length + 1, 7)])
+    for row in range(len(signs)):
+        (start, size), turn = _item(texts, row), np.uint64(0)
+        key = _key(start, size, texts.end)
+        while key == keys[turn] and size > 7:
+            start, size, turn = start + 7, size - 7, turn + np.uint64(1)
+            key = _key(start, size, texts.end)
+        signs[row] = np.int8(key > keys[turn]) - np.int8(key < keys[turn])
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _key(start: int, size: int, end: int) -> Any:
+    return _swapped(_head(start, min(size, 7), end)) | np.uint64(min(size, 8))
+
+
+@kernel()
+def fill_slots(distinct: Array, null: int, slots: Array) -> None:
+    """Enters numbered words, but for that of null, in an empty table."""
+    mask = np.uint64(len(slots) - 1)
+    for code in range(len(distinct)):
+        prefetch(np.intp(slots.ctypes.data) + 4 * np.intp(_slot(distinct[min(code + _AHEAD, len(distinct) - 1)], mask)))
+        slot = _slot(distinct[code], mask)
+        while slots[slot] >= 0:
+            slot = (slot + np.uint64(1)) & mask
+        slots[slot] = -1 if code == null else code
+
+
+@kernel()
 def encode(
     words: Array,
     known: Array,
@@ -122,31 +161,32 @@ def encode(
     codes: Array,
     firsts: Array,
     distinct: Array,
+    earlier: Texts,
     slots: Array,
     room: int,
     state: Array,
 ) -> None:
     """Numbers the distinct values as they come, and notes the first row and the word of each, until `room` are known.
 
-    `known` may be empty, and `slots` must be. `state` is the next row, the count so far, and the number of null.
+    `known` may be empty. `state` is the next row, the count so far, the number of null, and how many are `earlier`.
     """
-    row, count, null, mask = state[0], state[1], state[2], np.uint64(len(slots) - 1)
-    for old in range(count):
-        slot = _slot(distinct[old], mask)
-        while slots[slot] >= 0:
-            slot = (slot + np.uint64(1)) & mask
-        slots[slot] = -1 if old == null else old
+    row, count, null, old, mask = state[0], state[1], state[2], state[3], np.uint64(len(slots) - 1)
+
+    def holds(code: int, row: int) -> Any:
+        if distinct[np.uint32(code)] != words[np.uint64(row)]:
+            return False
+        return _equal(texts, row, earlier, code) if code < old else _equal(texts, row, texts, firsts[code - old])
+
+    is_small = len(slots) <= CACHED_SLOTS
     while row < len(words) and count < room:
-        while not len(known) and row < len(words) - 1:  # the usual case, in a loop of its own
+        while is_small and not len(known) and row < len(words) - 1:  # the usual case, in a loop of its own
             seen = slots[_slot(words[np.uint64(row)], mask)]
-            if seen < 0 or distinct[np.uint32(seen)] != words[np.uint64(row)]:
-                break
-            if not _equal(texts, row, texts, firsts[np.uint32(seen)]):
+            if seen < 0 or not holds(seen, row):
                 break
             codes[np.uint64(row)] = seen
             row += 1
         word = words[np.uint64(row)]
-        if len(slots) > CACHED_SLOTS:
+        if not is_small:
             prefetch(np.intp(slots.ctypes.data) + 4 * np.intp(_slot(words[min(row + _AHEAD, len(words) - 1)], mask)))
         if len(known) and not known[np.uint64(row)]:
             code = null = count if null < 0 else null
@@ -154,14 +194,14 @@ def encode(
             slot = _slot(word, mask)
             code = int(slots[slot])
             while code >= 0:
-                if distinct[np.uint64(code)] == word and _equal(texts, row, texts, firsts[np.uint64(code)]):
+                if holds(code, row):
                     break
                 slot = (slot + np.uint64(1)) & mask
                 code = int(slots[slot])
             if code < 0:
                 code, slots[slot] = count, count
         if code == count:
-            firsts[count], distinct[count] = row, word
+            firsts[count - old], distinct[count] = row, word
             count += 1
         codes[np.uint64(row)] = code
         row += 1
@@ -197,8 +237,10 @@ def number_short_texts(texts: Texts, table: Array, enters: bool, codes: Array) -
 @kernel()
 def fill_sieve(distinct: Array, sieve: Array) -> None:
     """Three bits for each word. Small enough for the processor's cache, it spares most searches that would fail."""
-    for word in distinct:
-        place, bits = _sieved(word, len(sieve))
+    for code in range(len(distinct)):
+        later = _sieved(distinct[min(code + 2 * _AHEAD, len(distinct) - 1)], len(sieve))[0]
+        prefetch(np.intp(sieve.ctypes.data) + 8 * np.intp(later))
+        place, bits = _sieved(distinct[code], len(sieve))
         sieve[place] |= bits
 
 
@@ -370,6 +412,12 @@ def _places_of(_: Any, byte: Any = None, address: Any = None) -> Any:
         return builder.zext(builder.bitcast(equal, ir.IntType(32)), ir.IntType(64))
 
     return types.int64(types.uint8, types.intp), emit
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _swapped(_: Any, word: Any = None) -> Any:
+    """Its bytes in the other order."""
+    return types.uint64(types.uint64), lambda context, builder, _, arguments: builder.bswap(arguments[0])
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -1,9 +1,9 @@
-"""Finding equal values by hashing, and text by a pattern. It loads Numba."""
+"""Finding equal values by hashing, and text by a pattern or by its order. It loads Numba."""
 
 import numpy as np
 
 from targets.columns import kernels
-from targets.columns.column import Array, Column, pooled
+from targets.columns.column import Array, Column, concatenate, pooled
 from targets.columns.literals import text_array
 from targets.columns.stored_texts import StoredTexts
 from targets.errors import TargetsError
@@ -16,28 +16,44 @@ class Lookup:
     """A column's distinct values in the order of their first rows, and each row's place among them. Null is one."""
 
     def __init__(self, column: Column) -> None:
-        if len(column) >= 2**31:
-            raise TargetsError(f"{len(column):,} keys are too many to hold at once; select fewer sources")
-        rows, words, known = len(column), _words(column), column.known()
-        known, state = Column.of(_ALL_KNOWN if known is None else known).frozen(), np.array([0, 0, -1])
-        self.places, firsts, distinct = pooled(rows, np.int32), np.empty(rows, np.int64), np.empty(rows, np.uint64)
-        done, count = 0, 0
-        while True:
-            # A small table stays nearly empty. Where hardly any value has come twice, all may differ.
-            small = min(max(min(32 * rows, 1 << 16), 16 * count, 64), kernels.CACHED_SLOTS)
-            size = 1 << (max(small, 3 * (rows if count > 0.9 * done else 2 * count)) - 1).bit_length()
-            self._slots, room = np.full(size, -1, np.int32), size // (8 if size < kernels.CACHED_SLOTS else 2)
-            kernels.encode(words, known, _texts(column), self.places, firsts, distinct, self._slots, room, state)
-            done, count, _ = state.tolist()
-            if done == rows:
-                break
-        self.distinct = (column if count == rows else column.take(firsts[:count])).at_hand()
-        self._words = distinct[:count]
+        self.distinct, self._null = Column.nulls(0, column.type), -1
+        self._words, self._slots = np.empty(0, np.uint64), np.empty(0, np.int32)
+        self.places = self.add(column)
+
+    def add(self, column: Column) -> Array:
+        """Gives the places of more rows of the same type. Their new values come after the others."""
+        rows, old, words, known = len(column), len(self.distinct), _words(column), column.known()
+        if old + rows >= 2**31:
+            raise TargetsError(f"{old + rows:,} keys are too many to hold at once; select fewer sources")
+        if len(self._words) < old + rows:
+            self._words, before = np.empty(2 * old + rows, np.uint64), self._words
+            self._words[:old] = before[:old]
+        known, state = Column.of(_ALL_KNOWN if known is None else known).frozen(), np.array([0, old, self._null, old])
+        places, firsts, done, count = pooled(rows, np.int32), np.empty(rows, np.int64), 0, old
+        while done < rows or not len(self._slots):
+            if count >= self._room:
+                # A small table stays nearly empty. Where hardly any value has come twice, all may differ.
+                small = min(max(min(32 * rows, 1 << 16), 16 * count, 64), kernels.CACHED_SLOTS)
+                expected = max(old + rows, count) if count - old > 0.9 * done else 2 * count
+                self._slots = np.full(1 << (max(small, 3 * expected) - 1).bit_length(), -1, np.int32)
+                kernels.fill_slots(self._words[:count], self._null, self._slots)
+            table = self._words, _texts(self.distinct), self._slots, self._room
+            kernels.encode(words, known, _texts(column), places, firsts, *table, state)
+            done, count, self._null, _ = state.tolist()
+        if count > old:
+            new = (column if count - old == rows else column.take(firsts[: count - old])).at_hand()
+            self.distinct = concatenate([self.distinct, new]) if old else new
+            vars(self).pop("_sieve", None)
+        return places
+
+    @property
+    def _room(self) -> int:
+        return len(self._slots) // (8 if len(self._slots) < kernels.CACHED_SLOTS else 2)
 
     @cached_property
     def _sieve(self) -> Array:
-        sieve = np.zeros(1 << max(len(self._words) // 4, 1023).bit_length(), np.uint64)
-        kernels.fill_sieve(self._words, sieve)
+        sieve = np.zeros(1 << max(len(self.distinct) // 4, 1023).bit_length(), np.uint64)
+        kernels.fill_sieve(self._words[: len(self.distinct)], sieve)
         return sieve
 
     def among(self, column: Column) -> tuple[Array, Array]:
@@ -75,6 +91,19 @@ def matches(column: Column, parts: list[str]) -> Column:
     pattern = Column(column.type, text_array([first, "".join(middle), last]))
     kernels.match_texts(_texts(column), _texts(pattern), len(parts) == 1, flags := pooled(len(column), bool))
     return Column.of(flags, column.known())
+
+
+def compared(column: Column, text: str) -> Column:
+    """-1, 0 or 1 for each text that comes before this one, equals it, or comes after it."""
+    other = Column(column.type, text_array([text]))
+    kernels.compare_texts(_texts(column), _texts(other), signs := pooled(len(column), np.int8))
+    return Column.of(signs, column.known())
+
+
+def sort_keys(column: Column, skipped: int) -> Array:
+    """Numbers that sort as the next seven bytes of texts do. Their last byte is 8 where more follow."""
+    kernels.text_keys(_texts(column), skipped, keys := pooled(len(column), np.uint64))
+    return keys
 
 
 def _words(column: Column) -> Array:

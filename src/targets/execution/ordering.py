@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from targets.columns import Array, Column, concatenate, stable_order
+from targets.columns.sorting import radix_pays, text_order
 from targets.errors import TargetsError
 from targets.expressions.comparison import compare_with_literal
 
@@ -62,11 +63,19 @@ def sorted_places(columns: list[Column], descending: Sequence[bool]) -> Array:
     """Stable, with nulls last."""
     if any(column.type.width is not None for column in columns):
         raise TargetsError("cannot order by a vector; pick an element, such as flux[0]")
-    if len(descending) == 1 and not (first := columns[0]).type.is_text:
-        if (known := first.known()) is None:
-            return stable_order(first.values, descending[0])
-        places = np.flatnonzero(known)
-        return np.concatenate([places[stable_order(first.values[places], descending[0])], np.flatnonzero(~known)])
-    keys = {str(place): column.to_arrow() for place, column in enumerate(columns[: len(descending)])}
+    columns = columns[: len(descending)]
+    if not any(each.type.is_text for each in columns) or radix_pays(len(columns[0])):
+        order = _order(columns[-1], descending[-1])
+        for column, down in zip(columns[-2::-1], descending[-2::-1], strict=True):
+            order = order[_order(column.take(order), down)]
+        return order
+    keys = {str(place): column.to_arrow() for place, column in enumerate(columns)}
     directions = [(name, "descending" if down else "ascending") for name, down in zip(keys, descending, strict=True)]
     return Column.from_arrow(pc.sort_indices(pa.record_batch(keys), sort_keys=directions)).values.astype(np.int64)  # type: ignore[no-any-return]
+
+
+def _order(column: Column, descending: bool) -> Array:
+    if (known := column.known()) is not None:
+        places = np.flatnonzero(known)
+        return np.concatenate([places[_order(column.take(places), descending)], np.flatnonzero(~known)])
+    return text_order(column, descending) if column.type.is_text else stable_order(column.values, descending)

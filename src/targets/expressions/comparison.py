@@ -52,6 +52,10 @@ def compare_with_literal(op: str, column: Column, literal: Any) -> Array:
     if column.type.is_text:
         if op in ("=", "!=") and (found := _matching(column, [literal])) is not None:
             return holds(found, op == "=")
+        if kernels_pay(4 * len(column)):
+            from targets.columns.lookup import compared
+
+            return compare_with_literal(op, compared(column, literal), 0)
         flags = pc.call_function(_ARROW[op], [column.values, text_scalar(literal)])
         return holds(Column.from_arrow(flags))
     exact_op, near = in_type(op, literal, column.type.dtype)

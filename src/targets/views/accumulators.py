@@ -82,7 +82,7 @@ class Present(Accumulator):
 
     def add(self, cells: Array, column: Column, size: int) -> None:
         self._counts = grown(self._counts, size)
-        kernels.count_cells(cells[self._counted(column)], self._counts)
+        kernels.count_cells(cells * self._counted(column), self._counts)
 
     def merged(self, other: Self, size: int) -> Self:
         return self._with(_counts=_added(self._counts, other._counts))
@@ -117,7 +117,7 @@ class Total(Accumulator):
         elif self._integers is not None and not column.type.is_open:
             values = column.values if column.valid is None else column.values * column.valid
             self._integers = grown(self._integers, size)
-            kernels.add_integers(cells, values.astype(np.int64), self._integers)
+            kernels.add_integers(cells, Column.of(values.astype(np.int64, copy=False)).frozen(), self._integers)
 
     def merged(self, other: Self, size: int) -> Self:
         integers = None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from targets.columns import Array, Column, concatenate, pooled
+from targets.columns import Array, Column, pooled, promote
 from targets.columns.lookup import Lookup, ShortTexts
 from targets.errors import TargetsError
 from targets.views import kernels
@@ -21,14 +21,18 @@ class Codes:
 
     def __init__(self, most: int, refusal: str, first: int = 0) -> None:
         """The codes count from `first`."""
-        self.values = Column.nulls(0)
-        self._most, self._refusal, self._first, self._lock = most, refusal, first, threading.Lock()
+        self._most, self._refusal, self._first, self._lock = most, refusal, first, threading.RLock()
+        self._known = Lookup(Column.nulls(0))
         self._table: tuple[Column, _Table | None] | None = None  # with the values that it was made from
+
+    @property
+    def values(self) -> Column:
+        return self._known.distinct
 
     def of(self, column: Column) -> Array:
         if column.type.width is not None:
             raise TargetsError("cannot group by a vector; pick an element, such as flux[0]")
-        if len(column) < _FEW_ROWS or not (table := self._table_for(column)):
+        if len(column) < _FEW_ROWS or column.type.is_open or not (table := self._table_for(column)):
             return self._hashed(column)
         if (codes := table(column)).min() < 0:
             if len(missing := np.flatnonzero(codes < 0)) * 2 > len(column):
@@ -37,16 +41,20 @@ class Codes:
         return codes
 
     def _table_for(self, column: Column) -> _Table | None:
-        if column.type.is_open or (self._table and not self._table[1]):
-            return None
-        if not self._table or column.type != self.values.type:  # a calculator's type may widen
-            self._hashed(column.take(np.arange(0, len(column), len(column) // _SAMPLED_ROWS + 1)))
-        if not (made := self._table) or made[0] is not self.values:
-            is_null = (values := self.values).null_rows()
-            known, null = np.flatnonzero(~is_null), int(is_null.argmax()) + self._first if is_null.any() else -1
-            make = _text_table if values.type.is_text else _number_table
-            made = self._table = values, make(values.take(known), known + self._first, null)
-        return made[1]
+        with self._lock:
+            if self._table and not self._table[1]:
+                return None
+            if not self._table or column.type != self.values.type:  # a calculator's type may widen
+                for rows in (_SAMPLED_ROWS, len(column) // 8):
+                    self._hashed(column.take(np.arange(0, len(column), len(column) // rows + 1)))
+                    if len(self.values) < _SAMPLED_ROWS // 8:
+                        break
+            if not self._table or self._table[0] is not self.values:
+                is_null = (values := self.values).null_rows()
+                known, null = np.flatnonzero(~is_null), int(is_null.argmax()) + self._first if is_null.any() else -1
+                make = _text_table if values.type.is_text else _number_table
+                self._table = values, make(values.take(known), known + self._first, null)
+            return self._table[1]
 
     def _hashed(self, column: Column) -> Array:
         # Floats go by their bits at first, which spares a search for NaN and -0.0 in all rows
@@ -55,12 +63,12 @@ class Codes:
         if column.type.is_float:
             distinct = Column(column.type, distinct.values.view(column.values.dtype) + 0.0)
         with self._lock:
-            known, both = len(self.values), concatenate([self.values, distinct])
-            merged = Lookup(both)
-            if len(merged.distinct) > self._most:
+            if (type_ := promote([self.values.type, distinct.type])) != self.values.type:
+                self._known = Lookup(self.values.widened(type_))
+            codes = self._known.add(distinct.widened(type_))
+            if len(self.values) > self._most:
                 raise TargetsError(self._refusal)
-            self.values = merged.distinct
-        kernels.renumber(own.places, merged.places[known:] + self._first)
+        kernels.renumber(own.places, codes + self._first)
         return own.places
 
 

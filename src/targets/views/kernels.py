@@ -243,6 +243,15 @@ def add_integers(cells: Array, values: Array, totals: Array) -> None:
 @kernel()
 def add_moments(cells: Array, values: Array, moments: Array) -> None:
     """For each cell: the count, the first value, and the sums of the offsets from that and of their squares."""
+    if len(cells) and cells[0] == cells[-1] and not _changes(cells):  # the same sums, without waiting for memory
+        count, first, offsets, squares = moments[cells[0]]
+        for row in range(len(values)):
+            value = np.float64(values[row])
+            if value == value:
+                first = first if count else value
+                count, offsets, squares = count + 1, offsets + (value - first), squares + (value - first) ** 2
+        moments[cells[0]] = count, first, offsets, squares
+        return
     for row in range(len(cells)):
         prefetch(np.intp(moments.ctypes.data) + 32 * np.intp(cells[np.uint64(min(row + _AHEAD, len(cells) - 1))]))
         cell, value = np.uint32(cells[row]), np.float64(values[row])

@@ -18,11 +18,35 @@ from targets.model.catalogs import Select
 from targets.model.populations import Part
 from targets.threads import ordered_map
 
-_LOPSIDED = 4
+_LOPSIDED, _MANY = 4, 1 << 20
+_DENSE = 4  # places in a table for each key
+
+
+class _Serial:
+    """Distinct integers in a narrow range, such as running numbers. They need no hashing."""
+
+    def __init__(self, keys: Column, low: int, places: Array) -> None:
+        self.distinct, self._low, self._places = keys, low, Column.of(places)
+
+    @staticmethod
+    def of(keys: Column) -> "_Serial | None":
+        if keys.type != INTEGER or not len(keys):
+            return None
+        if (span := int(keys.values.max()) - (low := int(keys.values.min())) + 1) > _DENSE * len(keys) or span >= 2**31:
+            return None
+        places = np.full(span + 1, -1, np.int32)  # the last is for all keys outside
+        places[keys.values - low] = np.arange(len(keys), dtype=np.int32)
+        return _Serial(keys, low, places) if np.count_nonzero(places >= 0) == len(keys) else None
+
+    def among(self, column: Column) -> tuple[Array, Array]:
+        offsets = np.minimum((column.values - self._low).view(np.uint64), np.uint64(len(self._places) - 1))
+        found = self._places.take(offsets.view(np.int64)).values
+        rows = np.flatnonzero(found >= 0 if column.valid is None else (found >= 0) & column.valid)
+        return rows, found[rows]
 
 
 class _Index(NamedTuple):
-    values: Lookup
+    values: Lookup | _Serial
     starts: Array | None  # where each distinct value's sources are among the keys, and one more; None if each has one
     keys: Array
 
@@ -77,7 +101,10 @@ class KeyPartners:
             return chunk.rows.take(places).positions() + chunk.first_key, values.take(places)
 
         keys, parts = zip(*ordered_map(kept, host.columns(self._other.parent, self._other.expressions)), strict=True)
-        values, sources = Lookup(concatenate(parts)), np.concatenate(keys)
+        column, sources = concatenate(parts), np.concatenate(keys)
+        if serial := _Serial.of(column):
+            return _Index(serial, None, sources)
+        values = Lookup(column)
         if len(values.distinct) == len(sources):
             return _Index(values, None, sources)
         starts = np.concatenate([[0], np.cumsum(np.bincount(values.places))])
@@ -86,9 +113,7 @@ class KeyPartners:
     def _sifter(self) -> Callable[[Column], Array]:
         """Gives the places of those of the other side's keys that are worth holding."""
         host, key = self._host, self._own.expressions[0]
-        if _LOPSIDED * host.select(self._own.parent).rows < host.select(self._other.parent).rows:
-            own = host.columns(self._own.parent, self._own.expressions)
-            wanted = Lookup(concatenate([self._comparable(column) for _, (column,) in own]))
+        if wanted := self._few_own_keys():
             return lambda values: _among(values, wanted)[0]
         if self._other.expressions[0].type.is_integer and (limits := stored_limits(host.storage, key)):
             low, high = limits
@@ -96,6 +121,19 @@ class KeyPartners:
                 compare_with_literal(">=", keys, low) & compare_with_literal("<=", keys, high)
             )
         return lambda values: np.flatnonzero(~values.null_rows())
+
+    def _few_own_keys(self) -> Lookup | None:
+        """If they are far fewer than the other side's. Criteria may make them so."""
+        own, most = self._host.select(self._own.parent), self._host.select(self._other.parent).rows // _LOPSIDED
+        is_worth_trying = own.criteria and not own.is_costly and _LOPSIDED**2 * most > max(own.rows, _MANY)
+        if own.rows >= most and not is_worth_trying:
+            return None
+        found = []
+        for _, (column,) in self._host.columns(self._own.parent, self._own.expressions):
+            found.append(self._comparable(column))
+            if sum(map(len, found)) > most:
+                return None
+        return Lookup(concatenate(found))
 
     def _comparable(self, column: Column) -> Column:
         """In the type that both sides share, and null where a key can equal none."""
@@ -108,7 +146,7 @@ class KeyPartners:
         return column.cast(INTEGER)
 
 
-def _among(values: Column, others: Lookup) -> tuple[Array, Array]:
+def _among(values: Column, others: Lookup | _Serial) -> tuple[Array, Array]:
     """The places of the values that are among the others, here and there."""
     if values.type != others.distinct.type:
         if not (_is_all_null(values) or _is_all_null(others.distinct)):
