@@ -7,6 +7,7 @@ import numpy as np
 from pyroaring import AbstractBitMap, BitMap
 
 from targets.columns.column import Array
+from targets.memo import cached_property
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +62,10 @@ class Rows:
         return self._blocks[size]
 
     def bitmap(self) -> BitMap:
+        return self._bitmap.copy()
+
+    @cached_property
+    def _bitmap(self) -> BitMap:
         if isinstance(self.index, slice):
             return BitMap(range(*self.span))
         return BitMap(array.array("I", self.index.astype(np.uint32).tobytes()))

@@ -71,7 +71,7 @@ def _in_pieces(criterion: Expr, rows: Rows, evaluator: Evaluator) -> Rows:
     if len(rows) <= PIECE_ROWS:
         return rows.where(evaluator.where(criterion, rows))
     pieces = (rows.part(start, start + PIECE_ROWS) for start in range(0, len(rows), PIECE_ROWS))
-    return rows.where(np.concatenate([evaluator.where(criterion, piece) for piece in pieces]))
+    return Rows.join([piece.where(evaluator.where(criterion, piece)) for piece in pieces])
 
 
 @lru_cache(maxsize=64)

@@ -36,7 +36,7 @@ def _scan(catalog: Ingested, criteria: list[Expr], context: Context) -> Scan:
 
     settled: dict[int, bool] = {}
     for bundle in catalog.bundles:
-        safe = [part for each in criteria for part in conjuncts(each) if is_plain_test(part) or _is_plain_region(part)]
+        safe = [part for each in criteria for part in conjuncts(each) if is_quick(part)]
         settled.update(zip(bundle, _with_passing_rows(bundle, safe, catalog, context.segments), strict=True))
 
     def blocks(place: int, segment: Segment) -> Blocks:
@@ -72,8 +72,10 @@ def _with_passing_rows(bundle: range, safe: list[Expr], catalog: Ingested, folde
     return list((np.diff(np.searchsorted(passing, edges)) > 0).tolist())
 
 
-def _is_plain_region(part: Expr) -> bool:
-    return isinstance(part, Call) and part.op in ("cone", "polygon") and all(map(is_plain_test, part.args))
+def is_quick(part: Expr) -> bool:
+    """Whether it is a plain test, or a region on stored positions."""
+    is_region = isinstance(part, Call) and part.op in ("cone", "polygon")
+    return all(map(is_plain_test, part.args if is_region else [part]))
 
 
 def _by_zones(criterion: Expr, roles: dict[Ref, str], wanted: Array, zone_blocks: Array, records: Array) -> Array:
