@@ -50,7 +50,8 @@ class PagedFile:
 def mapped(path: Path) -> pa.Buffer:
     """The whole file. Unlike Python's mmap, Arrow's keeps no descriptor open."""
     with pa.memory_map(str(path)) as file:
-        return file.read_buffer()
+        first = file.read_buffer(1)  # Arrow has the system fetch all that is read, though little may be used
+        return pa.foreign_buffer(first.address, file.size(), first) if len(first) else first
 
 
 def folder_bytes(folder: Path) -> int:

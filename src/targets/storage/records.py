@@ -1,7 +1,9 @@
 """Small tables about a segment: a NumPy file, followed by its CRC32C."""
 
 import io
+from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import google_crc32c
 import numpy as np
@@ -28,8 +30,14 @@ def read_records(path: Path) -> Array:
         raise damaged(path, "it is missing") from None
     if len(data) <= CHECKSUM_BYTES or with_checksum(data[:-CHECKSUM_BYTES]) != data:
         raise damaged(path, "it fails its checksum")
-    records: Array = np.load(io.BytesIO(data))
-    return records
+    end = 10 + int.from_bytes(data[8:10], "little")
+    return np.frombuffer(data[end:-CHECKSUM_BYTES], _record_type(data[8:end]))
+
+
+@lru_cache(maxsize=64)
+def _record_type(header: bytes) -> np.dtype[Any]:
+    """A segment's columns share a few headers, and parsing one takes longer than all else in opening a column."""
+    return np.lib.format.read_array_header_1_0(io.BytesIO(header))[2]
 
 
 def damaged(path: Path, cause: str) -> DamagedStoreError:
