@@ -14,6 +14,7 @@ from servers import program
 from targets import formats
 from targets.errors import TargetsError
 from targets.formats import text_files, text_spool, text_tables
+from targets.formats.delimited import Dialect
 from targets.formats.text_types import Evidence, examined, parsed
 
 CLEAN = "id,name,mag\n1,Boötes I,8.5\n2,M 31,\n"
@@ -360,3 +361,15 @@ def test_openngc_keeps_its_southern_declinations(load, samples):
 
 def test_a_column_of_only_tildes_is_a_flag(load, text_file):
     assert load(text_file("id,u_mag\n1,~\n2,\n"))["u_mag"].to_pylist() == ["~", None]
+
+
+@pytest.mark.parametrize("delimiter", [",", " "])
+def test_the_quick_look_at_quotes_puts_the_same_characters_inside_them(delimiter):
+    rng, dialect, shortened = random.Random(1), Dialect(delimiter), 0
+    for _ in range(1500):
+        data = "".join(rng.choices(['"', '""', ',"a"', ",", "\n", " ", "x"], k=8)).encode()
+        quick, true = dialect._quote_marks(data), dialect._true_marks(data)
+        others = [place for place in range(len(data) + 1) if data[place : place + 1] != b'"']
+        assert (np.searchsorted(quick, others) % 2 == np.searchsorted(true, others) % 2).all(), data
+        shortened += len(quick) > len(true)
+    assert shortened > 20

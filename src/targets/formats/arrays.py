@@ -187,8 +187,8 @@ def text_bytes(text: pa.Array) -> pa.Buffer:
     if not len(text):
         return pa.py_buffer(b"")
     _, offsets, data = text.buffers()
-    start, stop = np.frombuffer(offsets, np.int64)[[text.offset, text.offset + len(text)]]
-    return data[start:stop]
+    ends = np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset)
+    return data[int(ends[0]) : int(ends[-1])]
 
 
 def padded_bytes(text: pa.Array, width: int) -> NDArray[np.bytes_]:

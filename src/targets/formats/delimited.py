@@ -64,9 +64,9 @@ class Dialect:
                 raise block.cut_short()
         whole, block = block, replace(block, data=self.tidied(block.data))
         quoted = self.quotes and b'"' in block.data
-        if quoted and len(marks := self._quote_marks(block.data)) % 2:
+        if quoted and len(self._quote_marks(block.data)) % 2:
             raise TargetsError(
-                f"{block.line(marks[-1])} opens a quote that is not closed; "
+                f"{block.line(self._true_marks(block.data)[-1])} opens a quote that is not closed; "
                 "close or remove it, or fetch the file again if it was cut short"
             )
         raw = self._parsed(block, width, quoted)
@@ -127,6 +127,13 @@ class Dialect:
         return [each.chunk(0) if each.num_chunks == 1 else each.combine_chunks() for each in table.columns]
 
     def _quote_marks(self, data: bytes) -> Positions:
+        """As `_true_marks`, but that a doubled quote may close and open again. Mostly that is every quote."""
+        codes = np.frombuffer(data, np.uint8)
+        quotes = np.flatnonzero(codes == _QUOTE)
+        before = codes.take(quotes[::2] - 1, mode="clip")
+        return quotes if (self._borders(before, blanks=True) | (before == _QUOTE)).all() else self._true_marks(data)
+
+    def _true_marks(self, data: bytes) -> Positions:
         """Where quoted cells open and close, in turn. A quote within a bare cell, as in 12", is no mark."""
         codes = np.frombuffer(b"\n" + data, np.uint8)
         quotes = np.flatnonzero(codes == _QUOTE)
@@ -157,6 +164,8 @@ class Dialect:
         edges = np.flatnonzero(blank[1:] != blank[:-1]) + 1
         starts, stops = edges[::2], edges[1::2]
         padding = self._borders(codes[starts - 1], blanks=False) | self._borders(codes[stops], blanks=False)
+        if self.delimiter != BLANKS and not padding.any():
+            return data
         bare = np.ones(len(starts), bool)
         if self.quotes and b'"' in data:
             bare = np.searchsorted(self._quote_marks(data) + 1, starts) & 1 == 0

@@ -86,6 +86,18 @@ class Evidence:
         if len(text) and not self._add_floats(text):
             self._add_others(text)
 
+    def add_parsed(self, text: pa.Array, numbers: pa.Array) -> None:
+        """As `add`, but for `cells` and points. Given their values, only a few cells need a look."""
+        if numbers.type != pa.float64():
+            self.add(_telling_integers(text, numbers))
+            return
+        values = to_numpy(numbers)
+        whole = values == np.floor(values)
+        if np.count_nonzero(whole) < len(text) - text.null_count:
+            self.has_floats = self.has_fractions = True
+        if whole.any():
+            self.add(text.filter(from_numpy(whole)).unique())
+
     def merge(self, later: "Evidence") -> None:
         for name in (field.name for field in fields(self)):
             own, other = getattr(self, name), getattr(later, name)
@@ -177,7 +189,7 @@ def examined(text: pa.Array, declared: pa.DataType, watch_points: bool) -> tuple
         evidence.add(cells.filter(from_numpy(~words)))
         evidence.words += int(words.sum())
     else:
-        evidence.add(_telling(cells, numbers))
+        evidence.add_parsed(cells, numbers)
         if watch_points and evidence.has_floats:
             evidence.add_points(cells)
     evidence.cells = len(cells) - cells.null_count
@@ -216,15 +228,8 @@ def _may_be_other_than_integers(cells: pa.Array) -> bool:
     return bool(np.frombuffer(text_bytes(cells), np.uint8).max(initial=0) > ord("9")) or holds(cells, ".")
 
 
-def _telling(cells: pa.Array, numbers: pa.Array) -> pa.Array:
+def _telling_integers(cells: pa.Array, numbers: pa.Array) -> pa.Array:
     """A few of the cells, which give the same evidence as all."""
-    if numbers.type == pa.float64():
-        values = to_numpy(numbers)
-        fractional = values > np.floor(values)
-        example = cells.slice(int(fractional.argmax()), 1)
-        return (
-            example if fractional.all() else pa.concat_arrays([example, cells.filter(from_numpy(~fractional)).unique()])
-        )
     extremes = [each for each in pc.min_max(numbers).as_py().values() if each is not None]
     zeros = from_numpy(_edge_bytes(cells, last=False) == ord("0"))
     if extremes and extremes[0] <= 0:

@@ -116,7 +116,7 @@ def replacing(file: Path) -> Iterator[Path]:
     temporary = file.absolute().with_name(f".{secrets.token_hex(8)}.part")
     try:
         yield temporary
-        if file.exists():  # What was private stays so.
+        if file.exists() and file.stat().st_mode != temporary.stat().st_mode:  # What was private stays so.
             shutil.copymode(file, temporary)
         if temporary.is_dir() and file.is_dir():
             _swap(temporary, file)

@@ -19,7 +19,7 @@ import pyarrow as pa
 from targets.columns import Array, Column, Type, pooled
 from targets.storage.files import mapped
 
-HELD_BYTES = 256 << 20
+HELD_BYTES = 128 << 20
 CELLS = -1  # the last column of a run
 _Aside: TypeAlias = Array | int  # an array, or where it starts in the file
 
