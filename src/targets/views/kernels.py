@@ -14,6 +14,7 @@ _PIECE = 512  # rows whose pixels are worked out together, in loops that vectori
 _OUTSIDE = -(2**29)
 _AHEAD = 32  # rows
 _RUN = 256  # rows that are summed apart if all are in one cell
+_STRIPES = 64
 PASSES = 16  # over the sky, to fill a level of sampling; with more, ever more stored fragments would overlap
 
 
@@ -100,7 +101,7 @@ def _careful_bins(values: Array, edges: Array, log: bool, bins: Array) -> None:
 def count_cells(cells: Array, counts: Array) -> None:
     for first in range(0, len(cells), _RUN):
         run = cells[first : first + _RUN]
-        if _is_one_cell(run):
+        if run[0] == run[-1] and not _changes(run):
             counts[run[0]] += len(run)
         else:
             for cell in run:
@@ -108,34 +109,83 @@ def count_cells(cells: Array, counts: Array) -> None:
 
 
 @kernel()
-def add_totals(cells: Array, values: Array, totals: Array, lost: Array, nulls: Array) -> None:
-    """Each total has its number of values beside it. What rounding takes goes to `lost`, unless that is empty."""
+def add_totals(cells: Array, values: Array, totals: Array, lost: Array, nulls: Array, in_order: bool) -> None:
+    """Each total has its number of values beside it. What rounding takes goes to `lost`, unless that is empty.
+
+    Only `in_order` gives the same bits however the rows are cut up between calls.
+    """
+    sums, errors, first = np.empty(_STRIPES), np.empty(_STRIPES), 0
+    while first < len(cells):
+        stop = min(first + _RUN, len(cells))
+        changes = _changes(cells[first:stop]) if len(lost) else _RUN
+        if not (changes or in_order):
+            while stop < len(cells) and not _changes(cells[stop - 1 : stop + _RUN]):
+                stop = min(stop + _RUN, len(cells))
+            _add_in_stripes(cells[first], values[first:stop], totals, lost, nulls, sums, errors)
+        elif changes < _RUN // 8:
+            _add_runs(cells[first:stop], values[first:stop], totals, lost, nulls)
+        else:
+            _add_scattered(cells[first:], values[first:stop], totals, lost, nulls)
+        first = stop
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _add_scattered(cells: Array, values: Array, totals: Array, lost: Array, nulls: Array) -> None:
     flat, start, later = totals.reshape(-1), np.intp(totals.ctypes.data), cells[min(_AHEAD, len(cells)) :]
-    for first in range(0, len(cells), _RUN):
-        stop = np.uint64(min(first + _RUN, len(cells)))
-        if len(lost) and _is_one_cell(cells[first:stop]):  # the same sums, without waiting for memory
-            own = cells[first]
-            total, error, known = totals[own, 0], lost[own], 0
-            for row in range(np.uint64(first), stop):
-                value = np.float64(values[row])
-                if value == value:
-                    error, total, known = error + _rounded_off(total, value), total + value, known + 1
-            totals[own, 0], totals[own, 1], lost[own] = total, totals[own, 1] + known, error
-            if first + known < np.int64(stop):
-                nulls[own] += np.int64(stop) - first - known
-            continue
-        for row in range(np.uint64(first), stop):
-            if row < np.uint64(len(later)):
-                prefetch(start + 16 * np.intp(later[row]))
-            cell, value = np.uint64(np.uint32(cells[row])), np.float64(values[row])
+    for row in range(len(values)):
+        if row < len(later):
+            prefetch(start + 16 * np.intp(later[row]))
+        cell, value = np.uint64(np.uint32(cells[row])), np.float64(values[row])
+        if value == value:
+            old = flat[cell + cell]
+            flat[cell + cell] = old + value
+            flat[cell + cell + np.uint64(1)] += 1
+            if len(lost):
+                lost[cell] += _rounded_off(old, value)
+        else:
+            nulls[cell] += 1
+
+
+@njit(forceinline=True)  # type: ignore[untyped-decorator]
+def _add_runs(cells: Array, values: Array, totals: Array, lost: Array, nulls: Array) -> None:
+    """The same sums, without waiting for memory."""
+    row = np.uint64(0)
+    while row < len(cells):
+        cell, first, known = cells[row], row, 0
+        total, error = totals[cell, 0], lost[cell]
+        while row < len(cells) and cells[row] == cell:
+            value, row = np.float64(values[row]), row + np.uint64(1)
             if value == value:
-                old = flat[cell + cell]
-                flat[cell + cell] = old + value
-                flat[cell + cell + np.uint64(1)] += 1
-                if len(lost):
-                    lost[cell] += _rounded_off(old, value)
-            else:
-                nulls[cell] += 1
+                error, total, known = error + _rounded_off(total, value), total + value, known + 1
+        totals[cell, 0], totals[cell, 1], lost[cell] = total, totals[cell, 1] + known, error
+        if known < np.int64(row - first):
+            nulls[cell] += np.int64(row - first) - known
+
+
+@njit  # type: ignore[untyped-decorator]
+def _add_in_stripes(
+    cell: int, values: Array, totals: Array, lost: Array, nulls: Array, sums: Array, errors: Array
+) -> None:
+    """Several sums side by side, which vectorises and loses no accuracy."""
+    sums[:], errors[:], known = 0, 0, 0
+    whole = len(values) - len(values) % (4 * _STRIPES)
+    for first in range(0, whole, 4 * _STRIPES):
+        for stripe in range(len(sums)):
+            total, error = sums[stripe], errors[stripe]
+            for turn in range(4):
+                value = np.float64(values[np.uint64(first + turn * _STRIPES + stripe)])
+                known, value = known + (value == value), value if value == value else np.float64(0)
+                error, total = error + _rounded_off(total, value), total + value
+            sums[stripe], errors[stripe] = total, error
+    total, error = totals[cell, 0], lost[cell]
+    for stripe in range(_STRIPES):
+        error, total = error + (errors[stripe] + _rounded_off(total, sums[stripe])), total + sums[stripe]
+    for value in values[whole:]:
+        if value == value:
+            error, total, known = error + _rounded_off(total, value), total + value, known + 1
+    totals[cell, 0], totals[cell, 1], lost[cell] = total, totals[cell, 1] + known, error
+    if known < len(values):
+        nulls[cell] += len(values) - known
 
 
 @njit(forceinline=True)  # type: ignore[untyped-decorator]
@@ -145,19 +195,42 @@ def _rounded_off(old: float, value: float) -> float:
 
 
 @njit(forceinline=True)  # type: ignore[untyped-decorator]
-def _is_one_cell(cells: Array) -> bool:
-    if cells[0] != cells[-1]:
-        return False
-    differences = np.int32(0)
-    for row in range(len(cells)):
-        differences = np.int32(differences | (cells[row] ^ cells[0]))
-    return bool(differences == 0)
+def _changes(cells: Array) -> int:
+    """How often a row's cell is not that of the row before."""
+    changes = np.int32(0)
+    for row in range(len(cells) - 1):
+        changes = np.int32(changes + np.int32(cells[row] != cells[np.uint64(row + 1)]))
+    return int(changes)
 
 
 @kernel()
 def renumber(codes: Array, numbers: Array) -> None:
     for row in range(len(codes)):
         codes[row] = numbers[np.uint32(codes[row])]
+
+
+@kernel()
+def look_up(values: Array, valid: Array, low: float, table: Array, codes: Array) -> None:
+    """The table has the codes of null, of what it lacks, and of whole numbers from `low` on."""
+    slots, high = np.empty(_PIECE, np.uint32), low + len(table) - 3
+    for start in range(0, len(values), _PIECE):
+        own, known, found = values[start : start + _PIECE], valid[start : start + _PIECE], codes[start : start + _PIECE]
+        for row in range(len(own)):
+            value = np.float64(own[row])
+            whole = np.int32((value if (value >= low) & (value <= high) else low) - low)
+            slots[row] = np.int32(whole + np.int32(2)) if whole + low == value else np.int32(value == value)
+        for row in range(len(known)):
+            slots[row] = slots[row] if known[row] else np.uint32(0)
+        for row in range(len(own)):
+            found[row] = table[slots[row]]
+
+
+@kernel()
+def pair(firsts: Array, seconds: Array, pairs: Array) -> None:
+    """Szudzik's numbers for pairs, which are small where both halves are."""
+    for row in range(len(pairs)):
+        first, second = np.int64(firsts[row]), np.int64(seconds[row])
+        pairs[row] = max(first, second) ** 2 + first + (second if first >= second else 0)
 
 
 @kernel()
@@ -192,8 +265,34 @@ def keep_extremes(cells: Array, values: Array, greatest: bool, best: Array, seen
 @kernel()
 def gather_by_cell(cells: Array, values: Array, next_places: Array, gathered: Array) -> None:
     for row in range(len(cells)):
-        gathered[next_places[cells[row]]] = values[row]
-        next_places[cells[row]] += 1
+        cell = np.uint32(cells[row])
+        place = next_places[cell]
+        gathered[np.uint64(place)], next_places[cell] = values[row], place + 1
+
+
+@kernel()
+def select(values: Array, starts: Array, stops: Array, ranks: Array, found: Array) -> None:
+    """Of each stretch of values, the one of a rank and the next. Rounds keep one side of a pivot, with no branch."""
+    kept, chance = np.empty((stops - starts).max() + 1, values.dtype), np.uint64(1)
+    for cell in range(len(ranks)):
+        rest, rank, above = values[starts[cell] : stops[cell]], ranks[cell], np.inf
+        while True:
+            chance = chance * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+            at, third = np.int64(chance >> np.uint64(24)) % -(-len(rest) // 3), len(rest) // 3
+            a, b, c = rest[at], rest[at + third], rest[at + 2 * third]
+            pivot, less, most = max(min(a, b), min(max(a, b), c)), 0, 0
+            for row in range(len(rest)):
+                less, most = less + (rest[row] < pivot), most + (rest[row] <= pivot)
+            if less <= rank < most:
+                break
+            is_below, count = rank < less, np.uint64(0)
+            for row in range(len(rest)):
+                kept[count] = value = rest[row]
+                count += np.uint64(value < pivot if is_below else value > pivot)
+            rest, rank, above = kept[:count], rank if is_below else rank - most, pivot if is_below else above
+        for value in rest[: len(rest) * (rank + 1 == most)]:
+            above = value if pivot < value < above else above
+        found[cell, 0], found[cell, 1] = pivot, above if rank + 1 == most else pivot
 
 
 @kernel()
