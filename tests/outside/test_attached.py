@@ -266,6 +266,27 @@ def test_positions_are_converted_as_an_ingest_converts_them(store, survey, form)
     assert rows(store.ingest(far), ["id"]) == rows(copy, ["id"])
 
 
+@pytest.mark.parametrize("form", ["plain", "galactic", "text"])
+def test_a_frozen_table_whose_rows_are_kept_is_copied_without_its_source(store, survey, form):
+    table = survey[:500].copy()
+    place = SkyCoord(table["ra"], table["dec"], unit="deg")
+    if form == "galactic":
+        table = Table({"id": table["id"], "mag": table["mag"], "position": place.galactic})
+    elif form == "text":
+        table["ra"], table["dec"] = place.ra.to_string(u.hour, sep=":"), place.dec.to_string(sep=":")
+    far = attach(store, site := Site(table), name="far", frozen=True)
+    far.pull(where="mag < 18").process()
+    site.is_up = False
+    assert store.ingest(far.pull(where="mag < 17")).count() == np.count_nonzero(table["mag"] < 17)
+    with pytest.raises(TargetsError, match="offline"):
+        store.ingest(far, roles={"ra": "ra", "dec": "dec"} if form == "text" else None)
+    site.is_up = True
+    far.process()
+    site.is_up = False
+    with targets.open(store.folder) as later:
+        assert later.ingest(later["far"]) == later.ingest(table)
+
+
 def test_rows_that_would_fill_the_memory_are_refused_and_a_copy_streams(store, exact, monkeypatch, tmp_path):
     monkeypatch.setattr(outside_tables, "_room", lambda: 400_000)
     far = attach(store, exact)

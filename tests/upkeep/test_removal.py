@@ -97,3 +97,38 @@ def test_a_refusal_leaves_the_database_unlocked(store, cat):
         store.remove("survey")
     assert store.remove("north").name == "north"
     assert "north" in str(refusal.value)
+
+
+def blobs(store):
+    return sorted(each.suffix for each in store.folder.glob("blobs/*"))
+
+
+def test_patches_and_data_files_go_with_the_last_target_that_has_them(store, cat, survey, tmp_path):
+    store.calculator(lambda mag, *, offsets: mag + len(open(offsets).read(1)), provides="moved")  # noqa: SIM115
+    (offsets := tmp_path / "offsets.txt").write_text("1")
+    store["survey"] = cat.drop("input_row < 5", reason="ghosts").edit("mag", 1, where="id = 9", reason="blend")
+    store["survey"].pull(["moved"], parameters={"offsets": offsets})
+    store["other"] = store.ingest(survey[:10]).drop("TRUE", reason="all").pull()
+    store["same"] = store.ingest(survey[:11]).drop("TRUE", reason="all").pull()
+    store["twin"] = store.ingest(survey[1:11]).drop("TRUE", reason="the patch of other")
+    assert blobs(store) == [".patch"] * 4 + [".txt"]
+    store.remove("survey")
+    assert blobs(store) == [".patch"] * 2
+    store.remove("twin")
+    assert blobs(store) == [".patch"] * 2 and store["other"].count() == 0 and store.verify().clean
+
+
+def test_a_handle_cannot_save_an_edit_again_whose_patch_has_gone(store, cat):
+    edited = cat.edit("mag", 1, where="id = 9", reason="blend")
+    with targets.open(store.folder) as other:
+        elsewhere = other[edited.id]
+        with store._storage.segments.leases.keeping_segments():  # as a backup does
+            store.remove(edited.id)
+        assert blobs(store) == [".patch"]
+        store.gc()
+        assert blobs(store) == []
+        for late in (lambda: edited.pull(["id"]), lambda: elsewhere.pull(["id"]), lambda: store.name("back", edited)):
+            with pytest.raises(TargetsError, match="removed"):
+                late()
+    assert store.verify().clean
+    assert cat.edit("mag", 1, where="id = 9", reason="blend").pull(where="mag = 1").count() == 1

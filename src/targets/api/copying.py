@@ -15,7 +15,6 @@ from targets.ingest.feed import Feed
 from targets.model.attached import Attached
 from targets.model.graph import Catalog
 from targets.model.populations import population
-from targets.outside.protocol import Query
 from targets.planning.relations import by_role
 from targets.storage.folder import Storage
 from targets.tracing.copies import CopiedCaveats
@@ -43,10 +42,9 @@ def _rows(session: Session, catalog: Catalog, request: ingesting.Request) -> tup
     if isinstance(catalog, Attached):
         table = session.executor.fetcher.table(catalog)
         schema = pa.schema(each.to_field() for each in catalog.originals.values())
-        declared = {field.name: field for field in table.backend.outline().schema}  # frames and epochs too
+        declared = {field.name: field for field in table.declared()}  # frames and epochs too
         schema = pa.schema(declared.get(field.name, field).with_type(field.type) for field in schema)
-        fetch = table.backend.plan(Query(tuple((name, table.translator.outline.column(name)) for name in schema.names)))
-        batches = (pa.RecordBatch.from_arrays(batch.columns, schema=schema) for batch in table.stream(fetch))
+        batches = (pa.RecordBatch.from_arrays(columns, schema=schema) for columns in table.whole(schema.names))
         known = {**json.loads(catalog.declared), "nulls": dict(catalog.nulls), "epoch": catalog.epoch}
         reading = Reading(schema, None, batches, ())
     else:

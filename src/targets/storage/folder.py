@@ -28,8 +28,8 @@ class Storage:
     def __init__(self, folder: Path, database_url: str | None = None) -> None:
         self.folder, self.database_url = folder, database_url
         self.database = Database(database_url or folder / DATABASE)
-        self.registry = Registry(self.database)
         self.blobs = BlobFolder(folder / "blobs")
+        self.registry = Registry(self.database, self.blobs)
         self.segments = SegmentFolder(folder / "segments", folder / "staging", self.blobs)
         self.cache = Cache(folder / "fragments", self.database)
         self.jobs = Jobs(self.database)

@@ -65,6 +65,10 @@ class Leases:
         """Meanwhile no segment's folder is deleted; a later sweep does that."""
         return self._lock("readers", shared=True)
 
+    def deleting(self) -> AbstractContextManager[None]:
+        """Raises BlockingIOError while segments are being kept."""
+        return self._lock("readers", wait=False)
+
     def sweep(self, is_saved: IsSaved) -> int:
         """Ends and counts the leases whose holders have died."""
         with self.turn():  # a new lease is locked within a turn
@@ -83,7 +87,7 @@ class Leases:
             with self.turn():
                 home = segment_home(self._segments, segment_id)
                 if home and home.exists() and not is_saved(segment_id):
-                    with self._lock("readers", wait=False):
+                    with self.deleting():
                         home.rename(lease.folder)  # it goes whole, and is deleted outside the turn
             shutil.rmtree(lease.folder, ignore_errors=True)
         lease.path.unlink(missing_ok=True)

@@ -21,6 +21,8 @@ from targets.model.edits import Edited
 from targets.model.graph import Catalog, Target, dependencies_first
 from targets.model.identity import Node, canonical, decode, digest
 from targets.model.segments import Segment
+from targets.storage.blob_uses import require_blobs
+from targets.storage.blobs import BlobFolder
 from targets.storage.database import Database, MissingRowError
 from targets.storage.history import CHANGE_NAMING, NAMES_LOCK, History, author, latest, moment, usual_reason
 
@@ -52,8 +54,8 @@ class _NotLoadedError(Exception):
 
 
 class Registry:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, blobs: BlobFolder) -> None:
+        self._database, self._blobs = database, blobs
         self._saved: WeakValueDictionary[str, Node] = WeakValueDictionary()
         self.history = History(database)
         self._definitions: tuple[object, dict[str, Definition]] = None, {}  # the current ones, and as of when
@@ -64,6 +66,7 @@ class Registry:
         new = _derived(self._unsaved(targets))
 
         def steps(link: Link) -> None:
+            require_blobs(link, self._blobs, new)
             _insert(link, new)
             if request:
                 row = {"target_id": targets[-1].id, "document": canonical(request)}
@@ -156,6 +159,7 @@ class Registry:
 
         def steps(link: Link) -> None:
             first(link)
+            require_blobs(link, self._blobs, nodes)
             _insert(link, nodes)
             if name is not None and (last := self.history.naming(name, link=link)) and last.id == target.id:
                 link.change(CHANGE_NAMING, {"of": last.serial, **details})
@@ -235,6 +239,7 @@ class Registry:
             current = {name: self.definition(id) for name, id in link.rows(_DEFINITION_NAMES) if id}
             superseded = [old for name in provided if _is_earlier_version(old := current.get(name), definition)]
             retired = {name: None for name, old in current.items() if old in superseded}
+            require_blobs(link, self._blobs, [definition])
             _insert(link, [definition])
             for name, new_id in (retired | provided).items():
                 if name not in current or current[name].id != new_id:

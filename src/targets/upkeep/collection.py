@@ -1,4 +1,4 @@
-"""Garbage collection. It deletes only cache files and the files of expired leases."""
+"""Garbage collection. It deletes only cache files, and what ingests and removals left."""
 
 from dataclasses import dataclass
 
@@ -8,6 +8,7 @@ from dbschema.tables import fragments
 from targets.errors import TargetsError
 from targets.storage.folder import Storage
 from targets.storage.merging import merge_small
+from targets.upkeep.removal import clear_blobs
 
 _FULL_BELOW_BYTES = 1 << 17  # too little for SQLite to commit
 _PUBLISHED = select(fragments.c.id)
@@ -32,6 +33,7 @@ def collect(storage: Storage, budget: int | float | str | None) -> Collected:
         if budget is not None:
             cache.budget.save(budget)
         leases = storage.segments.leases.sweep(storage.registry.holds_segment)
+        clear_blobs(storage)
         published = {name for (name,) in database.rows(_PUBLISHED)}
         orphans = cache.files.sweep(published, lambda name: database.value(_ONE, id=name) is not None)
         evicted += cache.drop(cache.budget.excess())

@@ -15,6 +15,7 @@ from targets.errors import TargetsError
 from targets.model.calculations import Calculate
 from targets.model.catalogs import Ingested
 from targets.model.graph import dependencies_first
+from targets.storage.blob_uses import delete_released_blobs, has_released_blobs, release_blobs
 from targets.storage.cache import delete_rows
 from targets.storage.database import MissingRowError
 from targets.storage.folder import Storage
@@ -77,11 +78,19 @@ def remove(storage: Storage, name_or_id: str) -> Removed:
         with leases.take(registry.holds_segment) as lease, leases.turn():
             removed = _commit(storage, own[0] if own else None, target_id, lease)
         storage.cache.files.delete(removed.fragments)
+        clear_blobs(storage)
     except OSError as error:
         raise TargetsError(f"cannot write to the store {storage.folder}: {error}") from error
     registry.forget([*removed.targets, *removed.segments])
     storage.segments.close()
     return removed
+
+
+def clear_blobs(storage: Storage) -> None:
+    """Those that removals left without a use. While a backup or a check reads them, they wait for the next call."""
+    if has_released_blobs(storage.database):
+        with suppress(BlockingIOError), storage.segments.leases.deleting():
+            storage.registry.history.change(lambda link: delete_released_blobs(link, storage.blobs))
 
 
 def _commit(storage: Storage, name: str | None, target_id: str, lease: Lease) -> Removed:
@@ -94,6 +103,7 @@ def _commit(storage: Storage, name: str | None, target_id: str, lease: Lease) ->
         found += [link.rows(_OF_KEY, of=key) for key in _useless_keys(storage, link, doomed)]
         delete_rows(link, fragments := {fragment for rows in found for (fragment,) in rows})
         note_removal(link, name, doomed)
+        release_blobs(link, doomed)
         link.change(_DROP_NAME, {"of": name})
         for statement in _DROP_TARGET:
             link.change(statement, *({"of": each} for each in doomed))
