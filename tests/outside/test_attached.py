@@ -15,6 +15,7 @@ import targets
 from targets import TargetsError
 from targets.execution import fetching, outside_tables
 from targets.outside import backends
+from targets.storage import cache
 
 
 @pytest.fixture(autouse=True)
@@ -102,11 +103,14 @@ def test_a_change_at_the_source_shows_and_recomputes_that_row_alone(store, exact
     assert groups.pull(limit=1).to_arrow()[0][0].as_py() == 3.0
 
 
-def test_values_outlive_the_process_many_small_requests_and_gc(store, exact, counted):
+def test_values_outlive_the_process_many_small_requests_and_gc(store, exact, counted, monkeypatch):
+    monkeypatch.setattr(cache, "_MOST_READ", 12)
     attached = attach(store, exact, name="far")
     for start in range(0, 400, 10):
         attached.pull(["doubled"], where=f"id % 1000 = {start}").process()
+    assert 1 < len(list(store.folder.glob("fragments/*/*"))) <= 14
     store.gc()
+    assert len(list(store.folder.glob("fragments/*/*"))) == 1
     counted.take()
     with targets.open(store.folder) as again:
         found = rows(again["far"].pull(["mag", "doubled"], where="id % 1000 < 400 AND id % 10 = 0"))

@@ -45,7 +45,7 @@ class Kept:
 
     def load(self, key: str) -> Columns | None:
         """None if its rows were evicted, or damaged."""
-        return next((dict(columns) for _, columns in self._cache.within(key, self._rows, _ONE.span)), None)
+        return next(map(dict, self._cache.within(key, self._rows, _ONE.span)), None)
 
     def holds(self, key: str) -> bool:
         return self._rows.name in self._cache.shelves(key, self._rows.segment, _ONE.span)
@@ -75,7 +75,7 @@ class Kept:
         def column(leaf: Expr) -> Expr:
             return self._outline.column(leaf.text) if isinstance(leaf, Name) else leaf
 
-        for _, columns in self._cache.within(key, self._labels, _ONE.span):
+        for columns in self._cache.within(key, self._labels, _ONE.span):
             criterion, names, rows = json.loads(columns["\0label"].values.tobytes())
             return Piece(key, substitute(decode(criterion, _no_nodes), column), frozenset(names), rows)
         return None

@@ -1,18 +1,13 @@
 """Values that are found by their source's key and a hash of their inputs, since the source's row may have changed."""
 
-from contextlib import suppress
-
 import numpy as np
 
-from targets.columns import Array, Column, Rows, concatenate
-from targets.errors import TargetsError
+from targets.columns import Array, Column, Rows
 from targets.expressions.membership import scrambled
 from targets.model.segments import Segment
 from targets.storage.cache import Cache, Entry, Part, Shelf
-from targets.storage.fragment_rows import BY_INPUTS, Fragment
+from targets.storage.fragment_rows import BY_INPUTS, KEYS, PRINTS, key_span
 
-_KEYS, _PRINTS = "\0keys", "\0prints"
-_MOST_SMALL, _SMALL_BYTES = 16, 1 << 20
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -29,9 +24,8 @@ class ByInputs:
         """The stored values of those among these rows that have them."""
         parts: list[Part] = []
         places = places[np.argsort(self._prints[places])]
-        fragments = self._cache.within(self._key, self._shelf, _span(self._keys[places]))
-        for _, columns in fragments:
-            held, keys = columns[_PRINTS].values, columns[_KEYS].values
+        for columns in self._cache.within(self._key, self._shelf, key_span(self._keys[places])):
+            held, keys = columns[PRINTS].values, columns[KEYS].values
             at = np.searchsorted(held, wanted := self._prints[places]).clip(max=len(held) - 1)
             is_found = (held[at] == wanted) & (keys[at] == self._keys[places])
             if is_found.any():
@@ -39,25 +33,14 @@ class ByInputs:
                 outputs = {name: each.take(at[is_found][order]) for name, each in columns.items() if name[0] != "\0"}
                 parts.append((Rows(found[order]), outputs))
                 places = places[~is_found]
-        self._merge([each for each in fragments if each[0].bytes < _SMALL_BYTES])
         return parts
 
     def add(self, places: Array, outputs: dict[str, Column], seconds: float, probed: bool) -> Entry:
-        own = {_KEYS: Column.of(self._keys[places]), _PRINTS: Column.of(self._prints[places])}
-        return self._file(own | outputs, seconds, probed)
-
-    def _file(self, columns: dict[str, Column], seconds: float, probed: bool) -> Entry:
-        _, order = np.unique(columns[_PRINTS].values, return_index=True)
-        columns = {name: column.take(order) for name, column in columns.items()}
-        rows, span = Rows.between(0, len(order)), _span(columns[_KEYS].values)
+        own = {KEYS: Column.of(self._keys[places]), PRINTS: Column.of(self._prints[places])}
+        _, order = np.unique(own[PRINTS].values, return_index=True)
+        columns = {name: column.take(order) for name, column in (own | outputs).items()}
+        rows, span = Rows.between(0, len(order)), key_span(self._keys[places])
         return self._cache.add(self._key, self._target_id, self._shelf, rows, columns, seconds, probed, span=span)
-
-    def _merge(self, small: list[tuple[Fragment, dict[str, Column]]]) -> None:
-        if len(small) > _MOST_SMALL:
-            with suppress(TargetsError):  # no one type holds them all, or the disk is full
-                joined = {name: concatenate([columns[name] for _, columns in small]) for name in small[0][1]}
-                self._file(joined, sum(fragment.seconds for fragment, _ in small), probed=False)
-                self._cache.drop([fragment.id for fragment, _ in small])
 
 
 def hashes(column: Column) -> Array:
@@ -84,8 +67,3 @@ def prints(keys: Array, inputs: list[Column]) -> Array:
 
 def _mixed(state: Array) -> Array:
     return scrambled(state + _GOLDEN)
-
-
-def _span(keys: Array) -> tuple[int, int]:
-    """Halved, so that the end fits in 64 bits."""
-    return int(keys.min()) >> 1, (int(keys.max()) >> 1) + 1

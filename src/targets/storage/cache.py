@@ -128,12 +128,15 @@ class Cache:
                 break
         return parts, wanted
 
-    def within(self, key: str, shelf: Shelf, span: tuple[int, int]) -> list[tuple[Fragment, dict[str, Column]]]:
+    def within(self, key: str, shelf: Shelf, span: tuple[int, int]) -> list[dict[str, Column]]:
         """The sound fragments that overlap the span, whole."""
-        loaded = [(fragment, self._load(fragment)) for fragment in self._overlapping(key, shelf, span)]
-        self.drop([fragment.id for fragment, columns in loaded if columns is None])
+        for _ in range(_LOOKS):
+            loaded = [(fragment, self._load(fragment)) for fragment in self._holding(key, shelf, span)]
+            self.drop(lost := [fragment.id for fragment, columns in loaded if columns is None])
+            if not lost:
+                break
         self._note_use([fragment for fragment, columns in loaded if columns is not None])
-        return [(fragment, columns) for fragment, columns in loaded if columns is not None]
+        return [columns for _, columns in loaded if columns is not None]
 
     def add(
         self,
@@ -151,11 +154,10 @@ class Cache:
         if shelf.is_passing:
             return Entry({name: column.type for name, column in columns.items()}, probed)
         data = serialized(columns, compress)
-        row = fragment_row(key, shelf.segment.id, shelf.name, rows.bitmap(), data) | {
+        row = fragment_row(key, shelf.segment.id, shelf.name, rows.bitmap(), data, span) | {
             "seconds": seconds,
             "used_at": time.time(),
         }
-        row |= {"start": span[0], "stop": span[1]} if span else {}
 
         def publish(link: Link) -> Entry:
             old = _entry(link.rows(_ENTRY, key=key))
@@ -214,9 +216,10 @@ class Cache:
         self.files.delete(names)
         return dropped
 
-    def _holding(self, key: str, shelf: Shelf, span: tuple[int, int], wanted: BitMap) -> list[Fragment]:
+    def _holding(self, key: str, shelf: Shelf, span: tuple[int, int], wanted: BitMap | None = None) -> list[Fragment]:
         def listed() -> list[Fragment]:
-            return [each for each in self._overlapping(key, shelf, span) if wanted.intersect(each.sources)]
+            overlapping = self._overlapping(key, shelf, span)
+            return [each for each in overlapping if wanted is None or wanted.intersect(each.sources)]
 
         if len(found := listed()) <= _MOST_READ:
             return found

@@ -13,7 +13,16 @@ from targets.columns import Column, Rows, concatenate, promote
 from targets.errors import TargetsError
 from targets.storage.database import Database
 from targets.storage.files import sync
-from targets.storage.fragment_rows import BY_INPUTS, LISTING, Fragment, delete_rows, fragment_row
+from targets.storage.fragment_rows import (
+    BY_INPUTS,
+    KEYS,
+    LISTING,
+    PRINTS,
+    Fragment,
+    delete_rows,
+    fragment_row,
+    key_span,
+)
 from targets.storage.fragments import FragmentFolder, deserialized, serialized
 
 _SMALL_BYTES = 1 << 20
@@ -21,12 +30,7 @@ _MERGED_BYTES = 4 << 20  # a reader of one row checks the whole file first
 _MOST_PARTS = 1000  # each is mapped
 _PLACE = {name: fragments.c[name] for name in ("key", "segment_id", "shelf")}
 _IS_SMALL = fragments.c.bytes < _SMALL_BYTES
-_SHELVES = (
-    select(*_PLACE.values())
-    .where(_IS_SMALL, fragments.c.shelf != BY_INPUTS)  # those merge as they are read
-    .group_by(*_PLACE.values())
-    .having(func.count() > 1)
-)
+_SHELVES = select(*_PLACE.values()).where(_IS_SMALL).group_by(*_PLACE.values()).having(func.count() > 1)
 _SMALL = LISTING.where(_IS_SMALL, *(column == bindparam(name) for name, column in _PLACE.items()))
 _LISTED = select(fragments.c.id).where(fragments.c.id == bindparam("id"))
 
@@ -58,14 +62,19 @@ class Merger:
         parts = [(each, columns) for each, columns in parts if _unpacked_bytes(columns) <= _SMALL_BYTES]
         if len(parts) < 2:
             return 0
-        positions = np.concatenate([Rows.from_bitmap(each.sources).positions() for each, _ in parts])
-        firsts = np.unique(positions, return_index=True)[1]
+        by_inputs = place[2] == BY_INPUTS
+        identities = np.concatenate(
+            [own[PRINTS].values if by_inputs else Rows.from_bitmap(each.sources).positions() for each, own in parts]
+        )
+        firsts = np.unique(identities, return_index=True)[1]
         try:
-            data = serialized({name: _joined([own[name] for _, own in parts]).take(firsts) for name in parts[0][1]})
+            columns = {name: _joined([own[name] for _, own in parts]).take(firsts) for name in parts[0][1]}
         except TargetsError:  # no one type holds them all
             return 0
-        row = fragment_row(*place, BitMap.union(*(each.sources for each, _ in parts)), data)
-        row["seconds"] = sum(each.seconds for each, _ in parts) * len(firsts) / max(len(positions), 1)
+        sources = BitMap(range(len(firsts))) if by_inputs else BitMap.union(*(each.sources for each, _ in parts))
+        data = serialized(columns)
+        row = fragment_row(*place, sources, data, key_span(columns[KEYS].values) if by_inputs else None)
+        row["seconds"] = sum(each.seconds for each, _ in parts) * len(firsts) / max(len(identities), 1)
         row["used_at"] = max(each.used_at for each, _ in parts)
         return len(parts) if self._replace(names + [each.id for each, _ in parts], row, data) else 0
 

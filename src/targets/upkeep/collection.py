@@ -7,11 +7,7 @@ from sqlalchemy import bindparam, select
 from dbschema.tables import fragments
 from targets.errors import TargetsError
 from targets.storage.folder import Storage
-<<<<<<< HEAD
-from targets.storage.merging import merge_small
 from targets.upkeep.removal import clear_blobs
-=======
->>>>>>> main
 
 _FULL_BELOW_BYTES = 1 << 17  # too little for SQLite to commit
 _PUBLISHED = select(fragments.c.id)

@@ -71,7 +71,11 @@ class Scan:
         if limit is not None and (first := next(groups, None)) and (result := step([first])) is not None:
             yield result
         threads, steps = None if self._table.place.is_near else FAR_THREADS // 2, _bundled(groups, least_rows)
-        with closing(groups), closing(ordered_map(step, steps, threads=threads, cancel=self._end)) as results:
+        helping = threads is None and not least_rows
+        with (
+            closing(groups),
+            closing(ordered_map(step, steps, threads=threads, cancel=self._end, helping=helping)) as results,
+        ):
             yield from (result for result in results if result is not None)
 
     def _end(self) -> None:
