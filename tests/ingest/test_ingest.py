@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 from astropy.table import Column, Table
 from astropy_healpix import lonlat_to_healpix
-from programs import start, wait_until
+from programs import run, start, wait_until
 
 import targets
 from targets import TargetsError, TargetsWarning
@@ -50,6 +50,7 @@ def tiny_runs(monkeypatch):
     monkeypatch.setattr(parts, "BATCH_BYTES", 20_000)
     monkeypatch.setattr(pipeline, "RUN_BYTES", 20_000)
     monkeypatch.setattr(merging, "STRETCH_ROWS", 300)
+    monkeypatch.setattr(merging, "_FEW_BYTES", 0)
     monkeypatch.setattr(runs, "HELD_BYTES", 50_000)
     monkeypatch.setattr(layout, "BLOCK_ROWS", 64)
 
@@ -326,3 +327,25 @@ def test_rows_that_come_in_sky_order_or_against_it_are_kept_whole(store, tiny_ru
     cells = lonlat_to_healpix(np.array(table["ra"]) * u.deg, np.array(table["dec"]) * u.deg, 2**29, order="nested")
     assert found["input_row"].to_pylist() == np.argsort(cells, kind="stable").tolist()
     assert found.drop_columns("input_row").to_pydict() == table.take(found["input_row"]).to_pydict()
+
+
+def test_small_files_need_neither_pandas_nor_numba_and_give_the_same_catalog(store, survey, tmp_path):
+    table = survey[:500]
+    table["name"], table["n"] = table["id"].astype(str), np.ma.masked_less(table["id"], 9)
+    table["ra"][:3], table["dec"][3:6] = [np.nan, -10, 360], [90, -90, np.nan]
+    paths = [tmp_path / f"a.{suffix}" for suffix in ("csv", "ecsv", "fits", "parquet")]
+    for path in paths:
+        table.write(path)
+    code = """
+        import gc, sys, targets
+        store = targets.open("plain")
+        ids = [store.ingest(path).id for path in sys.argv[1:]]
+        assert gc.isenabled() and not gc.get_freeze_count() and not {"pandas", "numba"} & set(sys.modules)
+        print(*ids)
+    """
+    store.ingest(survey)  # which loads the kernels here
+    assert run(tmp_path, code, *paths).split() == [store.ingest(path).id for path in paths]
+    plain = sorted((tmp_path / "plain").glob("segments/*/*/zones"))
+    assert len(plain) > 1
+    for zones in plain:
+        assert zones.read_bytes() == (store.folder / zones.relative_to(tmp_path / "plain")).read_bytes()
