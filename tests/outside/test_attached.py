@@ -15,6 +15,7 @@ import targets
 from targets import TargetsError
 from targets.execution import fetching, outside_tables
 from targets.outside import backends
+from targets.storage import cache
 
 
 @pytest.fixture(autouse=True)
@@ -102,11 +103,14 @@ def test_a_change_at_the_source_shows_and_recomputes_that_row_alone(store, exact
     assert groups.pull(limit=1).to_arrow()[0][0].as_py() == 3.0
 
 
-def test_values_outlive_the_process_many_small_requests_and_gc(store, exact, counted):
+def test_values_outlive_the_process_many_small_requests_and_gc(store, exact, counted, monkeypatch):
+    monkeypatch.setattr(cache, "_MOST_READ", 12)
     attached = attach(store, exact, name="far")
     for start in range(0, 400, 10):
         attached.pull(["doubled"], where=f"id % 1000 = {start}").process()
+    assert 1 < len(list(store.folder.glob("fragments/*/*"))) <= 14
     store.gc()
+    assert len(list(store.folder.glob("fragments/*/*"))) == 1
     counted.take()
     with targets.open(store.folder) as again:
         found = rows(again["far"].pull(["mag", "doubled"], where="id % 1000 < 400 AND id % 10 = 0"))
@@ -264,6 +268,27 @@ def test_positions_are_converted_as_an_ingest_converts_them(store, survey, form)
         names = ["id", "ra", "dec", "mag"]
         assert rows(far.pull(names, where)) == rows(copy.pull(names, where), ["id"])
     assert rows(store.ingest(far), ["id"]) == rows(copy, ["id"])
+
+
+@pytest.mark.parametrize("form", ["plain", "galactic", "text"])
+def test_a_frozen_table_whose_rows_are_kept_is_copied_without_its_source(store, survey, form):
+    table = survey[:500].copy()
+    place = SkyCoord(table["ra"], table["dec"], unit="deg")
+    if form == "galactic":
+        table = Table({"id": table["id"], "mag": table["mag"], "position": place.galactic})
+    elif form == "text":
+        table["ra"], table["dec"] = place.ra.to_string(u.hour, sep=":"), place.dec.to_string(sep=":")
+    far = attach(store, site := Site(table), name="far", frozen=True)
+    far.pull(where="mag < 18").process()
+    site.is_up = False
+    assert store.ingest(far.pull(where="mag < 17")).count() == np.count_nonzero(table["mag"] < 17)
+    with pytest.raises(TargetsError, match="offline"):
+        store.ingest(far, roles={"ra": "ra", "dec": "dec"} if form == "text" else None)
+    site.is_up = True
+    far.process()
+    site.is_up = False
+    with targets.open(store.folder) as later:
+        assert later.ingest(later["far"]) == later.ingest(table)
 
 
 def test_rows_that_would_fill_the_memory_are_refused_and_a_copy_streams(store, exact, monkeypatch, tmp_path):
