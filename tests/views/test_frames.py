@@ -126,6 +126,13 @@ def test_the_last_frame_equals_the_grid_to_the_bit(store, eager, monkeypatch, as
     assert last.outside == expected.outside
 
 
+def test_frames_find_the_grid_s_bounds_where_a_sample_has_just_the_rows_asked_for(store, monkeypatch):
+    monkeypatch.setattr(refining, "BOUNDS_ROWS", 100)
+    cat = store.ingest(clustered(100 * 4**4))
+    *_, last = cat.histogram("ra * 2").frames()
+    np.testing.assert_array_equal(last.edges[[0, -1]], cat.histogram("ra * 2", bins=7).edges[[0, -1]])
+
+
 @pytest.mark.both_executors
 def test_a_costly_view_comes_in_many_frames_and_computes_each_row_once(store, cat, survey, counter):
     slow_calculator(store, counter.log, 1e-4)

@@ -110,7 +110,7 @@ def _words(column: Column) -> Array:
     """Equal for equal values. Only for text may they be equal otherwise."""
     if column.type.is_text:
         kernels.hash_texts(_texts(column), words := pooled(len(column), np.uint64))
-    elif column.values.dtype.name in ("int64", "uint64"):
+    elif column.type.dtype in ("int64", "uint64"):
         words = column.values
     else:
         words = pooled(len(column), np.float64 if column.values.dtype.kind == "f" else np.int64)

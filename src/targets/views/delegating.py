@@ -27,7 +27,7 @@ from targets.views.framing import around_disc, between
 from targets.views.kernels import SPARE
 from targets.views.pixel_keys import PixelKey, pixel_keys, place_along
 from targets.views.summary import Summary
-from targets.views.tally import in_key_order
+from targets.views.tally import exact_summary
 
 MOST_FETCHED = 1 << 19  # rows, to choose ranges from all of them; as in the store, more are sampled
 SAMPLED_ROWS = 1 << 15
@@ -58,7 +58,7 @@ class Delegation:
         """None where the rows have to be fetched."""
         if not self._is_possible:
             return None
-        cells, placeable = cells_of(self._view), None
+        cells, placeable = cells_of(self._view), 0
         if self._needs_bounds:
             # A frozen table's answers may be kept, though its server cannot say now what it could do.
             is_worth_trying = not population(self._view.sources).is_volatile or self._example()
@@ -147,7 +147,7 @@ class Delegation:
         return Pixels(bounds.bounded(self._axes, sample, list(zip(ends[::2], ends[1::2], strict=True)))), rows
 
     @np.errstate(all="ignore")
-    def _assembled(self, cells: Cells, question: _Question, columns: list[Column], placeable: int | None) -> Summary:
+    def _assembled(self, cells: Cells, question: _Question, columns: list[Column], placeable: int) -> Summary:
         view, keys = self._view, question.grouping.keys
         own = len(keys) - len(self._categories)
         groups = [column.cast(key.type) for key, column in zip(keys, columns, strict=False)]
@@ -162,13 +162,8 @@ class Delegation:
                 column, categories[each.name] = merged.by_category(each, category)
             else:
                 column = merged.result(each, sums_to_null=isinstance(view, Aggregate))
-            values[each.name] = column.take(slice(SPARE, None))
-        counts = counts[SPARE:]
-        if isinstance(view, Aggregate) and isinstance(cells, Groups):
-            counts, values = in_key_order(view, cells, counts, values)
-        return Summary(
-            cells, counts, values, categories, 0 if placeable is None else max(placeable - int(counts.sum()), 0)
-        )
+            values[each.name] = column
+        return exact_summary(view, cells, counts, values, categories, placeable)
 
 
 class _Merged:

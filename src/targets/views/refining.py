@@ -38,17 +38,12 @@ from targets.views.tally import Tally
 from targets.views.tempo import FRAME_SECONDS, Tempo
 
 UNIT_ROWS = 1 << 19  # lanes take these in turn
-BOUNDS_ROWS, BOUNDS_LEVEL = 8192, 3  # ranges come from the first sample with these rows, down to one row in 4**3
+BOUNDS_ROWS, BOUNDS_LEVEL = 8192, 3  # ranges come from the first sample with more rows, down to one row in 4**3
 _FIRST_ROWS = 16
 _SURE_ROWS = 256  # so many are read however long that takes
 _MOST_PLAIN = 1 << 19  # to sample where no calculator runs, since the sweep is then quick
 _ALWAYS_SAMPLED = 1 << 14  # rows; with more, the first frame is a sample however quick the rest
 _LANE_BYTES = 1 << 30  # for all lanes' cells
-
-
-class _SlowReadsError(OutOfTimeError):
-    def __init__(self, rows: int) -> None:
-        self.rows = rows  # that were read in time
 
 
 class Refinement:
@@ -87,8 +82,8 @@ class Refinement:
         tempo, self._is_awaited = Tempo(_FIRST_ROWS, first_seconds), True
         with self._run.working():
             self._begin(first_rows=_FIRST_ROWS)
-            if first_seconds < FRAME_SECONDS and not self._is_costly:  # no time to feel the way up from a few rows
-                self._sample, tempo.rows = Sample(self._total, 4 * BOUNDS_ROWS), 8 * BOUNDS_ROWS
+            if first_seconds < FRAME_SECONDS and not self._is_costly:
+                self._hurry(tempo)
             while min(self._cursors) < self._total:
                 was_sampling = self._is_sampling()
                 self._step(tempo, was_sampling)
@@ -101,6 +96,14 @@ class Refinement:
                     tempo.resume()
             last = self._finish()
         yield last
+
+    def _hurry(self, tempo: Tempo) -> None:
+        """There is no time to feel the way up from a few rows. Whole levels follow, unless reads are slow."""
+        self._sample, self._run.job.deadline = Sample(self._total, _SURE_ROWS), tempo.deadline
+        with suppress(OutOfTimeError):
+            while self._sample.taken <= BOUNDS_ROWS // 4 and self._sample.level > 2:
+                self._sample_more(self._total)
+        tempo.rows = max(16 * self._sample.taken, _SURE_ROWS) if self._sample.complete_level else 8 * BOUNDS_ROWS
 
     def _begin(self, first_rows: int) -> None:
         self._candidates, criteria = self._run.candidates()
@@ -158,12 +161,8 @@ class Refinement:
             raise CancelledError
         try:
             rows = self._sample_more(tempo.rows) if is_sampling else self._sweep(min(self._cursors) + tempo.rows)
-        except _SlowReadsError as slow:
-            tempo.overran(slow.rows)
-            if not self._sample.complete_level:
-                self._sample, tempo.rows = Sample(self._total, slow.rows), 2 * slow.rows
         except OutOfTimeError:  # from rows that were stored, or left out, into rows that cost more
-            tempo.overran(job.rows_done - computed)
+            tempo.overran(job.rows_done - computed if self._is_costly else _SURE_ROWS)
         else:
             tempo.record(rows, time.monotonic() - started, computed=job.rows_done > computed)
 
@@ -171,7 +170,7 @@ class Refinement:
         done = self._sample.grow(rows, self._fetched)
         if self._tally is None and self._sample.is_between_levels and self._sample.complete_level >= BOUNDS_LEVEL:
             keys = self._sample.of_complete_level.columns[: self._keys]
-            if np.count_nonzero(bounds.drawable(self._axes, keys)) >= BOUNDS_ROWS:
+            if np.count_nonzero(bounds.drawable(self._axes, keys)) > BOUNDS_ROWS:
                 self._tally = Tally(self._view, self._sampled_pixels(), len(self._cursors))
         return done
 
@@ -195,7 +194,7 @@ class Refinement:
             done, now = done + rows, time.monotonic()
             next_rows = min(4 * rows, len(places) - done)
             if next_rows > 0 and now + (now - started) * next_rows / rows > self._run.job.deadline:
-                raise _SlowReadsError(done)
+                raise OutOfTimeError
             rows = next_rows
 
     def _process_all(self, tasks: list[Task]) -> list[Piece]:

@@ -72,12 +72,9 @@ class Tally:
                 column = (accumulator := merged[each.name]).result(each, counts)
                 if isinstance(accumulator, Total) and isinstance(self._view, Aggregate):  # as in SQL: null, not 0
                     column = Column.of(column.values, accumulator.known(counts) > 0)
-            values[each.name] = column.take(slice(SPARE, None))
-        counts = counts[SPARE:]
-        if isinstance(self._view, Aggregate) and isinstance(self.cells, Groups):
-            counts, values = in_key_order(self._view, self.cells, counts, values)
-        outside = int(self._placeable - counts.sum()) if self._counts_outside else 0
-        return Summary(self.cells, counts, values, _categories(merged), outside)
+            values[each.name] = column
+        placeable = self._placeable if self._counts_outside else 0
+        return exact_summary(self._view, self.cells, counts, values, _categories(merged), placeable)
 
     @np.errstate(all="ignore")
     def estimate(self, columns: Sequence[Column], weights: Array, uniform: Array, fraction: float) -> Summary:
@@ -137,14 +134,22 @@ class Tally:
         return counts, named
 
 
-def in_key_order(
-    view: Aggregate, cells: Groups, counts: Array, values: dict[str, Column]
-) -> tuple[Array, dict[str, Column]]:
-    """With the keys among the values."""
-    if not (keys := cells.keys()):
-        return counts, values
-    order, named = sorted_places(keys, [False] * len(keys)), dict(zip(dict(view.by), keys, strict=True)) | values
-    return counts[order], {name: column.take(order) for name, column in named.items()}
+def exact_summary(
+    view: Reducing,
+    cells: Cells,
+    counts: Array,
+    values: dict[str, Column],
+    categories: dict[str, list[object]],
+    placeable: int,
+) -> Summary:
+    """Without the spare cells. Groups are put in order, with their keys among the values."""
+    kept: slice | Array = slice(SPARE, None)
+    named = {}
+    if isinstance(view, Aggregate) and isinstance(cells, Groups) and (keys := cells.keys()):
+        order = sorted_places(keys, [False] * len(keys))
+        kept, named = order + SPARE, {name: key.take(order) for name, key in zip(dict(view.by), keys, strict=True)}
+    counts, named = counts[kept], named | {name: column.take(kept) for name, column in values.items()}
+    return Summary(cells, counts, named, categories, placeable and max(placeable - int(counts.sum()), 0))
 
 
 def _placeable(keys: Sequence[Column]) -> Array | None:
