@@ -22,7 +22,7 @@ from targets.model.views import MOST_VALUES, Aggregate, Binned, Reducing, SkyMap
 from targets.outside.protocol import Grouping
 from targets.views import bounds
 from targets.views.accumulators import Categories, Extreme, Total
-from targets.views.cells import MOST_GROUPS, Cells, Groups, Pixels, SkyCells, cells_of
+from targets.views.cells import MOST_GROUPS, Cells, Pixels, SkyCells, cells_of
 from targets.views.framing import around_disc, between
 from targets.views.kernels import SPARE
 from targets.views.pixel_keys import PixelKey, pixel_keys, place_along
