@@ -349,3 +349,12 @@ def test_small_files_need_neither_pandas_nor_numba_and_give_the_same_catalog(sto
     assert len(plain) > 1
     for zones in plain:
         assert zones.read_bytes() == (store.folder / zones.relative_to(tmp_path / "plain")).read_bytes()
+
+
+def test_an_ra_of_minus_zero_gives_one_id_however_the_merge_is_cut(store, request):
+    table = pa.table({"ra": [-0.0] * 1000 + [-90.0], "dec": [60.0] * 1001})
+    whole = store.ingest(table)
+    request.getfixturevalue("tiny_runs")
+    with targets.open(store.folder.with_name("other")) as other:
+        assert other.ingest(table) == whole
+    assert not np.signbit(whole.to_arrow()["ra"].to_numpy()).any()

@@ -74,7 +74,8 @@ class TextFile:
             if stop is not None and read >= stop:
                 break
             if read - start >= size:
-                data = b"".join(pieces)
+                cut = pieces[-1].rfind(b"\n") + 1 or len(pieces[-1])  # mostly a row's end, which spares a copy below
+                data, rest = b"".join([*pieces[:-1], memoryview(pieces[-1])[:cut]]), pieces[-1][cut:]
                 if end := row_end(data):
                     yield Block(self, start, data[:end])
                 elif len(data) > _MOST_ROW_BYTES:
@@ -82,7 +83,7 @@ class TextFile:
                         f"line {self.line_at(start)} starts a row of over {_MOST_ROW_BYTES >> 20} MB; "
                         "look for a quote that is not closed"
                     )
-                pieces, start = [data[end:]], start + end
+                pieces, start = [data[end:], rest], start + end
         if data := b"".join(pieces):
             yield Block(self, start, data)
 

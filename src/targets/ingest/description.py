@@ -78,7 +78,7 @@ class Description:
                 f"cannot append: the catalog's epoch is {extended.epoch}, and that of the new rows {self.epoch}; "
                 "give each row's in a column"
             )
-        self.wraps_ra = False  # known beforehand to leave 0 to 360
+        self.wraps_ra = False  # known to leave 0 to 360
         self._worked_out = [role for role, each in self.roles.assigned.items() if each.worked_out]
 
     @property
@@ -102,7 +102,9 @@ class Description:
         worked_out = map(Column.of, position.in_icrs(inputs, first_row)) if position and self._worked_out else ()
         return dict(enumerate([*inputs.values(), *worked_out]))
 
-    def check_extent(self, extent: Extent) -> None:
+    def settle_extent(self, extent: Extent) -> None:
+        if ra := self.roles.assigned.get("ra"):
+            self.wraps_ra |= extent.ra[0] < 0 or extent.ra[1] * ra.factor >= 360
         if self.roles.position and self.roles.position.frame == ICRS and not self._extended:
             check_degrees(self.roles.position, extent)
 

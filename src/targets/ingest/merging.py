@@ -36,6 +36,7 @@ class Merge:
     ) -> None:
         self._scratch, self._runs, self._planned, self._first_row = scratch, runs, planned, first_row
         self._roles, self._rows = description.roles.assigned, sum(run[CELLS].rows for run in runs)
+        self._wraps_ra = description.wraps_ra
         holders = [(each.role, each.place) for each in planned]
         sources = [(role, description.place_of(role)) for role in POSITION if role in self._roles]
         self._position = [holders.index(own if own in holders else (None, own[1])) for own in sources]
@@ -103,7 +104,9 @@ class Merge:
 
     def _converted(self, planned: Planned, column: Column) -> Column:
         if planned.role:
-            return self._roles[planned.role].convert(planned.role, column).cast(FLOAT)
+            column = self._roles[planned.role].convert(planned.role, column).cast(FLOAT)
+            # Wrapping turns -0 into 0, and an id must not depend on which stretches needed it.
+            return Column.of(column.values + 0.0) if planned.role == "ra" and self._wraps_ra else column
         if planned.attribute.name == INPUT_ROW:
             return Column.of(np.add(column.values, np.int64(self._first_row), pooled(len(column), np.int64)))
         return column

@@ -63,7 +63,7 @@ def write_segment(
             spills = list(ordered_map(spill, _groups(reading, feed), threads=threads))
         runs = [each.run for each in spills]
         rows = sum(run[CELLS].rows for run in runs)
-        description.check_extent(Extent.around([each.extent for each in spills]))
+        description.settle_extent(Extent.around([each.extent for each in spills]))
         planned, roles = description.plan(description.scaled_roles.union(*(each.converted for each in spills)))
         contents = Merge(scratch, runs, planned, description, first_row).write(written, threads, feed.check)
         columns = (
