@@ -43,8 +43,7 @@ def described(outline: Outline, options: Options, peek: Peek, may_scan: bool) ->
     if may_scan and not (samples[0][0].values > _HOURS).any():
         samples.append(some((">", _HOURS)))
     extent = Extent.around([Extent.of(ra.values, dec.values) for ra, dec in samples])
-    description.check_extent(extent)
-    description.wraps_ra = extent.ra[0] < 0 or extent.ra[1] >= 360
+    description.settle_extent(extent)
     return description
 
 
