@@ -21,7 +21,7 @@ from benchmarks.breadth_cases import CASES
 from benchmarks.breadth_inputs import Inputs
 from benchmarks.results import duration
 
-_SECONDS, _MOST_TURNS = 0.25, 11  # for each contender, after the turn that warms it up
+_SECONDS, _FEWEST_TURNS, _MOST_TURNS = 0.25, 5, 11  # for each contender, after the turn that warms it up
 _HOPELESS = 3  # a peer that is this many times slower than another is timed no more
 _turns = count(time.time_ns() // 10**6 % 10**7)
 
@@ -73,9 +73,9 @@ def run(race, inputs, clock):
     rivals = {name: race.peers[name] for name in first if first[name] < _HOPELESS * min(first.values()) + 0.05}
     contenders = {"": race.ours, **rivals}
     seconds = {name: [] for name in contenders}
-    for _ in range(1 if race.before == inputs.chill else _MOST_TURNS):
+    for turn in range(3 if race.before == inputs.chill else _MOST_TURNS):
         for name, work in contenders.items():
-            if sum(seconds[name]) < _SECONDS:
+            if sum(seconds[name]) < _SECONDS * (8 if turn < _FEWEST_TURNS else 1):
                 seconds[name].append(timed(work, new())[0])
     medians = {name: statistics.median(each) for name, each in seconds.items()}
     return medians.pop(""), (best := min(medians, key=medians.get)), medians[best]

@@ -9,7 +9,7 @@ import pytest
 from astropy.coordinates import SkyCoord
 from astropy.units import deg
 
-from targets.columns import Column
+from targets.columns import Column, Rows
 from targets.columns import kernels as text_kernels
 from targets.columns.lookup import Lookup, matches
 from targets.execution.ordering import contenders, sorted_places
@@ -103,6 +103,13 @@ def test_polynomials_decide_most_positions_and_none_wrongly(centre, size):
         decided = found != UNDECIDED
         np.testing.assert_array_equal(found[decided], region.contains(ra, dec)[decided])
         assert decided[:3000].mean() > 0.95 or (size < 0.01 and isinstance(region, Polygon))
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.7, 1])
+def test_the_rows_of_many_flags_are_listed(with_kernels, share):
+    flags = np.random.default_rng(7).random(20_037) < share
+    for rows in (Rows.between(5, 5 + len(flags)), Rows(3 * np.arange(len(flags)))):
+        np.testing.assert_array_equal(rows.where(flags).positions(), rows.positions()[flags])
 
 
 def test_patterns_match_as_regular_expressions_do():

@@ -39,6 +39,20 @@ def gather(values: Array, index: Array, gathered: Array) -> None:
 
 
 @kernel()
+def list_true(flags: Array, start: int, places: Array) -> None:
+    filled, whole = np.uint64(0), len(flags) - len(flags) % 64
+    for first in range(0, whole, 64):
+        address = np.intp(flags.ctypes.data) + first
+        bits = ~(_places_of(np.uint8(0), address) | _places_of(np.uint8(0), address + 32) << 32)
+        while bits:
+            places[filled] = start + first + trailing_zeros(bits)
+            filled, bits = filled + np.uint64(1), bits & (bits - 1)
+    for row in range(whole, len(flags)):
+        if flags[row]:
+            places[filled], filled = start + row, filled + np.uint64(1)
+
+
+@kernel()
 def gather_texts(data: Array, starts: Array, offsets: Array, gathered: Array, first: int) -> int:
     """Of stored texts, from the first until `gathered` is full; gives the next. It reads 16 bytes beyond `data`."""
     base, filled = np.intp(data.ctypes.data), offsets[first]

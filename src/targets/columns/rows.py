@@ -1,21 +1,22 @@
 """Sets of sources within one segment."""
 
 import array
-from dataclasses import dataclass, field
 
 import numpy as np
 from pyroaring import AbstractBitMap, BitMap
 
-from targets.columns.column import Array
+from targets.columns.column import Array, Column, pooled
+from targets.columns.loading import kernels_pay
 from targets.memo import cached_property
 
+_MANY = 1 << 14
 
-@dataclass(frozen=True, eq=False)
+
 class Rows:
-    """Ascending positions in a segment: a range, which reads without a copy, or an array."""
+    """Ascending positions in a segment: a range, which reads without a copy, or an array. It never changes."""
 
-    index: slice | Array
-    _blocks: dict[int, list[int]] = field(default_factory=dict, repr=False)
+    def __init__(self, index: slice | Array) -> None:
+        self.index = index
 
     @staticmethod
     def between(start: int, stop: int) -> "Rows":
@@ -47,6 +48,10 @@ class Rows:
 
     def positions(self) -> Array:
         return np.arange(self.index.start, self.index.stop) if isinstance(self.index, slice) else self.index
+
+    @cached_property
+    def _blocks(self) -> dict[int, list[int]]:
+        return {}
 
     def blocks(self, size: int) -> list[int]:
         """The blocks of this size that hold any of the rows."""
@@ -83,7 +88,15 @@ class Rows:
         return Rows(places + self.index.start if isinstance(self.index, slice) else self.index[places])
 
     def where(self, keep: Array) -> "Rows":
-        return self.take(np.flatnonzero(keep))
+        if len(self) < _MANY or keep.dtype != bool or not kernels_pay(len(self) // 4):
+            return self.take(np.flatnonzero(keep))
+        if (count := int(np.count_nonzero(keep))) == len(self):
+            return self
+        from targets.columns.kernels import list_true
+
+        is_range = isinstance(self.index, slice)
+        list_true(Column.of(keep.view(np.uint8)).frozen(), self.span[0] * is_range, found := pooled(count, np.int64))
+        return Rows(found) if is_range else self.take(found)
 
     def find(self, other: "Rows") -> Array | None:
         """As `places_of`; None if the others are not all here."""

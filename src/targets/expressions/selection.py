@@ -18,7 +18,7 @@ from targets.expressions.tree import Call, Expr, Literal, Ref, conjunction, conj
 PIECE_ROWS = 1 << 17  # NumPy's intermediate arrays then stay in the processor's cache
 GROUP_ROWS = 16  # a line of the processor's cache, in float32
 _SPARSE = 4  # with under one group in this many to look at, that is quicker than reading all
-_MANY_RUNS, _SHORT_GAP = 32, 1 << 16  # testing the rows of such a gap takes less time than starting on a run
+_MANY_RUNS, _SHORT_GAP = 32, 1 << 18  # testing the rows of such a gap takes less time than starting on a run
 _ONE = np.uint8(1)
 
 Extremes = Callable[[Ref, Rows], tuple[Column, Column] | None]
