@@ -68,7 +68,7 @@ def test_keys_beyond_the_left_s_range_are_left_out_unless_an_edit_brings_them_in
 
 def test_running_numbers_need_no_hashing(store, monkeypatch):
     monkeypatch.setattr(joining, "Lookup", None)
-    left, right = keyed(store, [-(2**63), 0, None, 2, 2, 1, 2**63 - 1]), keyed(store, [2, None, -1, 0])
+    left, right = keyed(store, [-(2**63), 0, None, 2, 2, 1, 2**63 - 1]), keyed(store, [2, None, -70, 0])
     assert rows(left.join(right, "key", prefix="r_"), "id", "r_id") == [(1, 3), (3, 0), (4, 0)]
 
 
@@ -77,7 +77,7 @@ def test_a_cut_that_leaves_few_keys_spares_holding_the_others(store, monkeypatch
     sizes, lookup = [], joining.Lookup
     monkeypatch.setattr(joining, "Lookup", lambda column: sizes.append(len(column)) or lookup(column))
     monkeypatch.setattr(joining, "_MANY", 10)
-    both = keyed(store, np.arange(100) * 99).join(keyed(store, np.arange(100)[::-1] * 99), "key", prefix="r_")
+    both = keyed(store, np.arange(100) * 999).join(keyed(store, np.arange(100)[::-1] * 999), "key", prefix="r_")
     assert rows(both.pull(where=f"id < {below}"), "id", "r_id") == [(at, 99 - at) for at in range(below)]
     assert sizes == held
 

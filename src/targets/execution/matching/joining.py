@@ -1,4 +1,4 @@
-"""Partners by key. The other side's keys are read once in a request, and held in a hash table."""
+"""Partners by key. The other side's keys are read once in a request, and held in a table."""
 
 import threading
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from targets.columns.lookup import Lookup
 from targets.errors import TargetsError
 from targets.execution.chunks import Chunk
 from targets.execution.matching.pairs import Lists, Pairs, require_room
+from targets.execution.matching.serial import SerialKeys
 from targets.execution.shelving import Growth
 from targets.execution.spaces import Host, Reader, stored_limits
 from targets.expressions.comparison import compare_with_literal
@@ -19,34 +20,10 @@ from targets.model.populations import Part
 from targets.threads import ordered_map
 
 _LOPSIDED, _MANY = 4, 1 << 20
-_DENSE = 4  # places in a table for each key
-
-
-class _Serial:
-    """Distinct integers in a narrow range, such as running numbers. They need no hashing."""
-
-    def __init__(self, keys: Column, low: int, places: Array) -> None:
-        self.distinct, self._low, self._places = keys, low, Column.of(places)
-
-    @staticmethod
-    def of(keys: Column) -> "_Serial | None":
-        if keys.type != INTEGER or not len(keys):
-            return None
-        if (span := int(keys.values.max()) - (low := int(keys.values.min())) + 1) > _DENSE * len(keys) or span >= 2**31:
-            return None
-        places = np.full(span + 1, -1, np.int32)  # the last is for all keys outside
-        places[keys.values - low] = np.arange(len(keys), dtype=np.int32)
-        return _Serial(keys, low, places) if np.count_nonzero(places >= 0) == len(keys) else None
-
-    def among(self, column: Column) -> tuple[Array, Array]:
-        offsets = np.minimum((column.values - self._low).view(np.uint64), np.uint64(len(self._places) - 1))
-        found = self._places.take(offsets.view(np.int64)).values
-        rows = np.flatnonzero(found >= 0 if column.valid is None else (found >= 0) & column.valid)
-        return rows, found[rows]
 
 
 class _Index(NamedTuple):
-    values: Lookup | _Serial
+    values: Lookup | SerialKeys
     starts: Array | None  # where each distinct value's sources are among the keys, and one more; None if each has one
     keys: Array
 
@@ -68,7 +45,7 @@ class KeyPartners:
         sources, matched, firsts, counts = self._find(reader, rows)
         require_room(total := int(counts.sum()), len(rows), "join on a key that fewer sources share")
         places = firsts if total == len(firsts) else stretches(firsts, counts)
-        return matched, Lists.of(counts, Pairs(sources[places], np.full(total, np.nan)))
+        return matched, Lists.of(counts, Pairs(Column.of(sources).take(places).values, np.full(total, np.nan)))
 
     def counts(self, reader: Reader, rows: Rows, *, keep: bool = True) -> Array:
         (_, matched, _, counts), every = self._find(reader, rows), np.zeros(len(rows), np.int64)
@@ -87,7 +64,7 @@ class KeyPartners:
             index = self._index = self._index or self._built()
         matched, found = _among(values, index.values)
         if index.starts is None:
-            return index.keys, matched, found, np.ones(len(found), np.int64)
+            return index.keys, matched, found.astype(np.int64, copy=False), np.ones(len(found), np.int64)
         return index.keys, matched, (firsts := index.starts[found]), index.starts[found + 1] - firsts
 
     def _built(self) -> _Index:
@@ -102,8 +79,9 @@ class KeyPartners:
 
         keys, parts = zip(*ordered_map(kept, host.columns(self._other.parent, self._other.expressions)), strict=True)
         column, sources = concatenate(parts), np.concatenate(keys)
-        if serial := _Serial.of(column):
-            return _Index(serial, None, sources)
+        if serial := SerialKeys.of(column):
+            (ranked := np.empty_like(sources))[serial.among(column)[1]] = sources
+            return _Index(serial, None, ranked)
         values = Lookup(column)
         if len(values.distinct) == len(sources):
             return _Index(values, None, sources)
@@ -146,7 +124,7 @@ class KeyPartners:
         return column.cast(INTEGER)
 
 
-def _among(values: Column, others: Lookup | _Serial) -> tuple[Array, Array]:
+def _among(values: Column, others: Lookup | SerialKeys) -> tuple[Array, Array]:
     """The places of the values that are among the others, here and there."""
     if values.type != others.distinct.type:
         if not (_is_all_null(values) or _is_all_null(others.distinct)):
