@@ -16,6 +16,7 @@ from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 
 from targets.columns import Column
+from targets.compiling import uncollected
 from targets.errors import TargetsError
 from targets.execution.invocation import Outputs, Routine, invoke, prepared, versions
 from targets.execution.results import UnusableResultError
@@ -111,7 +112,8 @@ def _reply(
             return run_batch(routine, inputs)
         if versions(routine.software) != expected:
             return BatchError("would run with libraries that were upgraded since this program started")
-        prepared(routine)
+        with uncollected():
+            prepared(routine)
         return {}, 0.0
     except Exception as error:
         failure = BatchError(str(error))
