@@ -78,7 +78,7 @@ def text_file(tmp_path):
 def samples():
     folder = Path(__file__).resolve().parents[3] / "shared" / "data"
     if not folder.is_dir():
-        pytest.skip("the sample catalogs are absent")
+        pytest.skip("needs ../shared/data/")
     return folder
 
 
