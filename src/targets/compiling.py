@@ -52,13 +52,15 @@ def deferred_kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 @contextmanager
 def uncollected() -> Iterator[None]:
     """For large imports. They make little garbage, and looking for it takes up to a third of their time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled := gc.isenabled():
+        gc.disable()
+    modules = len(sys.modules)
     try:
         yield
     finally:
         if was_enabled:
-            if not gc.get_freeze_count():  # This files the new objects as old, without looking at them.
+            # This files all objects as old, without looking at them. Done on each call, it would keep all garbage.
+            if len(sys.modules) > modules and not gc.get_freeze_count():
                 gc.freeze()
                 gc.unfreeze()
             gc.enable()

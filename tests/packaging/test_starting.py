@@ -130,3 +130,22 @@ def test_kernels_load_without_scipys_algebra_and_a_users_own_still_has_it(tmp_pa
         print(numba.njit(lambda a: np.dot(a, a))(np.arange(3.0)))
     """
     assert run(tmp_path, code) == "5.0"
+
+
+def test_opening_a_store_again_and_again_leaves_garbage_to_be_collected(tmp_path):
+    code = """
+        import gc, weakref, targets
+
+        class Ring:
+            def __init__(self):
+                self.own = self
+
+        targets.open("store").close()
+        gc.collect()
+        gc.set_threshold(50_000)
+        garbage = weakref.ref(Ring())
+        targets.open("store").close()
+        gc.collect(0)
+        print(garbage())
+    """
+    assert run(tmp_path, code) == "None"
