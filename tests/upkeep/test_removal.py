@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import targets
@@ -116,6 +117,35 @@ def test_patches_and_data_files_go_with_the_last_target_that_has_them(store, cat
     assert blobs(store) == [".patch"] * 2
     store.remove("twin")
     assert blobs(store) == [".patch"] * 2 and store["other"].count() == 0 and store.verify().clean
+
+
+@pytest.mark.parametrize("kind", ["file", "object"])
+def test_a_stored_parameter_outlives_its_targets_while_a_program_holds_it(store, survey, tmp_path, kind):
+    store.calculator(lambda id, *, offsets: id + int(offsets.read_text()), provides="by_file")
+    store.calculator(lambda id, *, offsets: id + offsets[7], provides="by_object")
+    (path := tmp_path / "offsets.txt").write_text("7")
+    offsets = store.file(path) if kind == "file" else store.object(np.arange(100_000))
+    path.unlink()
+    with targets.open(store.folder) as other:
+        for rows in (5, 6):
+            found = store.ingest(survey[:rows], "night").pull(["id", f"by_{kind}"], parameters={"offsets": offsets})
+            assert list(found[f"by_{kind}"] - found["id"]) == [7] * rows
+            other.remove("night")
+            other.gc()
+        assert len(blobs(store)) == 1
+        del offsets
+        other.gc()
+    assert blobs(store) == []
+
+
+def test_an_unsaved_pull_keeps_its_data_file(store, cat, survey, tmp_path):
+    store.calculator(lambda id, *, offsets: id + int(offsets.read_text()), provides="moved")
+    (path := tmp_path / "offsets.txt").write_text("7")
+    store.ingest(survey[:5], "night").pull(["moved"], parameters={"offsets": path})
+    unsaved = cat.pull(["id", "moved"], parameters={"offsets": path}, save=False)
+    store.remove("night")
+    rows = unsaved.to_table()
+    assert set(rows["moved"] - rows["id"]) == {7}
 
 
 def test_a_handle_cannot_save_an_edit_again_whose_patch_has_gone(store, cat):

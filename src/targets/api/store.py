@@ -147,11 +147,13 @@ class Store(Versioned):
 
     def file(self, path: str | os.PathLike[str]) -> StoredFile:
         """Copy a data file into the store, to pass as a parameter. A calculator receives the copy's path."""
-        return StoredFile(self._storage.blobs.put_file(user_path(path, "a data file is needed")))
+        hold = self._storage.segments.leases.hold_blobs()
+        return hold.extend_to(StoredFile(self._storage.blobs.put_file(user_path(path, "a data file is needed"))))
 
     def object(self, value: Any) -> StoredObject:
         """Copy an object, such as a fitted model, into the store, to pass as a parameter."""
-        return stored_object(type(value).__name__, value, self._storage.blobs)
+        hold = self._storage.segments.leases.hold_blobs()
+        return hold.extend_to(stored_object(type(value).__name__, value, self._storage.blobs))
 
     @property
     def definitions(self) -> dict[str, Definition]:

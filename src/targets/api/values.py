@@ -1,6 +1,7 @@
 """From what a user passes as a parameter to a value that has an identity."""
 
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -41,8 +42,10 @@ def stored_value(name: str, value: Any, blobs: BlobFolder, *, verbatim: bool, is
     if isinstance(value, StoredFile | StoredObject):
         for key in [value.key] if isinstance(value, StoredFile) else value.snapshot.blobs:
             if not (blobs.folder / key).exists():
-                raise TargetsError(f"the parameter {name!r} was stored in another store; store it in this one")
-        return value
+                raise TargetsError(
+                    f"the parameter {name!r} was stored in another store, or removed; store it in this one"
+                )
+        return replace(value)  # the user's own holds the store's blobs, which remembered graphs must not
     if isinstance(value, np.generic) and value.dtype.kind in "biufU":
         value = value.item()
     if not verbatim and names_data_file(value):
@@ -81,7 +84,7 @@ def _cosmology(value: Any, blobs: BlobFolder) -> Value:
             f"no cosmology {value!r} (pass a name or an astropy cosmology){suggestion(value, COSMOLOGIES)}"
         )
     if isinstance(value, StoredObject):
-        return value  # not opened here: it may come from a store whose code must not run
+        return replace(value)  # not opened here: it may come from a store whose code must not run
     from astropy import cosmology
 
     if not isinstance(value, cosmology.FLRW):

@@ -8,15 +8,18 @@ import os
 import re
 import shutil
 import uuid
+import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from targets.errors import TargetsError
 from targets.storage.files import locked, sync
 
 IsSaved = Callable[[str], bool]  # whether the database has the segment with this id
+Holder = TypeVar("Holder")
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,22 @@ class Lease:
         return self.path.read_text(errors="replace").split()
 
 
+class Hold:
+    """Keeps a lock for as long as something refers to it."""
+
+    def __init__(self, lock: AbstractContextManager[None]) -> None:
+        (held := ExitStack()).enter_context(lock)
+        weakref.finalize(self, held.close)
+
+    def extend_to(self, holder: Holder) -> Holder:
+        weakref.finalize(holder, lambda _: None, self)
+        return holder
+
+
 class Leases:
     def __init__(self, staging: Path, segments: Path) -> None:
         self._staging, self._segments = staging, segments
+        self._blobs_hold: Callable[[], Hold | None] = lambda: None
 
     @contextmanager
     def take(self, is_saved: IsSaved) -> Iterator[Lease]:
@@ -68,6 +84,22 @@ class Leases:
     def deleting(self) -> AbstractContextManager[None]:
         """Raises BlockingIOError while segments are being kept."""
         return self._lock("readers", wait=False)
+
+    def hold_blobs(self) -> Hold:
+        """For those that no saved Target may name. Meanwhile none is deleted. All holders share one open file."""
+        if (hold := self._blobs_hold()) is None:
+            try:
+                hold = Hold(self._lock("blobs", shared=True))
+            except OSError:  # as in a store that may only be read; a write reports its own error
+                return Hold(nullcontext())
+            self._blobs_hold = weakref.ref(hold)
+        return hold
+
+    @contextmanager
+    def deleting_blobs(self) -> Iterator[None]:
+        """Raises BlockingIOError while they are held, or kept with the segments."""
+        with self.deleting(), self._lock("blobs", wait=False):
+            yield
 
     def sweep(self, is_saved: IsSaved) -> int:
         """Ends and counts the leases whose holders have died."""

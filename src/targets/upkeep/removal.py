@@ -87,9 +87,9 @@ def remove(storage: Storage, name_or_id: str) -> Removed:
 
 
 def clear_blobs(storage: Storage) -> None:
-    """Those that removals left without a use. While a backup or a check reads them, they wait for the next call."""
+    """Those that removals left without a use. While a program may need them, they wait for the next call."""
     if has_released_blobs(storage.database):
-        with suppress(BlockingIOError), storage.segments.leases.deleting():
+        with suppress(BlockingIOError), storage.segments.leases.deleting_blobs():
             storage.registry.history.change(lambda link: delete_released_blobs(link, storage.blobs))
 
 
