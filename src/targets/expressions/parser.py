@@ -189,7 +189,7 @@ class _Builder(Transformer[Token, Any]):
     def is_null(self, value: Expr, negate: Token | None) -> Expr:
         return _negated(negate, Call("is null", (value,)))
 
-    def signed(self, sign: Token, value: Expr) -> Expr:
+    def signed(self, sign: str, value: Expr) -> Expr:
         if sign == "-" and isinstance(value, Literal) and type(value.value) is int:
             return _integer(-value.value)
         return value if sign == "+" else Call("neg" if sign == "-" else "~", (value,))
@@ -197,12 +197,12 @@ class _Builder(Transformer[Token, Any]):
     def index(self, vector: Expr, place: Expr) -> Expr:
         return Call("[]", (vector, place))
 
-    def number(self, token: Token) -> Expr:
+    def number(self, token: str) -> Expr:
         if token[:2].lower() == "0x":
             return _integer(int(token, 16))
         return _integer(int(token)) if token.isdigit() and len(token) < 100 else Literal(float(token))
 
-    def text(self, token: Token) -> Expr:
+    def text(self, token: str) -> Expr:
         return Literal(token[1:-1].replace("''", "'"))
 
     def null(self) -> Expr:
@@ -216,6 +216,14 @@ class _Builder(Transformer[Token, Any]):
 
     def arguments(self, *args: Expr) -> tuple[Expr, ...]:
         return args
+
+    def listed(self, token: Token) -> tuple[Expr, ...]:
+        def literal(text: str) -> Expr:
+            if text[0] == "-":
+                return self.signed("-", self.number(text[1:]))
+            return self.text(text) if text[0] == "'" else self.number(text)
+
+        return tuple(map(literal, re.findall("'(?:[^']|'')*+'|[-.0-9]+", token)))
 
     def cast(self, value: Expr, *words: Token) -> Expr:
         if (name := " ".join(words).lower()) not in _CASTS:
