@@ -2,6 +2,7 @@
 
 import mocpy
 import numpy as np
+import pyarrow as pa
 import pytest
 from astropy import units as u
 from astropy.table import Table
@@ -190,3 +191,10 @@ def test_a_converted_role_is_edited_itself(store):
     with pytest.raises(TargetsError, match="edit 'ra', in deg"):
         stars.edit("RAJ", "'02:00:00'", "TRUE", "checked")
     assert stars.edit("ra", 30, "TRUE", "checked").pull(where="cone(30, 10, 1)").count() == 1
+
+
+def test_corrections_keep_the_ids_that_earlier_versions_gave_them(store):
+    columns = {"n": np.arange(10), "redshift": np.r_[[np.nan] * 5, np.linspace(0.1, 0.5, 5)], "t": list("abcdefghij")}
+    cat = store.ingest(pa.table(columns))
+    corrected = [cat.edit("n", "7", "n=3", "r"), cat.edit("t", "'q'", "n=3", "r"), cat.drop("n=3", "r")]
+    assert [each.id[:10] for each in corrected] == ["841fcd9a4e", "12f1f0552d", "59c833fa60"]

@@ -85,11 +85,13 @@ def types_from(text: str | bytes) -> dict[str, Type]:
     return {name: Type(*fields) for name, fields in json.loads(text).items()}
 
 
-def serialized(columns: Mapping[str, Column], compress: bool = False) -> pa.Buffer:
-    types = types_text({name: column.type for name, column in columns.items()})
+def serialized(columns: Mapping[str, Column], compress: bool = False, *, plain: bool = False) -> pa.Buffer:
+    """`plain` is for bytes that are part of an id, which nothing may be added to."""
+    notes = {"types": types_text({name: column.type for name, column in columns.items()})}
+    if not plain:
+        notes["complete"] = json.dumps([name for name, column in columns.items() if column.known() is None])
     arrays = [column.to_arrow(keep_nan=True) for column in columns.values()]
-    complete = json.dumps([name for name, column in columns.items() if column.known() is None])
-    batch = pa.RecordBatch.from_arrays(arrays, list(columns), metadata={"types": types, "complete": complete})
+    batch = pa.RecordBatch.from_arrays(arrays, list(columns), metadata=notes)
     sink = pa.BufferOutputStream()
     options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False) if compress else None
     with pa.ipc.new_stream(sink, batch.schema, options=options) as writer:

@@ -22,7 +22,8 @@ class Patch(NamedTuple):
 
 def write_patch(blobs: BlobFolder, keys: Array, values: Mapping[str, Column]) -> str:
     columns = {name: _plain(column) for name, column in values.items()}
-    return blobs.put_bytes(serialized({_KEYS: Column.of(keys.astype(np.int64)), **columns}).to_pybytes(), _SUFFIX)
+    data = serialized({_KEYS: Column.of(keys.astype(np.int64)), **columns}, plain=True)
+    return blobs.put_bytes(data.to_pybytes(), _SUFFIX)
 
 
 def read_patch(blobs: BlobFolder, key: str) -> Patch:
