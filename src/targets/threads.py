@@ -11,6 +11,7 @@ from typing import TypeVar, cast
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_MOST_IDLE = 4  # pools of a size
 _idle: defaultdict[int, list[ThreadPoolExecutor]] = defaultdict(list)
 os.register_at_fork(after_in_child=_idle.clear)
 
@@ -47,8 +48,12 @@ def ordered_map(
             if pending[0][0].done():
                 break
             if pending[place][0].cancel():  # no thread has begun it
-                (own := Future[Result]()).set_result(step(cast(Item, pending[place][1])))
-                pending[place] = own, None
+                item, pending[place] = cast(Item, pending[place][1]), (own := Future[Result](), None)
+                try:
+                    own.set_result(step(item))
+                except Exception as error:  # it waits for its turn, as another thread's would
+                    own.set_exception(error)
+                    break
         return pending.popleft()[0].result()
 
     with _borrowed(threads - helping, cancel) as pool:
@@ -76,7 +81,7 @@ def _borrowed(threads: int, cancel: Callable[[], None]) -> Iterator[ThreadPoolEx
         cancel()
         pool.shutdown()
         raise
-    if threads <= core_count():
+    if threads <= core_count() and len(_idle[threads]) < _MOST_IDLE:
         _idle[threads].append(pool)
     else:
         pool.shutdown()
