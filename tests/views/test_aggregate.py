@@ -13,6 +13,8 @@ import targets
 from targets import TargetsError
 from targets.columns import Column
 from targets.views import cells, codes
+from targets.views.accumulators import Total
+from targets.views.kernels import SPARE
 
 ROWS = mixed(3000)
 FRAME = pd.DataFrame({name: floats(ROWS[name]) for name in ROWS.column_names if name != "kind"})
@@ -278,3 +280,10 @@ def test_too_many_groups_are_refused(rows, monkeypatch):
 def test_a_bad_aggregate_is_refused(rows, reductions, by, message):
     with pytest.raises(TargetsError, match=message):
         rows.aggregate(reductions, by).to_arrow()
+
+
+def test_a_lane_s_sums_do_not_depend_on_how_many_groups_other_lanes_have_found():
+    values = Column.of(np.tile([1e16, 1.0, -1e16], 100))
+    for size in (SPARE + 1, 100_000):
+        (total := Total(False, in_order=False)).add(np.full(len(values), SPARE, np.int32), values, size)
+        assert total._total(size)[SPARE] == 100

@@ -109,8 +109,9 @@ class Total(Accumulator):
         self._integers = np.zeros(0, np.int64) if exact_integers else None
 
     def add(self, cells: Array, column: Column, size: int) -> None:
+        if len(self._lost) or (not len(self._totals) and self._has_long_sums(cells, size)):
+            self._lost = grown(self._lost, size)
         self._totals, self._nulls = grown(self._totals, size), grown(self._nulls, 0 if column.complete else size)
-        self._lost = grown(self._lost, size if size <= _LONG_SUMS or len(self._lost) else 0)
         kernels.add_totals(cells, numbers(column), self._totals, self._lost, self._nulls, self._in_order)
         if column.type.is_float:
             self._integers = None
@@ -119,16 +120,19 @@ class Total(Accumulator):
             self._integers = grown(self._integers, size)
             kernels.add_integers(cells, Column.of(values.astype(np.int64, copy=False)).frozen(), self._integers)
 
+    def _has_long_sums(self, cells: Array, size: int) -> bool:
+        """Groups go by a lane's own first rows, since how many other lanes have found by then is a matter of chance."""
+        return size <= _LONG_SUMS or (not self._in_order and len(np.flatnonzero(np.bincount(cells))) <= _LONG_SUMS)
+
     def merged(self, other: Self, size: int) -> Self:
         integers = None
         if self._integers is not None and other._integers is not None:
             integers = _added(self._integers, other._integers)
         sums = {name: _added(getattr(self, name), getattr(other, name)) for name in ("_totals", "_lost", "_nulls")}
-        if kept := len(sums["_lost"]):  # what rounding takes here
-            mine, theirs, both = (
-                grown(each, kept)[:kept, 0] for each in (self._totals, other._totals, sums["_totals"])
-            )
-            sums["_lost"] += (mine - (both - (both - mine))) + (theirs - (both - mine))
+        if len(sums["_lost"]):  # what rounding takes here
+            both = sums["_totals"][:, 0]
+            mine, theirs = (grown(each._totals, len(both))[:, 0] for each in (self, other))
+            sums["_lost"] = _added(sums["_lost"], (mine - (both - (both - mine))) + (theirs - (both - mine)))
         return self._with(**sums, _integers=integers)
 
     def known(self, counts: Array) -> Array:
@@ -358,9 +362,8 @@ def accumulators(view: Reducing, size: int, lanes: int) -> list[dict[str, Accumu
             case "count" | "any":
                 return Present(reduction.function == "any")
             case "sum" | "mean":
-                return Total(
-                    reduction.expression in summed, in_order=not isinstance(view, Aggregate)
-                )  # it has no frames
+                has_frames = not isinstance(view, Aggregate)
+                return Total(reduction.expression in summed, in_order=has_frames)
             case "std":
                 return Spread()
             case "min" | "max":
