@@ -1,9 +1,11 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+from astropy.table import Table
 
 import targets
-from targets.execution import spaces
+from targets.execution import chunks, spaces
+from targets.storage import segments
 
 
 @pytest.fixture(scope="module")
@@ -45,3 +47,20 @@ def test_edits_and_drops_show_in_bundles(appended):
     assert edited.pull("n", "x = 99").to_arrow()["n"].to_pylist() == [
         each for each in n[::10] if each not in (20, 17060)
     ]
+
+
+def test_one_row_of_wide_appends_is_read_without_the_others(store, monkeypatch):
+    monkeypatch.setattr(chunks, "_MOST_BYTES", 1 << 20)
+    for start in range(0, 1200, 300):
+        n = np.arange(start, start + 300)
+        catalog = store.ingest(Table({"n": n, "flux": n[:, None] * np.ones(200)}), name="c", append=start > 0)
+    monkeypatch.setattr(spaces.IngestedSpace, "bundle_reader", None)
+    assert catalog.pull("flux", "n = 305").to_arrow()["flux"].to_pylist() == [[305.0] * 200]
+
+
+def test_the_bundles_that_are_kept_are_bounded_in_bytes(appended, monkeypatch):
+    catalog, n = appended
+    monkeypatch.setattr(segments, "_MOST_BUNDLED_BYTES", 500)
+    (folder := catalog._executor.storage.segments).close()
+    assert catalog.to_arrow()["n"].to_pylist() == n.tolist()
+    assert folder.bundled.cache_info().currsize <= 2

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from counting import PROBE, note
 from programs import finish, run, start, wait_until
@@ -208,3 +209,15 @@ def test_processes_create_and_share_a_store(survey, tmp_path, database):
     for process in [start(tmp_path, code, me, name=f"user{me}.py") for me in range(4)]:
         finish(process)
     assert run(tmp_path, "import targets; print(len(list(targets.open('shared'))))") == "81"
+
+
+@pytest.mark.parametrize("where", ["n < 0", "n < 2"])
+def test_a_built_in_keeps_its_type_in_a_file_where_it_has_no_value(store, tmp_path, where):
+    @store.calculator
+    def doubled(n):
+        return 2 * n
+
+    cat = store.ingest(pa.table({"n": [0, 1, 2], "redshift": [None, None, 0.1]}))
+    cat.pull(["doubled", "comoving_distance"], where).write(tmp_path / "few.parquet")
+    written = pq.read_table(tmp_path / "few.parquet")["comoving_distance"]
+    assert (written.type, written.to_pylist()) == (pa.float64(), [None] * int(where[-1]))

@@ -9,7 +9,7 @@ import pytest
 from astropy.coordinates import SkyCoord
 from astropy.units import deg
 
-from targets.columns import Column, Rows
+from targets.columns import Column, Rows, row_kernels
 from targets.columns import kernels as text_kernels
 from targets.columns.lookup import Lookup, matches
 from targets.execution.ordering import contenders, sorted_places
@@ -70,7 +70,7 @@ def test_stored_text_is_tested_without_being_copied_out(store, with_kernels, mon
     rng = np.random.default_rng(4)
     texts = ["".join(rng.choice(list("ab7é"), size)) or None for size in rng.integers(0, 90, 1500)]
     cat = store.ingest(pa.table({"t": texts, "n": np.arange(len(texts)) % 3}))
-    monkeypatch.setattr(text_kernels, "gather_texts", None)
+    monkeypatch.setattr(row_kernels, "gather_texts", None)
     for pattern in ["%7777%", "a%", "%é7", "b%a7a7%b", "%" + max(filter(None, texts), key=len)[1:41] + "%", texts[9]]:
         fits = np.array([bool(each and re.fullmatch(pattern.replace("%", ".*"), each)) for each in texts])
         for where, expected in [("LIKE", fits), ("NOT LIKE", ~fits & np.not_equal(texts, None))]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from targets.api import ingesting
 from targets.execution.executor import Executor, as_table
-from targets.execution.run import Report
+from targets.execution.pieces import Report
 from targets.model.catalogs import Ingested
 from targets.model.views import Aggregate
 

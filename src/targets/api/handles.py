@@ -18,7 +18,7 @@ from targets.api.views import View
 from targets.columns import Array, Attribute
 from targets.errors import TargetsError
 from targets.execution.executor import everything
-from targets.execution.run import Report
+from targets.execution.pieces import Report
 from targets.memo import cached_property
 from targets.model import graph
 from targets.model.basis import Basis, Operand

@@ -10,7 +10,7 @@ from targets.columns import Array, Column
 from targets.errors import TargetsError
 from targets.execution.chunks import key_chunks
 from targets.execution.executor import Executor
-from targets.execution.run import Piece
+from targets.execution.pieces import Piece
 from targets.expressions.tree import Call, Expr
 from targets.model.attached import Attached
 from targets.model.catalogs import Filter, Ingested, Select

@@ -15,7 +15,7 @@ from targets.api.frames import Frames
 from targets.api.target import Target
 from targets.columns import Array
 from targets.errors import TargetsError
-from targets.execution.run import Report
+from targets.execution.pieces import Report
 from targets.model.catalogs import Select
 from targets.model.populations import population
 from targets.model.views import Binned, Density, Reducing, SkyMap

@@ -206,7 +206,7 @@ def _gather(values: Array, index: Array) -> Array:
     if len(index) < _SOME or values.ndim > 1 or not values.flags.c_contiguous:
         return values.take(index, axis=0)
     if index.dtype == np.int64 and kernels_pay(len(index)):
-        from targets.columns.kernels import gather
+        from targets.columns.row_kernels import gather
 
         gathered = pooled(len(index), bits := f"u{values.itemsize}")
         gather(_frozen(values.view(bits)), _frozen(index), gathered)

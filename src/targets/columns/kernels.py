@@ -1,20 +1,17 @@
-"""The inner loops for gathering, text, hash tables and sorting. Text is passed as `Texts`."""
+"""The inner loops of `lookup`, which hash, match and compare values. Text is passed as `Texts`."""
 
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
+from numba import njit
 from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
 
 from targets.columns.column import Array
-from targets.columns.prefetch import prefetch
+from targets.columns.intrinsics import load, load_byte, load_length, places_of, prefetch, swapped
 from targets.compiling import kernel
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 _AHEAD = 16  # rows
-DIGIT_BITS = 11
 _BATCH = 512  # rows whose memory is asked for together
 CACHED_SLOTS = 1 << 19  # so many fit in the processor's cache
 _FRONT = 24  # bytes of a text that are read whatever its size, since a branch on that would often be mispredicted
@@ -31,55 +28,12 @@ class Texts(NamedTuple):
 
 
 @kernel()
-def gather(values: Array, index: Array, gathered: Array) -> None:
-    base, last = np.intp(values.ctypes.data), np.uint64(len(index) - 1)
-    for row in range(np.uint64(len(index))):
-        prefetch(base + values.itemsize * index[min(row + np.uint64(4 * _AHEAD), last)])
-        gathered[row] = values[np.uint64(index[row])]
-
-
-@kernel()
-def list_true(flags: Array, start: int, places: Array) -> None:
-    filled, whole = np.uint64(0), len(flags) - len(flags) % 64
-    for first in range(0, whole, 64):
-        address = np.intp(flags.ctypes.data) + first
-        bits = ~(_places_of(np.uint8(0), address) | _places_of(np.uint8(0), address + 32) << 32)
-        while bits:
-            places[filled] = start + first + trailing_zeros(bits)
-            filled, bits = filled + np.uint64(1), bits & (bits - 1)
-    for row in range(whole, len(flags)):
-        if flags[row]:
-            places[filled], filled = start + row, filled + np.uint64(1)
-
-
-@kernel()
-def gather_texts(data: Array, starts: Array, offsets: Array, gathered: Array, first: int) -> int:
-    """Of stored texts, from the first until `gathered` is full; gives the next. It reads 16 bytes beyond `data`."""
-    base, filled = np.intp(data.ctypes.data), offsets[first]
-    for row in range(first, len(starts)):
-        prefetch(base + starts[np.uint64(min(row + 4 * _AHEAD, len(starts) - 1))])
-        source, target = base + starts[np.uint64(row)], np.intp(gathered.ctypes.data) + filled
-        size = np.int64(_load_length(source - 4))
-        if filled + size + 16 > len(gathered):
-            return row
-        end, filled = target + size, filled + size
-        offsets[np.uint64(row + 1)] = filled
-        while True:
-            _store(target, _load(source))
-            _store(target + 8, _load(source + 8))
-            source, target = source + 16, target + 16
-            if target >= end:
-                break
-    return len(starts)
-
-
-@kernel()
 def hash_texts(texts: Texts, words: Array) -> None:
     for row in range(len(words)):
         start, size = _item(texts, row)
         word, done = _folded(_front(start, size, texts.end), size), _FRONT
         while done < size:
-            word, done = _mixed(word ^ _load(start + min(done, size - 8))), done + 8
+            word, done = _mixed(word ^ load(start + min(done, size - 8))), done + 8
         words[row] = word
 
 
@@ -120,7 +74,7 @@ def _holds(start: int, places: int, texts: Texts, sought: int, size: int, patter
         likely = (1 << min(start + places - at, 32)) - 1
         if at + size + 32 <= texts.end:
             for place in (0, size // 2, size - 1):
-                likely &= _places_of(_load_byte(sought + place), at + place)
+                likely &= places_of(load_byte(sought + place), at + place)
         while likely:
             if _same(at + trailing_zeros(likely), sought, size, texts.end, pattern.end):
                 return True
@@ -129,11 +83,11 @@ def _holds(start: int, places: int, texts: Texts, sought: int, size: int, patter
 
 
 @kernel()
-def text_keys(texts: Texts, skipped: int, keys: Array) -> None:
+def text_keys(texts: Texts, rows: Array, skipped: int, keys: Array) -> None:
     """They sort as the texts do after so many bytes: seven bytes, and then the number that are left, up to eight."""
-    for row in range(len(keys)):
-        start, size = _item(texts, row)
-        keys[row] = _key(start + skipped, size - skipped, texts.end)
+    for place in range(len(keys)):
+        start, size = _item(texts, rows[place])
+        keys[place] = _key(start + skipped, size - skipped, texts.end)
 
 
 @kernel()
@@ -152,7 +106,7 @@ def compare_texts(texts: Texts, other: Texts, signs: Array) -> None:
 
 @njit(forceinline=True)  # type: ignore[untyped-decorator]
 def _key(start: int, size: int, end: int) -> Any:
-    return _swapped(_head(start, min(size, 7), end)) | np.uint64(min(size, 8))
+    return swapped(_head(start, min(size, 7), end)) | np.uint64(min(size, 8))
 
 
 @kernel()
@@ -290,28 +244,6 @@ def find(
     return int(found)
 
 
-@kernel()
-def sort_by_bits(keys: Array, shift: int, bits: int, words: Array, spare: Array) -> Array:
-    """The stable order of so many of the keys' bits from `shift` up: a radix sort, with each row's place below them."""
-    passes, below = -(-bits // DIGIT_BITS), np.uint64(64 - bits)
-    width = -(-bits // max(passes, 1))
-    nexts, mask = np.zeros((passes, 1 << width), np.uint32), np.uint64((1 << width) - 1)
-    for row in range(len(keys)):
-        words[row] = (keys[row] >> np.uint64(shift) << below) | np.uint64(row)
-    for turn in range(passes):
-        own, low, total = nexts[turn], below + np.uint64(turn * width), 0
-        for word in words:
-            own[(word >> low) & mask] += 1
-        for digit in range(len(own)):
-            own[digit], total = total, total + own[digit]
-        for word in words:
-            place = own[(word >> low) & mask]
-            prefetch(np.intp(spare.ctypes.data) + 8 * np.intp(place) + 64)
-            spare[place], own[(word >> low) & mask] = word, place + 1
-        words, spare = spare, words
-    return words
-
-
 @njit(forceinline=True)  # type: ignore[untyped-decorator]
 def _folded(front: tuple[Any, Any, Any], size: int) -> Any:
     return _mixed(_mixed(_mixed(front[0] + np.uint64(size)) ^ front[1]) ^ front[2])
@@ -362,16 +294,16 @@ def _front(start: int, size: int, end: int) -> tuple[Any, Any, Any]:
         )
     kept = np.uint64(min(size, _FRONT))
     return (
-        _load(start) & _FRONT_MASKS[kept, 0],
-        _load(start + 8) & _FRONT_MASKS[kept, 1],
-        _load(start + 16) & _FRONT_MASKS[kept, 2],
+        load(start) & _FRONT_MASKS[kept, 0],
+        load(start + 8) & _FRONT_MASKS[kept, 1],
+        load(start + 16) & _FRONT_MASKS[kept, 2],
     )
 
 
 @njit(forceinline=True)  # type: ignore[untyped-decorator]
 def _same(start: int, other: int, size: int, end: int, other_end: int) -> bool:
     for done in range(8, size - 8, 8):
-        if _load(start + done) != _load(other + done):
+        if load(start + done) != load(other + done):
             return False
     last = max(size - 8, 0)
     return bool(
@@ -383,12 +315,12 @@ def _same(start: int, other: int, size: int, end: int, other_end: int) -> bool:
 @njit(forceinline=True)  # type: ignore[untyped-decorator]
 def _item(texts: Texts, row: int) -> tuple[Any, Any]:
     """Its address and size."""
-    start = np.int64(_load(texts.offsets + 8 * row))
+    start = np.int64(load(texts.offsets + 8 * row))
     if texts.is_stored:
         prefetch(texts.offsets + 8 * row + 1024)
         prefetch(texts.data + start + 2048)
-        return texts.data + start, np.int64(_load_length(texts.data + start - 4))
-    return texts.data + start, np.int64(_load(texts.offsets + 8 * row + 8)) - start
+        return texts.data + start, np.int64(load_length(texts.data + start - 4))
+    return texts.data + start, np.int64(load(texts.offsets + 8 * row + 8)) - start
 
 
 @njit(forceinline=True)  # type: ignore[untyped-decorator]
@@ -396,47 +328,9 @@ def _head(address: int, size: int, end: int) -> Any:
     """Up to eight bytes, with none read at `end` or beyond."""
     word = np.uint64(0)
     if address + 8 <= end:
-        word = _load(address)
+        word = load(address)
     else:
         for place in range(end - address):
-            word |= np.uint64(_load_byte(address + place)) << np.uint64(8 * place)
+            word |= np.uint64(load_byte(address + place)) << np.uint64(8 * place)
     half = np.uint64(4 * min(size, 8))  # a shift by 64 is undefined
     return word & ~(~np.uint64(0) << half << half)
-
-
-def _loader(type_: Any) -> Any:
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.load(builder.inttoptr(arguments[0], ir.IntType(type_.bitwidth).as_pointer()), align=1)
-
-    return intrinsic(lambda _, address: (type_(types.intp), emit))
-
-
-_load, _load_length, _load_byte = _loader(types.uint64), _loader(types.uint32), _loader(types.uint8)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _places_of(_: Any, byte: Any = None, address: Any = None) -> Any:
-    """A bit for each of the 32 bytes at the address, set where it is this one."""
-
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        vector, zeros = ir.VectorType(ir.IntType(8), 32), ir.VectorType(ir.IntType(32), 32)(None)
-        found = builder.load(builder.inttoptr(arguments[1], vector.as_pointer()), align=1)
-        one = builder.insert_element(vector(None), arguments[0], ir.IntType(32)(0))
-        equal = builder.icmp_unsigned("==", found, builder.shuffle_vector(one, one, zeros))
-        return builder.zext(builder.bitcast(equal, ir.IntType(32)), ir.IntType(64))
-
-    return types.int64(types.uint8, types.intp), emit
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _swapped(_: Any, word: Any = None) -> Any:
-    """Its bytes in the other order."""
-    return types.uint64(types.uint64), lambda context, builder, _, arguments: builder.bswap(arguments[0])
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _store(_: Any, address: Any = None, word: Any = None) -> Any:
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        builder.store(arguments[1], builder.inttoptr(arguments[0], ir.IntType(64).as_pointer()), align=1)
-
-    return types.void(types.intp, types.uint64), emit

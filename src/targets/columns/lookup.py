@@ -100,9 +100,9 @@ def compared(column: Column, text: str) -> Column:
     return Column.of(signs, column.known())
 
 
-def sort_keys(column: Column, skipped: int) -> Array:
-    """Numbers that sort as the next seven bytes of texts do. Their last byte is 8 where more follow."""
-    kernels.text_keys(_texts(column), skipped, keys := pooled(len(column), np.uint64))
+def sort_keys(column: Column, rows: Array, skipped: int) -> Array:
+    """Numbers that sort as the next seven bytes of these rows' texts do. Their last byte is 8 where more follow."""
+    kernels.text_keys(_texts(column), rows, skipped, keys := pooled(len(rows), np.uint64))
     return keys
 
 

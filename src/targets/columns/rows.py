@@ -92,7 +92,7 @@ class Rows:
             return self.take(np.flatnonzero(keep))
         if (count := int(np.count_nonzero(keep))) == len(self):
             return self
-        from targets.columns.kernels import list_true
+        from targets.columns.row_kernels import list_true
 
         is_range = isinstance(self.index, slice)
         list_true(Column.of(keep.view(np.uint8)).frozen(), self.span[0] * is_range, found := pooled(count, np.int64))

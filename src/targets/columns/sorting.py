@@ -20,7 +20,7 @@ def text_order(column: Column, descending: bool) -> Array:
     order, skipped = np.arange(len(column)), 0
     tied, runs = np.arange(len(column)), np.zeros(len(column), np.uint64)
     while len(tied):
-        keys = sort_keys(column.take(order[tied]) if skipped else column, skipped)
+        keys = sort_keys(column, order[tied] if skipped else order, skipped)
         if keys.min() < keys.max():
             own = stable_order(keys, descending)
             own = own[stable_order(runs[own])] if runs[0] < runs[-1] else own
@@ -46,7 +46,7 @@ def stable_order(values: Array, descending: bool = False) -> Array:
 
 def _radix_order(keys: Array) -> Array:
     """By as many leading bits as tell most rows apart, and then the rows that tie there by the rest."""
-    from targets.columns.kernels import sort_by_bits
+    from targets.columns.row_kernels import sort_by_bits
 
     place_bits, key_bits = len(keys).bit_length(), max(int(keys.max()).bit_length(), 1)
     bits = min(key_bits, place_bits + _SPARE_BITS, 64 - place_bits)

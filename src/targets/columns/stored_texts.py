@@ -60,7 +60,7 @@ class StoredTexts(Column):
         return spaced.take(Column.of(2 * places, self.starts.valid).to_arrow())
 
     def _gathered(self) -> pa.Array:
-        from targets.columns.kernels import gather_texts
+        from targets.columns.row_kernels import gather_texts
 
         starts, offsets = self.starts.frozen(), pooled(len(self) + 1, np.int64)
         typical = np.quantile(self._lengths(starts[:: len(self) // _SAMPLED + 1]), 0.75)

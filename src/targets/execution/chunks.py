@@ -55,8 +55,8 @@ def chunk_rows(root: Select, keep_all: bool) -> int:
 def scan_tasks(
     scan: Sequence[Blocks], most: int, cores: int | None = None, bundles: Sequence[range] = ()
 ) -> Iterator[Task]:
-    """In row order, and as many for each core. A bundle of which much is wanted is taken whole."""
-    whole = {each.start: each for each in bundles if 4 * sum(bool(scan[at].rows) for at in each) >= len(each)}
+    """In row order, and as many for each core. A bundle is one task."""
+    whole = {each.start: each for each in bundles}
     inside = {place for each in whole.values() for place in each}
     total, cores = sum(blocks.rows for blocks in scan), cores or core_count()
     rounds = -(-total // (most * cores))
@@ -64,8 +64,7 @@ def scan_tasks(
     most += -most % GROUP_ROWS * (most > _FEWEST_TO_SHARE)
     for place, blocks in enumerate(scan):
         if bundle := whole.get(place):
-            rows = Rows.between(0, sum(scan[at].segment.rows for at in bundle))
-            yield from (Task(place, [rows.part(start, start + most)], bundle) for start in range(0, len(rows), most))
+            yield Task(place, [Rows.between(0, sum(scan[at].segment.rows for at in bundle))], bundle)
         if place in inside:
             continue
         runs: list[Rows] = []

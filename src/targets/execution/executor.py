@@ -20,7 +20,8 @@ from targets.execution.job import Job, SilentJob
 from targets.execution.lanes import Lanes
 from targets.execution.local import LocalComputation
 from targets.execution.pace import Pace
-from targets.execution.run import Piece, Report, Run
+from targets.execution.pieces import Piece, Report
+from targets.execution.run import Run
 from targets.expressions.evaluation import is_plain_test
 from targets.model.calculations import Calculate, expand
 from targets.model.catalogs import Filter, Ingested, Ordered, Select

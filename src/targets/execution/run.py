@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from functools import partial as bound
 from typing import Any, TypeVar, cast
 
@@ -19,9 +18,10 @@ from targets.execution.completing import completed
 from targets.execution.computation import Computation
 from targets.execution.invocation import Outputs
 from targets.execution.job import Job
+from targets.execution.pieces import Piece, Report, piece_in_order, piece_of
 from targets.execution.shelving import Ledger
-from targets.execution.spaces import IngestedSpace, Reader, Scattered, Selection, Space, StackedSpace
-from targets.expressions.tree import Expr, Ref, walk
+from targets.execution.spaces import IngestedSpace, Reader, Selection, Space, StackedSpace
+from targets.expressions.tree import Expr, Ref
 from targets.model.attached import Fetched
 from targets.model.catalogs import Filter, Ordered, Select
 from targets.model.graph import Catalog, ancestry
@@ -33,48 +33,6 @@ from targets.threads import ordered_map
 
 Result = TypeVar("Result")
 _FEW_ROWS = 1 << 17
-
-
-@dataclass(frozen=True)
-class Piece:
-    """Some sources of a result, with the values that were asked for."""
-
-    sources: Chunk | Array  # or their keys
-    columns: list[Column]
-
-    def __len__(self) -> int:
-        return len(self.sources.rows if isinstance(self.sources, Chunk) else self.sources)
-
-    def keys(self) -> Array:
-        return self.sources.keys() if isinstance(self.sources, Chunk) else self.sources
-
-    def keys_at(self, places: Array) -> Array:
-        """For ascending places."""
-        if isinstance(chunk := self.sources, Chunk):
-            return chunk.rows.take(places).positions() + chunk.first_key
-        return np.take(chunk, places)
-
-    def places_of(self, keys: Array) -> Array:
-        """Where those of these ascending keys stand that it holds. A range of rows is not listed for that."""
-        if isinstance(chunk := self.sources, Chunk) and isinstance(chunk.rows.index, slice):
-            start, stop = (end + chunk.first_key for end in chunk.rows.span)
-            return keys[np.searchsorted(keys, start) : np.searchsorted(keys, stop)] - start
-        own = self.keys()
-        return np.flatnonzero(keys[np.searchsorted(keys, own, "right") - 1] == own) if len(keys) else keys
-
-
-@dataclass(frozen=True)
-class Report:
-    """Rows by attribute, for those whose values are stored. An attribute that is not listed counts 0."""
-
-    rows: int
-    computed: Counter[str]
-    reused: Counter[str]
-
-    def __str__(self) -> str:
-        names = dict.fromkeys([*self.computed, *self.reused])
-        lines = [f"{name}: {self.computed[name]:,} computed, {self.reused[name]:,} reused" for name in names]
-        return "\n".join([f"{self.rows:,} row{'s' * (self.rows != 1)}", *lines])
 
 
 class Run:
@@ -104,7 +62,8 @@ class Run:
             if isinstance(expr, Ref) and isinstance(owner := expr.owner, Completed):
                 if owner not in stored:
                     stored[owner] = self.complete(owner.partial, reader, chunk.rows, is_read=False)
-                columns.append(stored[owner][expr.name])
+                column = stored[owner][expr.name]
+                columns.append(column if expr.type.is_open else column.cast(expr.type))
             else:
                 columns.append(reader.evaluator.values(expr, chunk.rows))
         return Piece(chunk, columns)
@@ -168,7 +127,7 @@ class Run:
 
     def evaluate(self, part: int, rows: Rows, exprs: Sequence[Expr]) -> Piece:
         """For sources that are known to be in the result."""
-        return _piece(self.space.reader(part), rows, exprs)
+        return piece_of(self.space.reader(part), rows, exprs)
 
     def select(self, sources: Catalog) -> Selection:
         def selection() -> Selection:
@@ -219,7 +178,7 @@ class Run:
     def _process(self, selection: Selection, task: Task, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
         """The chunk task."""
         reader = selection.space.bundle_reader(task.bundle) if task.bundle else selection.space.reader(task.part)
-        piece = _piece(reader, selection.admit(reader, task.runs, criteria), exprs)
+        piece = piece_of(reader, selection.admit(reader, task.runs, criteria), exprs)
         return Piece(piece.keys(), piece.columns) if task.bundle else piece
 
     def _stream(
@@ -238,7 +197,7 @@ class Run:
         keys, most, space = self._ranked(ordered), chunks.chunk_rows(self.root, False), self._space(sources)
         size = min(most, max(until, 64)) if until else most
         tasks = (keys[start : start + size] for start in range(0, len(keys), size))
-        process = bound(_process_in_order, space, criteria=criteria, exprs=exprs)
+        process = bound(piece_in_order, space, criteria=criteria, exprs=exprs)
         return self._run(space, exprs, process, tasks, len(keys), finish, keep_all, until, False)
 
     def _scan(
@@ -253,12 +212,9 @@ class Run:
     ) -> Generator[Result, None, None]:
         space = selection.space
         most = space.most_rows(chunks.chunk_rows(self.root, keep_all and not until and space.is_plain))
-        # Stored values, lists and picks go by the position in a segment
-        is_by_segment = nested or until or self._computations or selection.listed is not None or not space.bundles
-        is_by_segment = is_by_segment or any(
-            getattr(each, "op", "") == "picked" for each in walk([*selection.criteria, *exprs])
-        )
-        tasks = chunks.scan_tasks(selection.blocks, most, bundles=() if is_by_segment else space.bundles)
+        is_by_segment = nested or until or self._computations  # as stored values are
+        bundles = [] if is_by_segment or not space.bundles else selection.bundles(exprs, self.chunk_rows)
+        tasks = chunks.scan_tasks(selection.blocks, most, bundles=bundles)
         process = bound(self._process, selection, criteria=selection.criteria, exprs=exprs)
         tasks = chunks.gradually(tasks, until) if until else tasks
         return self._run(space, exprs, process, tasks, selection.rows, finish, keep_all, until, nested)
@@ -276,7 +232,7 @@ class Run:
         nested: bool,
     ) -> Generator[Result, None, None]:
         if not total or until == 0:
-            yield finish(_piece(space.reader(0), Rows.between(0, 0), exprs))
+            yield finish(piece_of(space.reader(0), Rows.between(0, 0), exprs))
             return
 
         is_small = total <= _FEW_ROWS and space.is_plain and not self._computations  # as many appends make many tasks
@@ -314,21 +270,6 @@ class Run:
                 if limit is not None and sum(map(len, found)) >= limit:
                     break
         return np.concatenate(found)[:limit]
-
-
-def _piece(reader: Reader, rows: Rows, exprs: Sequence[Expr]) -> Piece:
-    return Piece(reader.chunk(rows), [reader.evaluator.values(expr, rows) for expr in exprs])
-
-
-def _process_in_order(space: Space, keys: Array, criteria: Sequence[Expr], exprs: Sequence[Expr]) -> Piece:
-    def passes(reader: Reader, rows: Rows) -> Column:
-        flags = np.zeros(len(rows), bool)
-        flags[rows.places_of(reader.passing(rows, criteria))] = True
-        return Column.of(flags)
-
-    if criteria:
-        keys = keys[Scattered(space, keys).gathered(passes).values]
-    return Piece(keys, list(map(Scattered(space, keys).values, exprs)))
 
 
 def _unfiltered(sources: Catalog) -> tuple[Catalog, list[Expr]]:

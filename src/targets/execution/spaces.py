@@ -16,7 +16,7 @@ from targets.execution.shelving import Growth, Ledger
 from targets.expressions.evaluation import Evaluator
 from targets.expressions.selection import passing
 from targets.expressions.text import render
-from targets.expressions.tree import Expr, Ref
+from targets.expressions.tree import Call, Expr, Ref, walk
 from targets.memo import cached_property
 from targets.model.catalogs import Ingested
 from targets.model.combined import type_conflict
@@ -129,6 +129,15 @@ class Selection:
     @property
     def is_costly(self) -> bool:
         return not self.space.is_plain or any(criterion.costly for criterion in self.criteria)
+
+    def bundles(self, exprs: Sequence[Expr], most_rows: int) -> list[range]:
+        """Those to take whole: a chunk holds them, and much of them is wanted. Lists and picks go by segment."""
+        picks = (each for each in walk([*self.criteria, *exprs]) if isinstance(each, Call) and each.op == "picked")
+        if self.listed is not None or next(picks, None):
+            return []
+        keys = self.space.population.first_keys
+        fitting = (each for each in self.space.bundles if keys[each.stop] - keys[each.start] <= most_rows)
+        return [each for each in fitting if 4 * sum(bool(self.blocks[at].rows) for at in each) >= len(each)]
 
     def admit(self, reader: Reader, runs: list[Rows], criteria: Sequence[Expr] | None = None) -> Rows:
         criteria = self.criteria if criteria is None else criteria

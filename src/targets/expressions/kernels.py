@@ -9,7 +9,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
 from targets.columns import Array
-from targets.columns.prefetch import prefetch
+from targets.columns.intrinsics import bit_count, prefetch
 from targets.compiling import kernel
 from targets.expressions.membership import STEP, scrambled
 
@@ -126,7 +126,7 @@ def _keep(values: Array, low: float, high: float, words: int, fresh: bool, ahead
             for row in range(32 * word, len(values)):
                 bits |= ((values[row] >= low) & (values[row] <= high)) << (row & 31)
         own[word] = bits = bits if fresh else bits & own[word]
-        kept += _bit_count(bits)
+        kept += bit_count(bits)
     return kept
 
 
@@ -145,11 +145,6 @@ def _between(_: Any, address: Any = None, low: Any = None, high: Any = None) -> 
         return builder.zext(builder.bitcast(inside, ir.IntType(32)), ir.IntType(64))
 
     return types.int64(types.intp, low, low), emit
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _bit_count(_: Any, word: Any = None) -> Any:
-    return types.int64(types.int64), lambda context, builder, _, arguments: builder.ctpop(arguments[0])
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -44,6 +44,7 @@ def _in_polygon(
     flags = np.empty(_PIECE, np.int64)
     for start in range(0, len(found), _PIECE):
         own_ra, own_dec, own = ra[start : start + _PIECE], dec[start : start + _PIECE], found[start : start + _PIECE]
+        is_near = False
         for row in range(len(own)):
             turn = _turn(own_ra[row] - centre_ra)
             half, height, width = (
@@ -53,11 +54,12 @@ def _in_polygon(
             )
             forward = width * (1 - 2 * half * half)
             up[row] = forward * cosine + height * sine
+            is_near |= up[row] >= lowest
             scale = 1 / up[row]
             x[row] = 2 * width * half * _half_sine(180 - abs(turn)) * scale
             y[row] = (height * cosine - forward * sine) * scale
             margin[row], flags[row] = 4e-6 * scale * scale, OUTSIDE
-        for side in range(len(outline)):
+        for side in range(len(outline) if is_near else 0):
             x1, y1, x2, y2 = outline[side, 0], outline[side, 1], outline[side - 1, 0], outline[side - 1, 1]
             length = math.hypot(x2 - x1, y2 - y1)
             for row in range(len(own)):

@@ -23,7 +23,7 @@ from targets.storage.leases import Lease, Leases, segment_home
 from targets.storage.overlays import ColumnSource, HeldColumn, zones_around
 from targets.storage.records import read_records
 
-_MOST_DERIVED, _MOST_BUNDLED = 64, 256
+_MOST_DERIVED, _MOST_BUNDLED, _MOST_BUNDLED_BYTES = 64, 256, 1 << 28
 _MOST_OPEN_COLUMNS = 8192  # three mappings each at most, well under the usual limit of 65,530
 
 
@@ -33,7 +33,7 @@ class SegmentFolder:
         self._reader = lru_cache(_MOST_OPEN_COLUMNS)(self._open)
         self._zones = lru_cache(_MOST_OPEN_COLUMNS)(self._read_zones)
         self.edited = EditedSegments(blobs, self._reader)
-        self.bundled = lru_cache(_MOST_BUNDLED)(self._bundled)
+        self.bundled, self._bundled_bytes = lru_cache(_MOST_BUNDLED)(self._bundled), 0
         self.derived = lru_cache(_MOST_DERIVED)(lambda make, *given: make(self, *given))  # arrays worth keeping
 
     def column(self, segment: Segment, name: str) -> ColumnSource:
@@ -107,6 +107,10 @@ class SegmentFolder:
         segments = (catalog.parts[place].segment for place in bundle)
         columns = (self.column(segment, name).read(Rows.between(0, segment.rows)) for segment in segments)
         whole = concatenate([column.cast(catalog.attribute(name).type) for column in columns])
+        self._bundled_bytes += whole.values.nbytes
+        if self._bundled_bytes > _MOST_BUNDLED_BYTES:
+            self.bundled.cache_clear()
+            self._bundled_bytes = whole.values.nbytes
         return whole if whole.type.is_text else replace(whole, values=whole.frozen())  # results may share it
 
     def _verify(self, segment: Segment, place: int) -> None:

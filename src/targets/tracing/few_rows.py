@@ -10,7 +10,7 @@ import numpy as np
 
 from targets.columns import Array, Column, Rows
 from targets.execution.chunks import Chunk, key_chunks
-from targets.execution.run import Piece
+from targets.execution.pieces import Piece
 from targets.expressions import membership
 from targets.expressions.evaluation import Evaluator
 from targets.expressions.tree import Call, Expr, Ref, conjunction, refs

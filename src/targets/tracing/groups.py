@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from targets.columns import Array, Column
-from targets.execution.run import Piece
+from targets.execution.pieces import Piece
 from targets.memo import cached_property
 from targets.model.populations import Population
 from targets.model.views import Aggregate

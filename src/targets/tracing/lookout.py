@@ -13,7 +13,7 @@ from targets.columns import Array, Column, Rows, concatenate
 from targets.errors import CalculatorError, TargetsError
 from targets.execution.chunks import key_chunks
 from targets.execution.executor import Executor
-from targets.execution.run import Piece
+from targets.execution.pieces import Piece
 from targets.expressions.comparison import holds
 from targets.expressions.crossing import RIGHT
 from targets.expressions.tree import Call, Expr, Literal

@@ -8,7 +8,7 @@ import numpy as np
 
 from targets.columns import Column
 from targets.errors import TargetsError
-from targets.execution.run import Piece
+from targets.execution.pieces import Piece
 from targets.expressions.tree import Call, Expr, Literal
 from targets.model.catalogs import Filter
 from targets.model.graph import Catalog

@@ -9,7 +9,7 @@ import numpy as np
 
 from targets.columns import FLOAT, Array, Column
 from targets.errors import TargetsError, suggestion
-from targets.execution.run import Report
+from targets.execution.pieces import Report
 from targets.memo import cached_property
 from targets.model.reductions import Reduction
 from targets.model.views import Reducing

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from targets.columns import Array
-from targets.columns.prefetch import prefetch
+from targets.columns.intrinsics import prefetch
 from targets.compiling import kernel
 
 SPARE = 16  # several, since additions to one place wait for each other

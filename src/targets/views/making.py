@@ -9,7 +9,7 @@ from dataclasses import replace
 from targets.errors import TargetsError
 from targets.execution.cancellation import Cancellation
 from targets.execution.executor import Executor
-from targets.execution.run import Report
+from targets.execution.pieces import Report
 from targets.model.populations import population
 from targets.model.views import Reducing
 from targets.views.delegating import Delegation

@@ -19,7 +19,7 @@ from targets.columns import Array
 from targets.execution.chunks import Chunk, Task
 from targets.execution.computation import OutOfTimeError
 from targets.execution.executor import Executor
-from targets.execution.run import Piece, Report
+from targets.execution.pieces import Piece, Report
 from targets.execution.spaces import stored_limits
 from targets.expressions.evaluation import is_plain_test
 from targets.expressions.selection import GROUP_ROWS

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from targets.columns import Array, Column
-from targets.execution.run import Report
+from targets.execution.pieces import Report
 from targets.model.views import Reducing
 from targets.views.cells import Cells, cells_of
 

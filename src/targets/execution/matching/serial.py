@@ -1,11 +1,9 @@
 """Distinct integers in a narrow range, such as running numbers, are found by a bit for each, with no hashing."""
 
-from typing import Any
-
 import numpy as np
-from numba.extending import intrinsic
 
 from targets.columns import INTEGER, Array, Column, pooled
+from targets.columns.intrinsics import bit_count
 from targets.compiling import kernel
 
 _SPARSEST = 64  # numbers in the range for each key
@@ -42,7 +40,7 @@ def _mark(keys: Array, low: int, words: Array) -> int:
         words[offset >> np.uint64(6), 0] |= np.uint64(1) << (offset & np.uint64(63))
     total = np.uint64(0)
     for place in range(len(words)):
-        words[place, 1], total = total, total + _bit_count(words[place, 0])
+        words[place, 1], total = total, total + bit_count(words[place, 0])
     return int(total)
 
 
@@ -61,10 +59,5 @@ def _find(values: Array, low: int, words: Array, rows: Array, ranks: Array) -> i
         for found in range(earlier, count):
             offset = np.uint64(values[np.uint64(rows[found])]) - np.uint64(low)
             place, below = offset >> np.uint64(6), (one << (offset & np.uint64(63))) - one
-            ranks[found] = words[place, 1] + _bit_count(words[place, 0] & below)
+            ranks[found] = words[place, 1] + bit_count(words[place, 0] & below)
     return int(count)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _bit_count(_: Any, word: Any = None) -> Any:
-    return word(word), lambda context, builder, _, arguments: builder.ctpop(arguments[0])

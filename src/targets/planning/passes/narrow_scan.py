@@ -35,8 +35,8 @@ def _scan(catalog: Ingested, criteria: list[Expr], context: Context) -> Scan:
     columns = [ref for ref in refs(criteria) if ref.owner == catalog]
 
     settled: dict[int, bool] = {}
+    safe = [part for each in criteria for part in conjuncts(each) if is_quick(part)] if catalog.bundles else []
     for bundle in catalog.bundles:
-        safe = [part for each in criteria for part in conjuncts(each) if is_quick(part)]
         settled.update(zip(bundle, _with_passing_rows(bundle, safe, catalog, context.segments), strict=True))
 
     def blocks(place: int, segment: Segment) -> Blocks:
