@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from targets import TargetsError
-from targets.expressions.parser import MOST_CHARACTERS, MOST_DEPTH
+from targets.expressions.parser import MOST_CHARACTERS, MOST_DEPTH, parse
 
 MISTAKES = {
     "magg < 1": "no attribute 'magg'; did you mean 'mag'?",
@@ -183,3 +183,14 @@ def test_habits_from_elsewhere_get_their_cure(store):
     store.calculator(lambda b: 1 if b > 1 else 0, provides="one_at_a_time", inputs={"b": '"B-Mag"'})
     with pytest.raises(TargetsError, match="its arguments are arrays"):
         cat.pull(["one_at_a_time"]).process()
+
+
+@pytest.mark.parametrize("items", ["1", " -3,4.5 ,\n-0.25", "'a''s', '-1,2)', ''", "7, -9223372036854775808"])
+def test_a_list_of_literals_is_read_as_any_other_list(items):
+    assert parse(f"x IN ({items})").args == parse(f"x IN ({items}, y)").args[:-1]
+
+
+@pytest.mark.parametrize("items", ["", "1,", "1 2", ",1", "1,,2", "'a' 'b'", "1, 99999999999999999999"])
+def test_a_faulty_list_of_literals_is_refused(items):
+    with pytest.raises(TargetsError):
+        parse(f"x IN ({items})")

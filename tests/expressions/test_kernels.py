@@ -113,6 +113,16 @@ def test_the_rows_of_many_flags_are_listed(with_kernels, share):
         np.testing.assert_array_equal(rows.where(flags).positions(), rows.positions()[flags])
 
 
+@pytest.mark.parametrize("rows", [64, 1001])
+def test_a_criterion_that_must_not_hold_keeps_the_nulls(store, with_kernels, rows):
+    n = np.arange(rows)
+    cat = store.ingest(pa.table({"x": np.where(n % 3, n % 10, np.nan), "n": n}))
+    fails = ~((n % 3 > 0) & (n % 10 < 4))
+    for where, expected in [("", fails), ("n > 9 AND ", fails & (n > 9)), ("n = 1 OR ", fails | (n == 1))]:
+        found = cat.pull("n", where + "NOT COALESCE(x < 4, FALSE)")
+        assert (found.count(), found.to_arrow()["n"].to_pylist()) == (expected.sum(), n[expected].tolist())
+
+
 def test_patterns_match_as_regular_expressions_do():
     texts, pieces = (
         column(["x", *TEXTS], pa.large_string()).take(slice(1, None)),

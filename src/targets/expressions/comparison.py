@@ -2,7 +2,7 @@
 
 import math
 import operator
-from functools import lru_cache, reduce
+from functools import cache, lru_cache, reduce
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -157,8 +157,13 @@ def _nearest(literal: float, dtype: str) -> Any:
         return float(np.float32(literal if math.isinf(literal) else min(max(literal, -_FLOAT32_MAX), _FLOAT32_MAX)))
     if dtype == "float64":
         return float(literal)
-    low, high = (0, 1) if dtype == "bool" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
+    low, high = _limits(dtype)
     return math.floor(min(max(literal, low), high))
+
+
+@cache
+def _limits(dtype: str) -> tuple[int, int]:
+    return (0, 1) if dtype == "bool" else (int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 
 
 def _known_only(result: Array, op: str, *operands: Column) -> Array:

@@ -38,6 +38,9 @@ class Evaluator:
 
     def where(self, expr: Expr, rows: Rows, want: bool = True) -> Array:
         """Which rows make a condition `want`. Those that make it null are in neither answer."""
+        match expr:
+            case Call("coalesce", (Call(op) as inner, Literal(False))) if op in PREDICATES:
+                return self.where(inner, rows) if want else ~self.where(inner, rows)
         if not (isinstance(expr, Call) and expr.op in PREDICATES):
             flags = self.values(expr, rows)
             Call("not", (expr,)).type_for([flags.type])

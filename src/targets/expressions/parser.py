@@ -156,6 +156,20 @@ def _integer(value: int) -> Literal:
     return Literal(value)
 
 
+def _literal(text: str) -> Literal:
+    if text[0] == "'":
+        return Literal(text[1:-1].replace("''", "'"))
+    if text[:2].lower() == "0x":
+        return _integer(int(text, 16))
+    return _integer(int(text)) if text.isdigit() and len(text) < 100 else Literal(float(text))
+
+
+def _signed(sign: str, value: Expr) -> Expr:
+    if sign == "-" and isinstance(value, Literal) and type(value.value) is int:
+        return _integer(-value.value)
+    return value if sign == "+" else Call("neg" if sign == "-" else "~", (value,))
+
+
 @v_args(inline=True)
 class _Builder(Transformer[Token, Any]):
     def entry(self, expr: Expr, name: Name) -> tuple[Expr, str]:
@@ -189,21 +203,14 @@ class _Builder(Transformer[Token, Any]):
     def is_null(self, value: Expr, negate: Token | None) -> Expr:
         return _negated(negate, Call("is null", (value,)))
 
-    def signed(self, sign: str, value: Expr) -> Expr:
-        if sign == "-" and isinstance(value, Literal) and type(value.value) is int:
-            return _integer(-value.value)
-        return value if sign == "+" else Call("neg" if sign == "-" else "~", (value,))
+    def signed(self, sign: Token, value: Expr) -> Expr:
+        return _signed(sign, value)
 
     def index(self, vector: Expr, place: Expr) -> Expr:
         return Call("[]", (vector, place))
 
-    def number(self, token: str) -> Expr:
-        if token[:2].lower() == "0x":
-            return _integer(int(token, 16))
-        return _integer(int(token)) if token.isdigit() and len(token) < 100 else Literal(float(token))
-
-    def text(self, token: str) -> Expr:
-        return Literal(token[1:-1].replace("''", "'"))
+    def literal(self, token: Token) -> Expr:
+        return _literal(token)
 
     def null(self) -> Expr:
         return Literal(None)
@@ -218,12 +225,8 @@ class _Builder(Transformer[Token, Any]):
         return args
 
     def listed(self, token: Token) -> tuple[Expr, ...]:
-        def literal(text: str) -> Expr:
-            if text[0] == "-":
-                return self.signed("-", self.number(text[1:]))
-            return self.text(text) if text[0] == "'" else self.number(text)
-
-        return tuple(map(literal, re.findall("'(?:[^']|'')*+'|[-.0-9]+", token)))
+        items = re.findall("(-?)('(?:[^']|'')*+'|[.0-9]+)", token)
+        return tuple(_signed(sign, _literal(text)) if sign else _literal(text) for sign, text in items)
 
     def cast(self, value: Expr, *words: Token) -> Expr:
         if (name := " ".join(words).lower()) not in _CASTS:

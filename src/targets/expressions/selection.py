@@ -14,6 +14,7 @@ from targets.expressions.comparison import interval
 from targets.expressions.evaluation import Evaluator, is_plain_test
 from targets.expressions.membership import picked_within
 from targets.expressions.tree import Call, Expr, Literal, Ref, conjunction, conjuncts
+from targets.memo import cached_property
 
 PIECE_ROWS = 1 << 17  # NumPy's intermediate arrays then stay in the processor's cache
 GROUP_ROWS = 16  # a line of the processor's cache, in float32
@@ -29,7 +30,25 @@ class _Cuts(NamedTuple):
 
     intervals: dict[Expr, tuple[Any, Any]]  # closed ones: for a column, some of its bits, or a formula of columns
     choices: list[list["_Cuts"]]  # of each list, one must hold
+    excluded: list["_Cuts"]  # none of these may hold
     rest: Expr | None  # what kernels cannot test
+
+
+class _Flagged(Rows):
+    """With a bit for each row from the start. They are listed on use, which a count never makes."""
+
+    def __init__(self, words: Array, count: int, start: int) -> None:
+        self._words, self._count, self._start = words, count, start
+
+    def __len__(self) -> int:
+        return self._count
+
+    @cached_property
+    def index(self) -> Array:  # type: ignore[override]
+        from targets.expressions.kernels import list_positions
+
+        list_positions(self._words, self._start, positions := pooled(self._count, np.int64))
+        return positions
 
 
 def passing(criterion: Expr, runs: list[Rows], evaluator: Evaluator, extremes: Extremes) -> Rows:
@@ -55,13 +74,13 @@ def passing(criterion: Expr, runs: list[Rows], evaluator: Evaluator, extremes: E
 
 def _passing(criterion: Expr, rows: Rows, evaluator: Evaluator, extremes: Extremes) -> Rows:
     if kernels_pay(len(rows)) and isinstance(rows.index, slice) and len(rows):
-        intervals, choices, rest = cuts = _split(criterion)
+        intervals, choices, excluded, rest = cuts = _split(criterion)
         for ref, allowed in intervals.items():
             if isinstance(ref, Ref) and (found := _by_groups(ref, allowed, rows, evaluator, extremes)) is not None:
-                if len(intervals) > 1 or choices:
+                if len(intervals) > 1 or choices or excluded:
                     return _in_pieces(criterion, found, evaluator)
                 return found if rest is None else _in_pieces(rest, found, evaluator)
-        if intervals or choices:
+        if intervals or choices or excluded:
             rows = _listed(*_bits(cuts, lambda expr: evaluator.values(expr, rows), len(rows)), rows)
             return rows if rest is None else _in_pieces(rest, rows, evaluator)
     return _in_pieces(criterion, rows, evaluator)
@@ -77,7 +96,7 @@ def _in_pieces(criterion: Expr, rows: Rows, evaluator: Evaluator) -> Rows:
 @lru_cache(maxsize=64)
 def _split(criterion: Expr) -> _Cuts:
     intervals: dict[Expr, tuple[Any, Any]] = {}
-    choices, rest = [], []
+    choices, excluded, rest = [], [], []
     for part in conjuncts(criterion):
         match part:
             case Call("not", (Call("is null", (subject,)),)) if allowed := _interval(subject, ">=", -math.inf):
@@ -87,12 +106,15 @@ def _split(criterion: Expr) -> _Cuts:
             case Call("or", options) if not part.is_tangled and all(_split(each).rest is None for each in options):
                 choices.append(list(map(_split, options)))
                 continue
+            case Call("not", (Call("coalesce", (inner, Literal(False))),)) if _split(inner).rest is None:
+                excluded.append(_split(inner))
+                continue
             case _:
                 rest.append(part)
                 continue
         low, high = intervals.get(subject, allowed)
         intervals[subject] = max(low, allowed[0]), min(high, allowed[1])
-    return _Cuts(intervals, choices, conjunction(rest) if rest else None)
+    return _Cuts(intervals, choices, excluded, conjunction(rest) if rest else None)
 
 
 def _interval(subject: Expr, op: str, value: Any) -> tuple[Any, Any] | None:
@@ -153,7 +175,16 @@ def _bits(cuts: _Cuts, read: Callable[[Expr], Column], rows: int) -> tuple[Array
         either = reduce(operator.ior, (_bits(each, read, rows)[0] for each in options))
         words, fresh = either if fresh else words & either, False
         kept = int(np.bitwise_count(words).sum())
+    for each in cuts.excluded:
+        words = (_all_set(rows) if fresh else words) & ~_bits(each, read, rows)[0]
+        kept, fresh = int(np.bitwise_count(words).sum()), False
     return words, kept
+
+
+def _all_set(rows: int) -> Array:
+    (words := _words(rows)).fill(2**32 - 1)
+    words[-1] >>= -rows % 32
+    return words
 
 
 def _words(rows: int) -> Array:
@@ -161,9 +192,4 @@ def _words(rows: int) -> Array:
 
 
 def _listed(words: Array, kept: int, rows: Rows) -> Rows:
-    from targets.expressions.kernels import list_positions
-
-    if kept == len(rows):
-        return rows
-    list_positions(words, rows.span[0], positions := pooled(kept, np.int64))
-    return Rows(positions)
+    return rows if kept == len(rows) else _Flagged(words, kept, rows.span[0])

@@ -70,6 +70,8 @@ class Lookout:
             asked = {_column(mark): (mark.key or TRUE) if is_one_gate else _column(mark) for mark in every}
 
             def count(piece: Piece) -> list[dict[str, int]]:
+                if is_one_gate and not any(mark.key for mark in every):
+                    return [dict.fromkeys(messages_of(own), len(piece)) if len(piece) else {} for own in totals]
                 columns = dict(zip(asked, piece.columns, strict=True))
                 return [_counted(own, columns) for own in totals]
 

@@ -7,10 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from targets.columns import Array, stretches
+from targets.expressions.evaluation import is_plain_test
 from targets.expressions.tree import Call, Expr, Literal, conjunction
 from targets.model.calculations import expand
 from targets.model.catalogs import Filter
 from targets.model.graph import Catalog
+from targets.planning.implication import failing
 
 TRUE, FALSE = Literal(True), Literal(False)
 _LARGE = 400  # nodes; a gate of this size is left wider than it need be
@@ -154,7 +156,7 @@ def both(*conditions: Expr) -> Expr:
 
 def unless(condition: Expr) -> Expr:
     """True where the condition is false or null. CASE asks only where it is true, as a filter does."""
-    return Call("case", (condition, FALSE, TRUE))
+    return failing(condition) if is_plain_test(condition) else Call("case", (condition, FALSE, TRUE))
 
 
 def flag(condition: Expr) -> Expr:
