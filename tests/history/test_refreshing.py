@@ -246,7 +246,8 @@ def test_picked_rows_survive_an_append_and_are_refused_after_a_replace(store, ca
     store.ingest(rows(50, 2, 200), name="survey", append=True)
     for each in (picked, pairs):
         assert each.refresh() != each and each.refresh().to_arrow().to_pylist() == each.to_arrow().to_pylist()
-    store.ingest(other.to_table(), name="other", append=True)
+    with pytest.warns(targets.TargetsWarning, match="twice"):
+        store.ingest(other.to_table(), name="other", append=True)
     with pytest.raises(TargetsError, match="picked among all partners"):
         pairs.refresh()
     store.ingest(rows(200, 9), name="survey", replace=True)

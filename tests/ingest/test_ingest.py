@@ -201,6 +201,13 @@ def test_an_append_adds_a_segment_widens_types_and_keeps_roles(store):
     assert first.count() == 1
 
 
+def test_appending_the_same_rows_again_is_pointed_out(store):
+    store.ingest(Table({"x": [1, 2]}), name="a")
+    store.ingest(Table({"x": [3]}), name="a", append=True)
+    with pytest.warns(targets.TargetsWarning, match="now has them twice"):
+        assert store.ingest(Table({"x": [1, 2]}), name="a", append=True).count() == 5
+
+
 def test_an_append_keeps_declared_nulls_and_takes_a_csv_whose_types_were_guessed_otherwise(store, tmp_path):
     (tmp_path / "a.csv").write_text("m,n,name\n1.5,1,a\n99,2,b\n")
     (tmp_path / "b.csv").write_text("m,n,name\n2,,\n99,,\n")

@@ -190,7 +190,8 @@ def test_a_copy_keeps_them_on_its_rows(store, far, survey):
     copy = store.ingest(original, name="copy")
     assert listed(copy) == expected
     assert copy == store["copy"] == store.ingest(original, name="copy") == store.ingest(original)
-    both = store.ingest(original, name="copy", append=True)
+    with pytest.warns(targets.TargetsWarning, match="twice"):
+        both = store.ingest(original, name="copy", append=True)
     rows, flags = both.to_table(), both.caveat_flags()
     assert len(rows) == 2 * (len(survey) - 4)
     assert list(flags["twice"]) == list((rows["redshift"] > 0.4) | (rows["id"] == 9))

@@ -127,6 +127,7 @@ def ingest(
     `with_caveats` adds those of a copy to the Target that takes the name.
     """
     from targets import formats
+    from targets.ingest.appending import repeats_earlier
     from targets.ingest.description import Description
     from targets.ingest.feed import Feed
     from targets.ingest.pipeline import write_segment
@@ -183,6 +184,8 @@ def ingest(
         raise TargetsError(f"cannot write to the store {storage.folder}: {error}; nothing was ingested") from error
     for note in (*reading.notes, *description.roles.notes):
         warn(note)
+    if append and catalog != extended and repeats_earlier(catalog):
+        warn(f"{name!r} had these very rows already, and now has them twice; `restore` an earlier version to undo that")
     return catalog
 
 

@@ -53,6 +53,12 @@ def roles(
     return {**given, **kept}
 
 
+def repeats_earlier(catalog: Ingested) -> bool:
+    """Whether its last segment has the values of an earlier one, as after a script was run twice."""
+    *earlier, last = ([each.content for each in segment.columns if each.listed] for segment in catalog.segments)
+    return last in earlier
+
+
 def _widens(old: Type, new: Type) -> bool:
     if old.is_text or new.is_text or old.width != new.width:
         return old == new
