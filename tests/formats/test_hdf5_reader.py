@@ -113,3 +113,20 @@ def test_packed_numbers_are_unpacked(load, hdf5):
         file["mag"].attrs.update(_FillValue=-1, scale_factor=[0.01], add_offset=15.0)
         file["id"].attrs.update(scale_factor=1.0, add_offset=0.0)
     assert load(path).to_pydict() == {"mag": [None, 17.5], "id": [2**62 + 1, 2]}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale"), [("f8", 0.5), ("i8", 0.5), ("i2", "none"), ("i2", [2.0, 3.0]), ("i2", []), ("i2", np.nan)]
+)
+def test_a_scale_factor_that_is_not_netcdfs_changes_no_value(load, hdf5, dtype, scale):
+    path = hdf5({"mass": np.array([2, 4], dtype)})
+    with h5py.File(path, "r+") as file:
+        file["mass"].attrs["scale_factor"] = scale
+    assert load(path).to_pydict() == {"mass": [2, 4]}
+
+
+def test_floats_are_unpacked_in_a_netcdf_file(load, hdf5):
+    path = hdf5({"flux": [2.0, 4.0]})
+    with h5py.File(path, "r+") as file:
+        file.attrs["_NCProperties"], file["flux"].attrs["scale_factor"] = "version=2", 0.5
+    assert load(path).to_pydict() == {"flux": [1, 2]}

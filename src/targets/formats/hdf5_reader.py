@@ -144,17 +144,24 @@ def _text(values: Any, separator: str = " ") -> str:
 def _meant(dataset: Any, block: NDArray[Any]) -> Iterator[tuple[str, pa.Array]]:
     """netCDF, and programs that follow it, declare the number that stands for null, and how the others are packed."""
     attributes = dataset.attrs
-    if block.dtype.kind not in "iuf":
+    if block.dtype.kind not in "iuf" or block.itemsize > 8:
         yield from _columns(dataset.name, block)
         return
     mask = (
         np.isin(block, np.asarray(attributes["_FillValue"]).astype(block.dtype)) if "_FillValue" in attributes else None
     )
-    scale, offset = (float(np.ravel(attributes.get(key, usual))[0]) for key, usual in _PACKING.items())
-    if (scale, offset) != (1, 0):
-        block = block.astype(np.float64) * scale + offset
-    name = dataset.name.rpartition("/")[2]
-    yield name, _array(name, block) if mask is None else from_numpy(block, mask)
+    yield dataset.name.rpartition("/")[2], from_numpy(_unpacked(dataset, block), mask)
+
+
+def _unpacked(dataset: Any, block: NDArray[Any]) -> NDArray[Any]:
+    """Only as netCDF packs: in a simulation's file, `scale_factor` is the universe's."""
+    scale, offset = given = [np.ravel(dataset.attrs.get(key, usual)) for key, usual in _PACKING.items()]
+    if not all(each.size == 1 and each.dtype.kind in "iuf" and np.isfinite(each[0]) for each in given):
+        return block
+    is_small = block.dtype.kind != "f" and block.itemsize <= 4
+    if (scale[0], offset[0]) == (1, 0) or not (is_small or "_NCProperties" in dataset.file.attrs):
+        return block
+    return block.astype(np.float64) * float(scale[0]) + float(offset[0])
 
 
 def _columns(path: str, block: NDArray[Any], prefix: str = "") -> Iterator[tuple[str, pa.Array]]:
