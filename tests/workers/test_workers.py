@@ -136,7 +136,7 @@ def test_a_budget_too_small_for_a_whole_catalog_calculator_is_an_error_and_not_a
     team.gc(budget=0)
     hire(1)
     with pytest.raises(TargetsError, match="the cache's budget"):
-        team.ingest(survey, "survey", append=True).pull(["centred"]).process()
+        team.ingest(survey[:50], "survey", append=True).pull(["centred"]).process()
     assert counter.take() == 2
 
 
