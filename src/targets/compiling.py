@@ -4,6 +4,7 @@ import gc
 import importlib
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, wraps
@@ -13,11 +14,12 @@ from typing import Any
 from targets.errors import warn
 
 PLAIN_ROWS = 15_000
+_loading = threading.RLock()
 
 
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Numba's `njit`, free of the GIL. Its code goes to NUMBA_CACHE_DIR, else beside the source, else to the home."""
-    njit = _loaded_njit()
+    njit = loaded_njit()
 
     def compiled(function: Callable[..., Any]) -> Any:
         try:
@@ -64,6 +66,12 @@ def uncollected() -> Iterator[None]:
                 gc.freeze()
                 gc.unfreeze()
             gc.enable()
+
+
+def loaded_njit() -> Any:
+    """In turn, since threads that import parts of Numba at once leave it half made."""
+    with _loading:
+        return _loaded_njit()
 
 
 @cache

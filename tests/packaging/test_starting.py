@@ -48,6 +48,24 @@ def test_importing_the_package_and_asking_for_help_load_no_library(tmp_path):
     assert imported(run(tmp_path, COMMANDS, "--help", "pull --help")) & LIBRARIES == set()
 
 
+def test_threads_may_need_their_first_kernels_at_once(tmp_path):
+    program = """
+        import numpy as np, time
+        from concurrent.futures import ThreadPoolExecutor
+        from targets.columns import Column, Rows, loading
+        from targets.expressions.comparison import is_member
+
+        loading.ROWS_BEFORE_KERNELS, n = 0, np.arange(50_000)
+        def work(turn):
+            time.sleep(turn / 50)
+            if turn % 2:
+                return len(Rows.between(0, len(n)).where(n < 20))
+            return int(is_member(Column.of(n), tuple(range(20)), True).sum())
+        print(list(ThreadPoolExecutor(4).map(work, range(4))))
+    """
+    assert run(tmp_path, program).strip() == "[20, 20, 20, 20]"
+
+
 def test_small_commands_load_no_heavy_library(store, survey, tmp_path):
     survey["label"] = survey["id"].astype(str)
     survey["pair"] = np.ma.masked_less(np.stack([survey["id"], survey["id"] + 1], axis=1), 5)

@@ -4,7 +4,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
+
+trailing_zeros = numbers.trailing_zeros
 
 
 @intrinsic  # type: ignore[untyped-decorator]

@@ -4,10 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from targets.columns.column import Array
-from targets.columns.intrinsics import load, load_byte, load_length, places_of, prefetch, swapped
+from targets.columns.intrinsics import load, load_byte, load_length, places_of, prefetch, swapped, trailing_zeros
 from targets.compiling import kernel
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)

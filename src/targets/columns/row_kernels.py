@@ -1,10 +1,9 @@
 """The inner loops for listing, gathering and sorting rows."""
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from targets.columns.column import Array
-from targets.columns.intrinsics import load, load_length, places_of, prefetch, store
+from targets.columns.intrinsics import load, load_length, places_of, prefetch, store, trailing_zeros
 from targets.compiling import kernel
 
 _AHEAD = 64  # rows

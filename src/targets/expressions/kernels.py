@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import carray, njit, types
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
 from targets.columns import Array
-from targets.columns.intrinsics import bit_count, prefetch
+from targets.columns.intrinsics import bit_count, prefetch, trailing_zeros
 from targets.compiling import kernel
 from targets.expressions.membership import STEP, scrambled
 

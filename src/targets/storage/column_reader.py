@@ -12,9 +12,11 @@ from targets.columns.stored_texts import StoredTexts
 from targets.expressions.pruning import Statistics
 from targets.expressions.selection import GROUP_ROWS
 from targets.storage import layout
-from targets.storage.files import mapped
+from targets.storage.files import fetch_ahead, mapped
 from targets.storage.layout import HIGHS, LOWS, STARTS, VALID, VALUES
 from targets.storage.records import damaged, read_records, with_checksum
+
+_FEW_BLOCKS = 8
 
 
 class ColumnReader:
@@ -97,13 +99,23 @@ class ColumnReader:
         if self._unchecked.find(1, start // self.block_rows, (stop - 1) // self.block_rows + 1) < 0:
             return
         blocks = [block for block in rows.blocks(self.block_rows) if self._unchecked[block]]
+        if not blocks:
+            return
+        spans = {part: self._spans(part, blocks) for part in self._bytes}
+        if len(blocks) <= _FEW_BLOCKS or blocks[-1] - blocks[0] > _FEW_BLOCKS * len(blocks):
+            for part, own in spans.items():
+                fetch_ahead(self._paths[part], own)
         for part, data in self._bytes.items():
-            ends, sums = self._records[f"{part}_end"], self._records[f"{part}_crc"]
-            for block in blocks:
-                if google_crc32c.value(data[ends[block - 1] if block else 0 : ends[block]]) != sums[block]:
+            sums = self._records[f"{part}_crc"][blocks].tolist()
+            for block, (first, end), expected in zip(blocks, spans[part], sums, strict=True):
+                if google_crc32c.value(data[first:end]) != expected:
                     raise damaged(self._paths[part], f"block {block} fails its checksum")
         for block in blocks:
             self._unchecked[block] = 0
+
+    def _spans(self, part: str, blocks: list[int]) -> list[tuple[int, int]]:
+        ends = self._records[f"{part}_end"]
+        return [(int(ends[block - 1]) if block else 0, int(ends[block])) for block in blocks]
 
     def _map(self, part: str) -> Array:
         path, size = self._paths[part], int(self._records[f"{part}_end"][-1])

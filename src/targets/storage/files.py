@@ -3,7 +3,7 @@
 import fcntl
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -52,6 +52,14 @@ def mapped(path: Path) -> pa.Buffer:
     with pa.memory_map(str(path)) as file:
         first = file.read_buffer(1)  # Arrow has the system fetch all that is read, though little may be used
         return pa.foreign_buffer(first.address, file.size(), first) if len(first) else first
+
+
+def fetch_ahead(path: Path, spans: Iterable[tuple[int, int]]) -> None:
+    """Have the disk read just these bytes, all at once. A mapping would read much around each, one after another."""
+    if hasattr(os, "posix_fadvise"):
+        with suppress(OSError), open(path, "rb", buffering=0) as file:
+            for start, stop in spans:
+                os.posix_fadvise(file.fileno(), start, stop - start, os.POSIX_FADV_WILLNEED)
 
 
 def folder_bytes(folder: Path) -> int:

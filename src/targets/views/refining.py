@@ -192,7 +192,9 @@ class Refinement:
             for task in self._candidates.tasks_at(places[done : done + rows], self._unit):
                 self._run.evaluate(task.part, task.runs[0], inputs)
             done, now = done + rows, time.monotonic()
-            next_rows = min(4 * rows, len(places) - done)
+            next_rows = min(
+                4 * _SURE_ROWS, len(places) - done
+            )  # few, since quick rows may be ones that were read before
             if next_rows > 0 and now + (now - started) * next_rows / rows > self._run.job.deadline:
                 raise OutOfTimeError
             rows = next_rows
