@@ -57,7 +57,7 @@ def test_threads_may_need_their_first_kernels_at_once(tmp_path):
 
         loading.ROWS_BEFORE_KERNELS, n = 0, np.arange(50_000)
         def work(turn):
-            time.sleep(turn / 50)
+            time.sleep(turn / 20)
             if turn % 2:
                 return len(Rows.between(0, len(n)).where(n < 20))
             return int(is_member(Column.of(n), tuple(range(20)), True).sum())
