@@ -2,6 +2,7 @@
 
 import copy
 import json
+from itertools import pairwise
 from pathlib import Path
 
 import google_crc32c
@@ -16,7 +17,8 @@ from targets.storage.files import fetch_ahead, mapped
 from targets.storage.layout import HIGHS, LOWS, STARTS, VALID, VALUES
 from targets.storage.records import damaged, read_records, with_checksum
 
-_FEW_BLOCKS = 8
+_NEAR = 8  # blocks; for so few, the system's own reading around them will do
+_FETCHED = 64  # blocks, which the disk reads while as many are checked
 
 
 class ColumnReader:
@@ -99,17 +101,15 @@ class ColumnReader:
         if self._unchecked.find(1, start // self.block_rows, (stop - 1) // self.block_rows + 1) < 0:
             return
         blocks = [block for block in rows.blocks(self.block_rows) if self._unchecked[block]]
-        if not blocks:
-            return
-        spans = {part: self._spans(part, blocks) for part in self._bytes}
-        if len(blocks) <= _FEW_BLOCKS or blocks[-1] - blocks[0] > _FEW_BLOCKS * len(blocks):
-            for part, own in spans.items():
-                fetch_ahead(self._paths[part], own)
-        for part, data in self._bytes.items():
-            sums = self._records[f"{part}_crc"][blocks].tolist()
-            for block, (first, end), expected in zip(blocks, spans[part], sums, strict=True):
-                if google_crc32c.value(data[first:end]) != expected:
-                    raise damaged(self._paths[part], f"block {block} fails its checksum")
+        batches = [blocks[first : first + _FETCHED] for first in range(0, len(blocks), _FETCHED)]
+        for own, following in pairwise([[], *batches, []]):
+            for part in self._bytes if following and len(blocks) > _NEAR else ():
+                fetch_ahead(self._paths[part], self._spans(part, following))
+            for part, data in self._bytes.items() if own else ():
+                sums = self._records[f"{part}_crc"][own].tolist()
+                for block, (first, end), expected in zip(own, self._spans(part, own), sums, strict=True):
+                    if google_crc32c.value(data[first:end]) != expected:
+                        raise damaged(self._paths[part], f"block {block} fails its checksum")
         for block in blocks:
             self._unchecked[block] = 0
 

@@ -58,7 +58,8 @@ def fetch_ahead(path: Path, spans: Iterable[tuple[int, int]]) -> None:
     """Have the disk read just these bytes, all at once. A mapping would read much around each, one after another."""
     if hasattr(os, "posix_fadvise"):
         with suppress(OSError), open(path, "rb", buffering=0) as file:
-            for start, stop in spans:
+            starts, stops = map(set, zip(*spans, strict=True))
+            for start, stop in zip(sorted(starts - stops), sorted(stops - starts), strict=True):  # neighbours as one
                 os.posix_fadvise(file.fileno(), start, stop - start, os.POSIX_FADV_WILLNEED)
 
 
