@@ -169,7 +169,7 @@ def concatenate(columns: Sequence[Column]) -> Column:
 
 def assemble(count: int, parts: Sequence[tuple[slice | Array, Column]]) -> Column:
     """A column from parts, each with its ascending places. Places do not repeat; the rest are null."""
-    runs = sorted(((*_ends(places), column) for places, column in parts), key=lambda run: run[0])
+    runs = sorted(((*span_of(places), column) for places, column in parts), key=lambda run: run[0])
     if sum(len(run[2]) for run in runs) == count and all(stop - start == len(own) for start, stop, own in runs):
         return concatenate([column for *_, column in runs])
     type_ = promote(column.type for _, column in parts)
@@ -186,7 +186,8 @@ def assemble(count: int, parts: Sequence[tuple[slice | Array, Column]]) -> Colum
     return joined.take(index)
 
 
-def _ends(places: slice | Array) -> tuple[int, int]:
+def span_of(places: slice | Array) -> tuple[int, int]:
+    """The first of ascending places, and one past the last."""
     if isinstance(places, slice):
         return places.start, places.stop
     return (int(places[0]), int(places[-1]) + 1) if len(places) else (0, 0)

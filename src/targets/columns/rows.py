@@ -5,7 +5,7 @@ import array
 import numpy as np
 from pyroaring import AbstractBitMap, BitMap
 
-from targets.columns.column import Array, Column, pooled
+from targets.columns.column import Array, Column, pooled, span_of
 from targets.columns.loading import kernels_pay
 from targets.memo import cached_property
 
@@ -42,9 +42,7 @@ class Rows:
     @property
     def span(self) -> tuple[int, int]:
         """The first position, and one past the last."""
-        if isinstance(self.index, slice):
-            return self.index.start, self.index.stop
-        return (int(self.index[0]), int(self.index[-1]) + 1) if len(self.index) else (0, 0)
+        return span_of(self.index)
 
     def positions(self) -> Array:
         return np.arange(self.index.start, self.index.stop) if isinstance(self.index, slice) else self.index
